@@ -1,0 +1,1 @@
+"""The judge: conformance, timing and reports for recurrent-network implementations."""

@@ -1,0 +1,42 @@
+"""What an RNN is, and the ways to compute one."""
+
+from rnnops.compiled import CompiledRNN, compile
+from rnnops.errors import (
+    BuildError,
+    DeviceMemoryError,
+    Error,
+    FormatError,
+    InputError,
+    UnavailableError,
+    UnsupportedError,
+)
+from rnnops.implementation import Gradients, Implementation, Kernel, Outputs, Precision
+from rnnops.options import Activation, Cell, DarknetCell, GRUCell, LSTMCell, VanillaCell
+from rnnops.rnn import RNN, Weights
+from rnnops.stream import Stream
+
+__all__ = [
+    "RNN",
+    "Activation",
+    "BuildError",
+    "Cell",
+    "CompiledRNN",
+    "DarknetCell",
+    "DeviceMemoryError",
+    "Error",
+    "FormatError",
+    "GRUCell",
+    "Gradients",
+    "Implementation",
+    "InputError",
+    "Kernel",
+    "LSTMCell",
+    "Outputs",
+    "Precision",
+    "Stream",
+    "UnavailableError",
+    "UnsupportedError",
+    "VanillaCell",
+    "Weights",
+    "compile",
+]

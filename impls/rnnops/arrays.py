@@ -1,0 +1,25 @@
+"""What the library means by an array."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from rnnops.errors import InputTypeError
+
+# NumPy's array or, for implementations on a GPU, CuPy's, which has the same interface.
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+
+
+def require_floats(name: str, array: Array) -> None:
+    # NumPy does not count the bfloat16 of ml_dtypes among its floating kinds.
+    if array.dtype.kind != "f" and array.dtype.name != "bfloat16":
+        raise InputTypeError(f"{name} has type {array.dtype}; expected a floating type")
+
+
+def on_gpu(value: object) -> bool:
+    return hasattr(value, "__cuda_array_interface__")
+
+
+def to_host(array: Array) -> Array:
+    """The array in main memory: itself, or a copy of a CuPy array."""
+    return array.get() if on_gpu(array) else array  # type: ignore[attr-defined]

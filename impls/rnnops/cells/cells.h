@@ -1,0 +1,184 @@
+// The pointwise equations of each cell and their derivatives, shared by the CPU and CUDA kernels.
+//
+// A kernel hands a cell its `sums`: for each hidden unit, the matrix products with their biases.
+// Gate g of the input product adds to sums[g], and of the recurrent one to sums[recurrent_sum(g)].
+// `backward` recomputes the gates from the sums, so a training tape holds only sums and states.
+//
+// With Usual set, a cell has PyTorch's activations and no other option, and ignores `Options`.
+#pragma once
+
+#include "activations.h"
+
+namespace rnnops {
+
+// Mirrored by OPTIONS in cells/__init__.py.
+struct Options {
+  Activation activations[3];  // in the order of the Python cell's fields
+  float clip;                 // 0 for none
+  int coupled, shortcut, peepholes;
+};
+
+// One hidden unit's state, or its gradient. Only the LSTM uses c; its h is before any projection.
+template <class V>
+struct State {
+  V h, c;
+};
+
+template <class V>
+struct Peepholes {
+  V i, f, o;
+};
+
+template <class V>
+struct Gate {
+  V value, slope;  // a forward pass never reads the slope, so it is compiled away
+};
+
+template <bool Usual, class V>
+RNNOPS_INLINE Gate<V> gate(Activation chosen, Kind usual, float clip, V x) {
+  const Activation activation = Usual ? Activation{usual, 0.0f, 0.0f} : chosen;
+  const bool clips = !Usual && clip > 0.0f;
+  const V y = activate(activation, clips ? bound(x, -clip, clip) : x);
+  const V inside = slope(activation.kind, y);
+  if (!clips) return {y, inside};
+  return {y, math::abs(x) > clip ? V{} : inside};
+}
+
+template <bool Usual>
+struct Vanilla {
+  static constexpr int gates = 1, sums = 1;
+  RNNOPS_INLINE static constexpr int recurrent_sum(int) { return 0; }
+
+  template <class V>
+  RNNOPS_INLINE static State<V> forward(const Options& o, const V* a, State<V>, Peepholes<V>) {
+    return {gate<Usual>(o.activations[0], Kind::tanh, o.clip, a[0]).value, V{}};
+  }
+
+  // Every `backward` fills da, the sums' gradients, from d, the new state's. It returns the part
+  // of the old state's gradient that does not pass through the recurrent product.
+  template <class V>
+  RNNOPS_INLINE static State<V> backward(const Options& o, const V* a, State<V>, Peepholes<V>,
+                                         State<V> d, V* da) {
+    da[0] = d.h * gate<Usual>(o.activations[0], Kind::tanh, o.clip, a[0]).slope;
+    return {V{}, V{}};
+  }
+};
+
+template <bool Usual>
+struct Lstm {
+  static constexpr int gates = 4, sums = 4;
+  RNNOPS_INLINE static constexpr int recurrent_sum(int g) { return g; }
+
+  template <class V>
+  struct Gates {
+    Gate<V> i, f, g, o, squashed;
+    V c;
+  };
+
+  template <class V>
+  RNNOPS_INLINE static Gates<V> open(const Options& o, const V* a, V c, Peepholes<V> p) {
+    const bool peeks = !Usual && o.peepholes;
+    Gates<V> s;
+    s.i = gate<Usual>(o.activations[0], Kind::sigmoid, o.clip, peeks ? a[0] + p.i * c : a[0]);
+    if (!Usual && o.coupled) {
+      s.f = {1.0f - s.i.value, V{}};
+    } else {
+      s.f = gate<Usual>(o.activations[0], Kind::sigmoid, o.clip, peeks ? a[1] + p.f * c : a[1]);
+    }
+    s.g = gate<Usual>(o.activations[1], Kind::tanh, o.clip, a[2]);
+    s.c = s.f.value * c + s.i.value * s.g.value;
+    s.o = gate<Usual>(o.activations[0], Kind::sigmoid, o.clip, peeks ? a[3] + p.o * s.c : a[3]);
+    s.squashed = gate<Usual>(o.activations[2], Kind::tanh, 0.0f, s.c);
+    return s;
+  }
+
+  template <class V>
+  RNNOPS_INLINE static State<V> forward(const Options& o, const V* a, State<V> old,
+                                        Peepholes<V> p) {
+    const Gates<V> s = open(o, a, old.c, p);
+    return {s.o.value * s.squashed.value, s.c};
+  }
+
+  template <class V>
+  RNNOPS_INLINE static State<V> backward(const Options& o, const V* a, State<V> old, Peepholes<V> p,
+                                         State<V> d, V* da) {
+    const bool peeks = !Usual && o.peepholes, coupled = !Usual && o.coupled;
+    const Gates<V> s = open(o, a, old.c, p);
+    da[3] = d.h * (s.squashed.value * s.o.slope);
+    V dc = d.c + d.h * (s.o.value * s.squashed.slope);
+    if (peeks) dc += da[3] * p.o;
+    da[0] = dc * ((coupled ? s.g.value - old.c : s.g.value) * s.i.slope);
+    da[1] = coupled ? V{} : dc * (old.c * s.f.slope);
+    da[2] = dc * (s.i.value * s.g.slope);
+    dc *= s.f.value;
+    if (peeks) dc += da[0] * p.i + da[1] * p.f;
+    return {V{}, dc};
+  }
+};
+
+// With the reset after the product, the candidate's two products stay apart, in sums 2 and 3.
+// With it before, a step has two rounds: `reset` gives the vector that the candidate's recurrent
+// matrix multiplies; on the way back, `reset_backward` follows `backward` and fills da[0].
+template <bool Usual, bool ResetAfter>
+struct Gru {
+  static constexpr int gates = 3, sums = ResetAfter ? 4 : 3;
+  RNNOPS_INLINE static constexpr int recurrent_sum(int g) { return g == 2 ? sums - 1 : g; }
+
+  template <class V>
+  RNNOPS_INLINE static Gate<V> sigmoid_gate(const Options& o, V a) {
+    return gate<Usual>(o.activations[0], Kind::sigmoid, o.clip, a);
+  }
+
+  template <class V>
+  RNNOPS_INLINE static Gate<V> candidate(const Options& o, const V* a, V r) {
+    const V sum = ResetAfter ? a[2] + r * a[sums - 1] : a[2];
+    return gate<Usual>(o.activations[1], Kind::tanh, o.clip, sum);
+  }
+
+  template <class V>
+  RNNOPS_INLINE static V reset(const Options& o, const V* a, State<V> old) {
+    return sigmoid_gate(o, a[0]).value * old.h;
+  }
+
+  template <class V>
+  RNNOPS_INLINE static State<V> forward(const Options& o, const V* a, State<V> old, Peepholes<V>) {
+    const V r = ResetAfter ? sigmoid_gate(o, a[0]).value : V{};
+    const V z = sigmoid_gate(o, a[1]).value;
+    return {(1.0f - z) * candidate(o, a, r).value + z * old.h, V{}};
+  }
+
+  template <class V>
+  RNNOPS_INLINE static State<V> backward(const Options& o, const V* a, State<V> old, Peepholes<V>,
+                                         State<V> d, V* da) {
+    const Gate<V> r = ResetAfter ? sigmoid_gate(o, a[0]) : Gate<V>{};
+    const Gate<V> z = sigmoid_gate(o, a[1]), n = candidate(o, a, r.value);
+    da[1] = d.h * ((old.h - n.value) * z.slope);
+    da[2] = d.h * ((1.0f - z.value) * n.slope);
+    if (ResetAfter) {
+      da[0] = da[2] * (a[sums - 1] * r.slope);
+      da[sums - 1] = da[2] * r.value;
+    }
+    return {d.h * z.value, V{}};
+  }
+
+  // From the gradient of `reset`'s result, returns one more part of the old h's.
+  template <class V>
+  RNNOPS_INLINE static V reset_backward(const Options& o, const V* a, State<V> old, V d, V* da) {
+    const Gate<V> r = sigmoid_gate(o, a[0]);
+    da[0] = d * (old.h * r.slope);
+    return d * r.value;
+  }
+};
+
+struct Darknet {
+  static constexpr int gates = 1, sums = 2;
+  RNNOPS_INLINE static constexpr int recurrent_sum(int) { return 1; }
+
+  template <class V>
+  RNNOPS_INLINE static State<V> forward(const Options& o, const V* a, State<V> old, Peepholes<V>) {
+    const V h = activate(o.activations[0], a[0]) + activate(o.activations[1], a[1]);
+    return {o.shortcut ? h + old.h : h, V{}};
+  }
+};
+
+}  // namespace rnnops

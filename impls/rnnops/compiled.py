@@ -1,0 +1,136 @@
+"""`compile`, and the callable RNN that it returns."""
+
+import os
+from numbers import Integral
+from typing import Any, Protocol
+
+import numpy as np
+
+from rnnops.arrays import Array, to_host
+from rnnops.errors import InputError, InputTypeError, UnsupportedError
+from rnnops.implementation import (
+    PRECISIONS,
+    Gradients,
+    Implementation,
+    Outputs,
+    Precision,
+    device_of,
+)
+from rnnops.inputs import Converter, Signature, host_converter
+from rnnops.registry import find
+from rnnops.rnn import RNN
+from rnnops.stream import Stream
+
+
+class Pullback(Protocol):
+    def __call__(self, dy: Any, dh: Any = None, dc: Any = None) -> Gradients: ...
+
+
+def compile(
+    rnn: RNN,
+    impl: str | Implementation = "native",
+    precision: Precision = "float32",
+    threads: int | None = None,
+    *,
+    batch_first: bool = False,
+    borrow: bool = False,
+) -> "CompiledRNN":
+    """Copy and pack the weights for one implementation.
+
+    `threads` is a ceiling, by default the CPUs that the process may use. `borrow` saves the
+    protective copies, for a caller who changes neither the weights nor the arguments and results
+    of `vjp` while they are in use.
+    """
+    if not isinstance(rnn, RNN):
+        raise InputTypeError(f"rnn is a {type(rnn).__name__}; expected an rnnops.RNN")
+    if precision not in PRECISIONS:
+        raise InputError(f"precision is {precision!r}; expected one of {', '.join(PRECISIONS)}")
+    if threads is None:
+        threads = len(os.sched_getaffinity(0))
+    elif not isinstance(threads, Integral) or threads < 1:
+        raise InputError(f"threads is {threads!r}; expected a whole number from 1 up, or None")
+    implementation = find(impl)
+    if reason := implementation.unsupported(rnn, precision):
+        raise UnsupportedError(f"{implementation.name} cannot run this RNN: {reason}")
+    kind = CompiledRNN
+    if device_of(implementation) == "cuda":
+        from rnnops.cuda import compiled_type
+
+        kind = compiled_type()
+    return kind(implementation, rnn, precision, int(threads), batch_first, borrow)
+
+
+class CompiledRNN:
+    """An RNN prepared for one implementation. Call it, stream through it or differentiate it."""
+
+    def __init__(
+        self,
+        implementation: Implementation,
+        rnn: RNN,
+        precision: Precision,
+        threads: int,
+        batch_first: bool,
+        borrow: bool,
+    ) -> None:
+        self.implementation = implementation
+        self.precision = precision
+        self.threads = threads
+        self.batch_first = batch_first
+        self._borrow = borrow
+        self.rnn = self._adopt(rnn)
+        self._signature = Signature(rnn, batch_first, self._converter())
+        self.kernel = implementation.prepare(self.rnn, precision, threads)
+        if os.environ.get("RNNOPS_CHECK") == "1":
+            from rnnops.selfcheck import checked
+
+            self.kernel = checked(self.kernel, implementation.name, self.rnn, precision)
+
+    def __call__(self, x: Any, h0: Any = None, c0: Any = None, lengths: Any = None) -> Outputs:
+        y, h, c = self.kernel(*self._signature.call(x, h0, c0, lengths))
+        return Outputs(y.swapaxes(0, 1) if self.batch_first else y, h, c)
+
+    def stream(self, h0: Any = None, c0: Any = None) -> Stream:
+        """A callable that carries the state from one chunk of steps to the next."""
+        if self.rnn.direction != "forward":
+            raise UnsupportedError(
+                f"a {self.rnn.direction} RNN needs the whole sequence; only a forward one streams"
+            )
+        return Stream(self, h0, c0)
+
+    def vjp(
+        self,
+        x: Any,
+        h0: Any = None,
+        c0: Any = None,
+        lengths: Any = None,
+        dropout_seed: int | None = None,
+    ) -> tuple[Outputs, Pullback]:
+        """The outputs, and a function from their gradients to those of inputs and weights."""
+        kernel_vjp = getattr(self.kernel, "vjp", None)
+        if kernel_vjp is None:
+            raise UnsupportedError(f"{self.implementation.name} has no backward pass")
+        if dropout_seed is not None and not (
+            isinstance(dropout_seed, Integral) and dropout_seed >= 0
+        ):
+            raise InputError(f"dropout_seed is {dropout_seed!r}; expected a whole number from 0 up")
+        x, h0, c0, lengths = self._signature.call(x, h0, c0, lengths)
+        keep = self._kept
+        (y, h, c), kernel_pullback = kernel_vjp(keep(x), keep(h0), keep(c0), lengths, dropout_seed)
+        y = keep(y.swapaxes(0, 1) if self.batch_first else y)
+        y_shape = y.shape
+
+        def pullback(dy: Any, dh: Any = None, dc: Any = None) -> Gradients:
+            dx, *others = kernel_pullback(*self._signature.upstream(y_shape, dy, dh, dc))
+            return Gradients(dx.swapaxes(0, 1) if self.batch_first else dx, *others)
+
+        return Outputs(y, h, c), pullback
+
+    def _kept(self, array: Array | None) -> Any:
+        """An array that a pullback reads later must not be one that the caller can change."""
+        return array if array is None or self._borrow else array.copy()
+
+    def _adopt(self, rnn: RNN) -> RNN:
+        return rnn if self._borrow else rnn.map_weights(lambda array: to_host(array).copy())
+
+    def _converter(self) -> Converter:
+        return host_converter(np.dtype(np.float64 if self.precision == "float64" else np.float32))

@@ -1,0 +1,1 @@
+"""The fused CUDA kernels, driven through CuPy."""

@@ -1,0 +1,150 @@
+"""Stacking and dropout, written once above the one-layer CPU and CUDA kernels."""
+
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Protocol, TypeAlias
+
+from rnnops.arrays import Array
+from rnnops.dropout import apply_dropout, dropout_mask
+from rnnops.errors import UnsupportedError
+from rnnops.implementation import Gradients, KernelOutputs, KernelPullback
+from rnnops.options import why_no_gradient
+from rnnops.rnn import RNN, Weights
+
+# (dy, dh, dc, dh0, dc0) -> (dx, each direction's weight gradients). It fills dh0 and dc0.
+LayerPullback: TypeAlias = Callable[
+    [Array, Array | None, Array | None, Array, Array | None], tuple[Array, tuple[Weights, ...]]
+]
+
+
+class Layer(Protocol):
+    """All directions of one layer.
+
+    Arrays are C-contiguous and of one type, with at least one step and one row. States are
+    [directions, batch, width]; None stands for zeros. The layer fills `h` and `c` and returns y.
+    """
+
+    def forward(
+        self,
+        x: Array,
+        h0: Array | None,
+        c0: Array | None,
+        lengths: Array | None,
+        h: Array,
+        c: Array | None,
+        /,
+    ) -> Array: ...
+
+    def vjp(
+        self,
+        x: Array,
+        h0: Array | None,
+        c0: Array | None,
+        lengths: Array | None,
+        h: Array,
+        c: Array | None,
+        /,
+    ) -> tuple[Array, LayerPullback]: ...
+
+
+class Stack:
+    """A kernel made of layers. `xp` is NumPy or CuPy."""
+
+    def __init__(self, rnn: RNN, layers: Sequence[Layer], xp: ModuleType) -> None:
+        self._rnn = rnn
+        self._xp = xp
+        self._empty, self._contiguous = xp.empty, xp.ascontiguousarray
+        directions = rnn.num_directions
+        self._layers = [
+            (layer, slice(index * directions, (index + 1) * directions))
+            for index, layer in enumerate(layers)
+        ]
+        self._only_layer = layers[0] if len(layers) == 1 else None
+        self._states = len(layers) * directions
+        self._h_size = rnn.state_size
+        self._c_size = rnn.hidden_size if rnn.has_cell_state else 0
+
+    def __call__(
+        self, x: Array, h0: Array | None, c0: Array | None, lengths: Array | None
+    ) -> KernelOutputs:
+        x, h0, c0, h, c = self._arrange(x, h0, c0)
+        if not x.size:
+            return self._pass_through(x, self._rnn.output_size, h0, c0, h, c)
+        if self._only_layer:  # slicing the states would be a tenth of a small streaming call
+            return self._only_layer.forward(x, h0, c0, lengths, h, c), h, c
+        for layer, own in self._layers:
+            x = layer.forward(x, _part(h0, own), _part(c0, own), lengths, h[own], _part(c, own))
+        return x, h, c
+
+    def vjp(
+        self,
+        x: Array,
+        h0: Array | None,
+        c0: Array | None,
+        lengths: Array | None,
+        dropout_seed: int | None,
+    ) -> tuple[KernelOutputs, KernelPullback]:
+        rnn = self._rnn
+        if reason := why_no_gradient(*rnn.cells):
+            raise UnsupportedError(reason)
+        x, h0, c0, h, c = self._arrange(x, h0, c0)
+        if not x.size:
+            return self._pass_through(x, rnn.output_size, h0, c0, h, c), self._empty_pullback
+        tape = []
+        for index, (layer, own) in enumerate(self._layers):
+            mask = None
+            if index and rnn.dropout and dropout_seed is not None:
+                mask = dropout_mask(x, rnn.dropout, dropout_seed, index - 1)
+                x = apply_dropout(x, mask, rnn.dropout)
+            x, back = layer.vjp(x, _part(h0, own), _part(c0, own), lengths, h[own], _part(c, own))
+            tape.append((back, own, mask))
+
+        def pullback(dy: Array, dh: Array | None, dc: Array | None) -> Gradients:
+            dy, dh, dc, dh0, dc0 = self._arrange(dy, dh, dc)
+            weights = []
+            for back, own, mask in reversed(tape):
+                dy, gradients = back(dy, _part(dh, own), _part(dc, own), dh0[own], _part(dc0, own))
+                weights.append(gradients)
+                if mask is not None:
+                    dy = apply_dropout(dy, mask, rnn.dropout)
+            return Gradients(dy, dh0, dc0, tuple(reversed(weights)))
+
+        return (x, h, c), pullback
+
+    def _arrange(
+        self, sequence: Array, h: Array | None, c: Array | None
+    ) -> tuple[Array, Array | None, Array | None, Array, Array | None]:
+        """The arguments made contiguous, then room for the states at the other end."""
+        batch, dtype = sequence.shape[1], sequence.dtype
+        return (
+            self._contiguous(sequence),
+            None if h is None else self._contiguous(h, dtype),
+            None if c is None else self._contiguous(c, dtype),
+            self._empty((self._states, batch, self._h_size), dtype),
+            self._empty((self._states, batch, self._c_size), dtype) if self._c_size else None,
+        )
+
+    def _pass_through(
+        self,
+        sequence: Array,
+        width: int,
+        h_in: Array | None,
+        c_in: Array | None,
+        h: Array,
+        c: Array | None,
+    ) -> KernelOutputs:
+        """With no steps or no rows, states and their gradients leave as they came."""
+        h[...] = 0 if h_in is None else h_in
+        if c is not None:
+            c[...] = 0 if c_in is None else c_in
+        return self._empty((*sequence.shape[:2], width), sequence.dtype), h, c
+
+    def _empty_pullback(self, dy: Array, dh: Array | None, dc: Array | None) -> Gradients:
+        dy, dh, dc, dh0, dc0 = self._arrange(dy, dh, dc)
+        zeros = self._rnn.map_weights(lambda array: self._xp.zeros(array.shape, dy.dtype))
+        inputs = self._pass_through(dy, self._rnn.input_size, dh, dc, dh0, dc0)
+        return Gradients(*inputs, zeros.weights)
+
+
+def _part(states: Array | None, own: slice) -> Array | None:
+    return None if states is None else states[own]

@@ -1,0 +1,82 @@
+"""The protocol that the project's kernels, the peers and users' kernels all share."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple, Protocol, TypeAlias, get_args
+
+from rnnops.arrays import Array
+from rnnops.rnn import RNN, WeightsByLayer
+
+Precision: TypeAlias = Literal["float64", "float32", "bfloat16", "float16", "int8"]
+PRECISIONS: tuple[Precision, ...] = get_args(Precision)
+
+
+class Outputs(NamedTuple):
+    y: Array  # [steps, batch, directions * state_size]
+    h: Array  # [layers * directions, batch, state_size]
+    c: Array | None  # [layers * directions, batch, hidden_size]; None unless LSTM
+
+
+class Gradients(NamedTuple):
+    """`h0` and `c0` have the states' shapes even when the call omitted the states."""
+
+    x: Array
+    h0: Array
+    c0: Array | None
+    weights: WeightsByLayer
+
+
+KernelOutputs: TypeAlias = tuple[Array, Array, Array | None]
+KernelPullback: TypeAlias = Callable[[Array, Array | None, Array | None], Gradients]
+
+
+class Kernel(Protocol):
+    """One prepared RNN.
+
+    Arguments arrive checked, time-major and in the result's type, with the caller's strides.
+    Omitted states and lengths arrive as None. `lengths` is a NumPy int32 array on every device.
+    """
+
+    def __call__(
+        self, x: Array, h0: Array | None, c0: Array | None, lengths: Array | None, /
+    ) -> KernelOutputs: ...
+
+
+class DifferentiableKernel(Kernel, Protocol):
+    """A kernel that trains. `vjp` raises UnsupportedError for what it cannot differentiate."""
+
+    def vjp(
+        self,
+        x: Array,
+        h0: Array | None,
+        c0: Array | None,
+        lengths: Array | None,
+        dropout_seed: int | None,
+        /,
+    ) -> tuple[KernelOutputs, KernelPullback]: ...
+
+
+class Implementation(Protocol):
+    """A way to compute RNNs.
+
+    Two more members are optional. `device = "cuda"` makes the kernel take and return CuPy arrays.
+    `unavailable()` returns why the implementation cannot run on this machine, or None.
+    """
+
+    @property
+    def name(self) -> str: ...
+
+    def unsupported(self, rnn: RNN, precision: Precision) -> str | None:
+        """The reason, or None, which claims every option of `rnn`."""
+
+    def prepare(self, rnn: RNN, precision: Precision, threads: int) -> Kernel:
+        """Do all work that depends only on the weights. The kernel may keep `rnn`'s arrays."""
+
+
+def device_of(implementation: Implementation) -> str:
+    return getattr(implementation, "device", "cpu")
+
+
+def why_unavailable(implementation: Implementation) -> str | None:
+    """Why the implementation cannot run on this machine, with the remedy; None if it can."""
+    unavailable = getattr(implementation, "unavailable", None)
+    return unavailable() if unavailable else None

@@ -1,0 +1,105 @@
+"""Checks on a call's arguments, made before any kernel runs."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from rnnops.arrays import Array, on_gpu, require_floats
+from rnnops.errors import InputError, InputTypeError
+from rnnops.rnn import RNN
+
+# (argument name, what the caller passed) -> an array of a type that the kernel takes
+Converter: TypeAlias = Callable[[str, Any], Array]
+CheckedCall: TypeAlias = tuple[Array, Array | None, Array | None, Array | None]
+
+
+def host_array(name: str, value: Any) -> Array:
+    try:
+        return np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        if on_gpu(value):
+            raise InputTypeError(
+                f'{name} is on a GPU; expected an array in main memory, or impl="cuda"'
+            ) from None
+        raise InputTypeError(f"{name} is not an array of numbers: {error}") from None
+
+
+def host_converter(dtype: np.dtype[Any]) -> Converter:
+    def convert(name: str, value: Any) -> Array:
+        if type(value) is np.ndarray and value.dtype is dtype:
+            return value
+        array = host_array(name, value)
+        require_floats(name, array)
+        return array.astype(dtype, copy=False)
+
+    return convert
+
+
+class Signature:
+    """The shapes that one RNN takes."""
+
+    def __init__(self, rnn: RNN, batch_first: bool, convert: Converter) -> None:
+        self._convert = convert
+        self._batch_first = batch_first
+        self._inputs = rnn.input_size
+        self._states = rnn.num_layers * rnn.num_directions
+        self._h_size = rnn.state_size
+        self._c_size = rnn.hidden_size if rnn.has_cell_state else 0
+        self._cell_name = rnn.cell.name
+
+    def call(self, x: Any, h0: Any, c0: Any, lengths: Any) -> CheckedCall:
+        """The arguments as a kernel takes them."""
+        x = self._convert("x", x)
+        shape = x.shape
+        if len(shape) != 3 or shape[2] != self._inputs:
+            axes = "batch, steps" if self._batch_first else "steps, batch"
+            raise InputError(f"x has shape {shape}; expected ({axes}, {self._inputs})")
+        if self._batch_first:
+            x = x.swapaxes(0, 1)
+            shape = x.shape
+        if h0 is not None:
+            h0 = self._state("h0", h0, shape[1], self._h_size)
+        if c0 is not None:
+            c0 = self._state("c0", c0, shape[1], self._c_size)
+        if lengths is not None:
+            lengths = _checked_lengths(lengths, shape[0], shape[1])
+        return x, h0, c0, lengths
+
+    def upstream(
+        self, y_shape: tuple[int, ...], dy: Any, dh: Any, dc: Any
+    ) -> tuple[Array, Array | None, Array | None]:
+        """A pullback's arguments as a kernel takes them. `y_shape` is as the caller saw it."""
+        dy = self._convert("dy", dy)
+        if dy.shape != y_shape:
+            raise InputError(f"dy has shape {dy.shape}; expected {y_shape}, the shape of y")
+        if self._batch_first:
+            dy = dy.swapaxes(0, 1)
+        if dh is not None:
+            dh = self._state("dh", dh, dy.shape[1], self._h_size)
+        if dc is not None:
+            dc = self._state("dc", dc, dy.shape[1], self._c_size)
+        return dy, dh, dc
+
+    def _state(self, name: str, value: Any, batch: int, size: int) -> Array:
+        if not size:
+            raise InputError(f"{name} is given for a {self._cell_name} cell; expected None")
+        state = self._convert(name, value)
+        if state.shape != (self._states, batch, size):
+            raise InputError(
+                f"{name} has shape {state.shape}; expected {(self._states, batch, size)}, "
+                "which is (layers x directions, batch, width)"
+            )
+        return state
+
+
+def _checked_lengths(value: Any, steps: int, batch: int) -> Array:
+    lengths = host_array("lengths", value.tolist() if on_gpu(value) else value)
+    if lengths.shape != (batch,):
+        raise InputError(f"lengths has shape {lengths.shape}; expected ({batch},), one per row")
+    if batch and lengths.dtype.kind not in "iu":
+        raise InputTypeError(f"lengths has type {lengths.dtype}; expected integers")
+    if batch and (lengths.min() < 0 or lengths.max() > steps):
+        row = int(np.argmax((lengths < 0) | (lengths > steps)))
+        raise InputError(f"lengths[{row}] is {lengths[row]}; expected 0 to {steps}, the steps of x")
+    return lengths.astype(np.int32)

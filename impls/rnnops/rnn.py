@@ -1,0 +1,279 @@
+"""What an RNN is: a cell, a direction and weights."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Literal, TypeAlias, get_args
+
+import numpy as np
+
+from rnnops.arrays import Array, on_gpu, require_floats
+from rnnops.errors import InputError, InputTypeError
+from rnnops.options import Cell, LSTMCell
+
+Direction: TypeAlias = Literal["forward", "reverse", "bidirectional"]
+DIRECTIONS: tuple[Direction, ...] = get_args(Direction)
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """One direction of one layer, in PyTorch's shapes and gate order.
+
+    G is the number of gates, H the hidden size and P the projection's width, or H without one.
+    """
+
+    weight_ih: Array  # [G*H, inputs]
+    weight_hh: Array  # [G*H, P]
+    bias_ih: Array | None = None  # [G*H]
+    bias_hh: Array | None = None  # [G*H]
+    peepholes: Array | None = None  # [3, H]: i, f, o
+    projection: Array | None = None  # [P, H]
+
+    def __post_init__(self) -> None:
+        for name, value in self.arrays().items():
+            if not isinstance(value, np.ndarray) and not on_gpu(value):
+                object.__setattr__(self, name, np.asarray(value))
+
+    def arrays(self) -> dict[str, Array]:
+        """The arrays that are present, by name."""
+        return {name: array for name, array in vars(self).items() if array is not None}
+
+    def map(self, function: Callable[[Array], Array]) -> "Weights":
+        return Weights(**{name: function(array) for name, array in self.arrays().items()})
+
+
+WeightsByLayer: TypeAlias = tuple[tuple[Weights, ...], ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RNN:
+    """A stack of recurrent layers. `weights[layer][direction]` lists forward before reverse.
+
+    `reverse_cell` gives the second direction of a bidirectional RNN activations of its own.
+    """
+
+    cell: Cell
+    weights: WeightsByLayer
+    _: KW_ONLY
+    direction: Direction = "forward"
+    dropout: float = 0.0
+    reverse_cell: Cell | None = None
+
+    def __post_init__(self) -> None:
+        if self.reverse_cell == self.cell:
+            object.__setattr__(self, "reverse_cell", None)
+        _check_options(self)
+        object.__setattr__(self, "weights", _nested(self.weights, self.num_directions))
+        _check_weights(self)
+
+    @classmethod
+    def random(
+        cls,
+        cell: Cell,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        *,
+        direction: Direction = "forward",
+        bias: bool = True,
+        peepholes: bool = False,
+        projection_size: int = 0,
+        dropout: float = 0.0,
+        reverse_cell: Cell | None = None,
+        scale: float = 1.0,
+        seed: int = 0,
+    ) -> "RNN":
+        """Float32 weights, uniform within scale / sqrt(hidden_size), as PyTorch starts them."""
+        _check_cell("cell", cell)
+        if min(input_size, hidden_size, num_layers) < 1 or projection_size < 0:
+            raise InputError(
+                f"input_size, hidden_size, num_layers and projection_size are {input_size}, "
+                f"{hidden_size}, {num_layers} and {projection_size}; expected at least 1, 1, 1, 0"
+            )
+        generator = np.random.default_rng(seed)
+        bound = np.float32(scale / np.sqrt(hidden_size))
+        directions = 2 if direction == "bidirectional" else 1
+        absent = {"bias_ih": not bias, "bias_hh": not bias, "peepholes": not peepholes}
+
+        def draw(inputs: int) -> Weights:
+            shapes = weight_shapes(cell, inputs, hidden_size, projection_size)
+            arrays = {
+                name: (2 * generator.random(shape, np.float32) - 1) * bound
+                for name, shape in shapes.items()
+                if not absent.get(name)
+            }
+            return Weights(**arrays)
+
+        upper_inputs = directions * (projection_size or hidden_size)
+        weights = tuple(
+            tuple(draw(upper_inputs if layer else input_size) for _ in range(directions))
+            for layer in range(num_layers)
+        )
+        return cls(cell, weights, direction=direction, dropout=dropout, reverse_cell=reverse_cell)
+
+    @property
+    def num_layers(self) -> int:
+        return len(self.weights)
+
+    @property
+    def num_directions(self) -> int:
+        return 2 if self.direction == "bidirectional" else 1
+
+    @property
+    def input_size(self) -> int:
+        return int(self.weights[0][0].weight_ih.shape[1])
+
+    @property
+    def hidden_size(self) -> int:
+        return int(self.weights[0][0].weight_hh.shape[0]) // len(self.cell.gates)
+
+    @property
+    def projection_size(self) -> int:
+        """The projection's width, or 0 without one."""
+        projection = self.weights[0][0].projection
+        return 0 if projection is None else int(projection.shape[0])
+
+    @property
+    def state_size(self) -> int:
+        """The width of `h`, and of one direction's share of `y`."""
+        return self.projection_size or self.hidden_size
+
+    @property
+    def output_size(self) -> int:
+        return self.num_directions * self.state_size
+
+    @property
+    def has_bias(self) -> bool:
+        return self.weights[0][0].bias_ih is not None
+
+    @property
+    def has_peepholes(self) -> bool:
+        return self.weights[0][0].peepholes is not None
+
+    @property
+    def has_cell_state(self) -> bool:
+        return isinstance(self.cell, LSTMCell)
+
+    @property
+    def cells(self) -> tuple[Cell, ...]:
+        """Each direction's cell."""
+        return (self.cell, self.reverse_cell or self.cell)[: self.num_directions]
+
+    @property
+    def reversed(self) -> tuple[bool, ...]:
+        """Whether each direction walks from the last step to the first."""
+        return (self.direction == "reverse", True)[: self.num_directions]
+
+    def map_weights(self, function: Callable[[Array], Array]) -> "RNN":
+        """The same RNN with `function` applied to every array."""
+        weights = tuple(tuple(each.map(function) for each in layer) for layer in self.weights)
+        return replace(self, weights=weights)
+
+    def __repr__(self) -> str:
+        extras = {
+            "projection_size": self.projection_size,
+            "peepholes": self.has_peepholes,
+            "dropout": self.dropout,
+            "reverse_cell": self.reverse_cell,
+        }
+        return (
+            f"RNN({self.cell}, input_size={self.input_size}, hidden_size={self.hidden_size}, "
+            f"num_layers={self.num_layers}, direction={self.direction!r}, bias={self.has_bias}"
+            + "".join(f", {name}={value}" for name, value in extras.items() if value)
+            + ")"
+        )
+
+
+def weight_shapes(
+    cell: Cell, inputs: int, hidden_size: int, projection_size: int = 0
+) -> dict[str, tuple[int, ...]]:
+    """The shape of each array that one direction of one layer may have."""
+    rows = len(cell.gates) * hidden_size
+    shapes: dict[str, tuple[int, ...]] = {
+        "weight_ih": (rows, inputs),
+        "weight_hh": (rows, projection_size or hidden_size),
+        "bias_ih": (rows,),
+        "bias_hh": (rows,),
+        "peepholes": (3, hidden_size),
+    }
+    if projection_size:
+        shapes["projection"] = (projection_size, hidden_size)
+    return shapes
+
+
+def _check_cell(name: str, cell: object) -> None:
+    if not isinstance(cell, Cell):
+        raise InputTypeError(f"{name} is {cell!r}; expected a cell, such as rnnops.LSTMCell()")
+
+
+def _check_options(rnn: RNN) -> None:
+    _check_cell("cell", rnn.cell)
+    if rnn.direction not in DIRECTIONS:
+        raise InputError(f"direction is {rnn.direction!r}; expected one of {', '.join(DIRECTIONS)}")
+    if not 0 <= rnn.dropout <= 1:
+        raise InputError(f"dropout is {rnn.dropout!r}; expected a rate from 0 to 1")
+    if rnn.reverse_cell is None:
+        return
+    _check_cell("reverse_cell", rnn.reverse_cell)
+    if rnn.direction != "bidirectional":
+        raise InputError(f"reverse_cell is given for a {rnn.direction} RNN; expected bidirectional")
+    activations = {
+        name: getattr(rnn.reverse_cell, name, "relu") for name in rnn.cell.activation_options()
+    }
+    if replace(rnn.cell, **activations) != rnn.reverse_cell:  # type: ignore[arg-type]
+        raise InputError(
+            f"reverse_cell is {rnn.reverse_cell}; expected cell, but for its activations"
+        )
+
+
+def _nested(weights: WeightsByLayer, directions: int) -> WeightsByLayer:
+    expected = f"expected weights[layer][direction], with {directions} Weights in each layer"
+    try:
+        nested = tuple(tuple(layer) for layer in weights)
+    except TypeError:
+        raise InputTypeError(f"weights is not a sequence of sequences; {expected}") from None
+    if not nested:
+        raise InputError(f"weights is empty; {expected}")
+    for index, layer in enumerate(nested):
+        if len(layer) != directions or not all(isinstance(each, Weights) for each in layer):
+            found = ", ".join(type(each).__name__ for each in layer)
+            raise InputError(f"weights[{index}] holds ({found}); {expected}")
+    return nested
+
+
+def _check_weights(rnn: RNN) -> None:
+    first = rnn.weights[0][0].arrays()
+    _check_first_weights(rnn, first)
+    for index, layer in enumerate(rnn.weights):
+        inputs = rnn.output_size if index else rnn.input_size
+        shapes = weight_shapes(rnn.cell, inputs, rnn.hidden_size, rnn.projection_size)
+        for direction, weights in enumerate(layer):
+            place, arrays = f"weights[{index}][{direction}]", weights.arrays()
+            if arrays.keys() != first.keys():
+                raise InputError(
+                    f"{place} has {', '.join(arrays)}; expected {', '.join(first)}, as the first"
+                )
+            for name, array in arrays.items():
+                require_floats(f"{place}.{name}", array)
+                if array.shape != shapes[name]:
+                    raise InputError(
+                        f"{place}.{name} has shape {array.shape}; expected {shapes[name]}"
+                    )
+
+
+def _check_first_weights(rnn: RNN, first: dict[str, Array]) -> None:
+    """The first weights set the sizes and options that all others are held to."""
+    gates = len(rnn.cell.gates)
+    for name in ("weight_ih", "weight_hh", *({"projection"} & first.keys())):
+        shape = first[name].shape if name in first else None
+        if shape is None or len(shape) != 2 or 0 in shape:
+            raise InputError(f"weights[0][0].{name} has shape {shape}; expected a non-empty matrix")
+    if first["weight_hh"].shape[0] % gates:
+        raise InputError(
+            f"weights[0][0].weight_hh has shape {first['weight_hh'].shape}; "
+            f"expected {gates} equal blocks of rows, one per {rnn.cell.name} gate"
+        )
+    if ("bias_ih" in first) != ("bias_hh" in first):
+        raise InputError("weights[0][0] has one bias; expected bias_ih and bias_hh, or neither")
+    for name in ("peepholes", "projection"):
+        if name in first and not rnn.has_cell_state:
+            raise InputError(f"weights[0][0] has {name} for a {rnn.cell.name} cell; expected lstm")

@@ -1,0 +1,63 @@
+"""Running a forward RNN a chunk at a time."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rnnops.arrays import Array, on_gpu
+from rnnops.errors import InputError
+from rnnops.implementation import Outputs
+from rnnops.inputs import host_array
+
+
+class Stream:
+    """Keeps `h` and `c` between calls. They are None while they are zeros of no known batch."""
+
+    h: Any
+    c: Any
+
+    def __init__(self, run: Callable[[Any, Any, Any, Any], Outputs], h0: Any, c0: Any) -> None:
+        self._run = run
+        self._first = (_copy("h0", h0), _copy("c0", c0))
+        self.reset()
+
+    def __call__(self, chunk: Any, lengths: Any = None) -> Array:
+        y, self.h, self.c = self._run(chunk, self.h, self.c, lengths)
+        return y
+
+    def reset(self, rows: Any = None) -> None:
+        """Put rows (indices or a mask; all by default) back to their first state."""
+        h0, c0 = self._first
+        if rows is None:
+            self.h, self.c = _copy("h0", h0), _copy("c0", c0)
+        else:
+            self.h, self.c = _with_rows_of(h0, self.h, rows), _with_rows_of(c0, self.c, rows)
+
+
+def _copy(name: str, state: Any) -> Any:
+    if state is None:
+        return None
+    if hasattr(state, "detach"):  # PyTorch
+        return state.detach().clone()
+    return (state if on_gpu(state) else host_array(name, state)).copy()
+
+
+def _with_rows_of(first: Any, state: Any, rows: Any) -> Any:
+    if state is None:
+        return None
+    batch = state.shape[1]
+    try:
+        chosen = np.atleast_1d(np.arange(batch)[rows.tolist() if on_gpu(rows) else rows]).tolist()
+    except IndexError:
+        raise InputError(f"rows is {rows!r}; expected indices or a mask of {batch} rows") from None
+    state = _copy("state", state)  # the caller may still hold the old one
+    state[:, chosen] = 0 if first is None else _like(state, first[:, chosen])
+    return state
+
+
+def _like(model: Any, values: Any) -> Any:
+    """`values` in the kind of array that the chunks, and so the states, have come in."""
+    if hasattr(model, "new_tensor"):  # PyTorch
+        return model.new_tensor(values.tolist())
+    return np.asarray(values.tolist(), like=model)
