@@ -1,0 +1,51 @@
+"""The command line: its commands, and how errors become messages and exit codes."""
+
+import importlib.util
+import os
+import sys
+import traceback
+
+import typer
+
+import rnnops
+from rnnbench.exit_codes import ExitCode
+from rnnbench.worker import WorkerError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.callback()
+def _rnnbench() -> None:
+    """Check recurrent-network kernels, and time them beside the best."""
+
+
+if importlib.util.find_spec("rnnbench.commands.conform"):
+    from rnnbench.commands.conform import conform
+
+    app.command()(conform)
+
+
+def main() -> None:
+    """A command ends with `typer.Exit(code)`, or raises one of the library's errors."""
+    try:
+        app(prog_name="rnnbench")
+    except Exception as error:
+        if os.environ.get("RNNBENCH_TRACEBACK") == "1":
+            traceback.print_exc()
+        message, code = _explain(error)
+        print(f"error: {message}", file=sys.stderr)
+        sys.exit(code)
+
+
+def _explain(error: Exception) -> tuple[str, ExitCode]:
+    if isinstance(error, rnnops.InputError):
+        return str(error), ExitCode.USAGE
+    if isinstance(error, rnnops.Error | WorkerError | OSError):
+        return str(error), ExitCode.BROKEN
+    hint = "This is a fault in rnnbench; RNNBENCH_TRACEBACK=1 shows where."
+    return f"{type(error).__name__}: {error}\n{hint}", ExitCode.BROKEN

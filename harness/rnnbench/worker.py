@@ -1,0 +1,168 @@
+"""A contestant's own process, so that its crashes, hangs and threads harm nobody else."""
+
+import contextlib
+import os
+import pickle
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+_LAST_WORDS = 600  # bytes of a dead process's output that go into its error
+_SECONDS_TO_EXIT = 5
+
+
+@dataclass(frozen=True)
+class Contestant:
+    """An implementation, as `--impl` takes it. `source_root` is a checkout to import it from."""
+
+    impl: str
+    python: str = sys.executable
+    source_root: Path | None = None
+
+
+class WorkerError(Exception):
+    """A call into a worker gave no result."""
+
+
+class WorkerRaised(WorkerError):
+    """The called function raised. The process lives on."""
+
+    def __init__(
+        self, type_name: str, message: str, traceback: str, bases: tuple[str, ...] = ()
+    ) -> None:
+        super().__init__(f"{type_name}: {message}")
+        self.type_name = type_name
+        self.message = message
+        self.traceback = traceback
+        self._bases = bases
+
+    def is_a(self, kind: type[BaseException]) -> bool:
+        return f"{kind.__module__}.{kind.__qualname__}" in self._bases
+
+
+class WorkerCrashed(WorkerError):
+    """The process died."""
+
+
+class WorkerTimedOut(WorkerError):
+    """The call did not return in time, and the process was killed."""
+
+
+class Worker:
+    """Entering starts the process and does not wait for it, so several start side by side."""
+
+    def __init__(self, contestant: Contestant) -> None:
+        self.contestant = contestant
+        self.rnnops_path: Path | None = None  # which rnnops answered the last call
+        self._process: _Process | None = None
+
+    def __enter__(self) -> Self:
+        self._running()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def call(self, target: str, *args: Any, timeout: float = 60.0) -> Any:
+        """Run `function(session, *args)` in the process, for a `target` of "module:function"."""
+        process = self._running()
+        try:
+            result, raised, rnnops_path = process.exchange((target, args), timeout)
+        except TimeoutError:
+            self.close()
+            raise WorkerTimedOut(f"no answer within {timeout:g} s") from None
+        except (EOFError, OSError, pickle.UnpicklingError):
+            account = process.account_of_death()
+            self.close()
+            raise WorkerCrashed(account) from None
+        self.rnnops_path = Path(rnnops_path)
+        if raised:
+            raise WorkerRaised(*raised)
+        return result
+
+    def pause(self) -> None:
+        """Freeze every thread until the next call, so that none spins while another is timed."""
+        if self._process:
+            self._process.pause()
+
+    def close(self) -> None:
+        """End the process. A later call starts a fresh one."""
+        process, self._process = self._process, None
+        if process:
+            process.kill()
+
+    def _running(self) -> "_Process":
+        self._process = self._process or _Process(self.contestant)
+        return self._process
+
+
+class _Process:
+    def __init__(self, contestant: Contestant) -> None:
+        self._paused = False
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115 - closed by kill()
+        self._socket, theirs = socket.socketpair()
+        self._channel = self._socket.makefile("rwb")
+        module = ["-P", "-m", "rnnbench.worker_process", str(theirs.fileno()), contestant.impl]
+        with theirs:
+            # A group of its own: an interrupt reaches only us, and signals reach its children.
+            self._popen = subprocess.Popen(
+                [contestant.python, *module],
+                stdin=subprocess.DEVNULL,
+                stdout=self._output,
+                stderr=self._output,
+                pass_fds=[theirs.fileno()],
+                env=_environment(contestant),
+                process_group=0,
+            )
+
+    def exchange(self, request: object, timeout: float) -> Any:
+        if self._paused:
+            self._signal(signal.SIGCONT)
+            self._paused = False
+        self._socket.settimeout(timeout)
+        pickle.dump(request, self._channel, protocol=5)
+        self._channel.flush()
+        return pickle.load(self._channel)
+
+    def pause(self) -> None:
+        self._signal(signal.SIGSTOP)
+        self._paused = True
+
+    def account_of_death(self) -> str:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._popen.wait(_SECONDS_TO_EXIT)
+        match self._popen.returncode:
+            case None:
+                cause = "the process closed its connection"
+            case status if status < 0:
+                cause = f"the process died of signal {-status} ({signal.strsignal(-status)})"
+            case status:
+                cause = f"the process exited with status {status}"
+        self._output.seek(max(0, self._output.seek(0, os.SEEK_END) - _LAST_WORDS))
+        last_words = self._output.read().decode(errors="replace").strip()
+        return f"{cause}: {last_words}" if last_words else cause
+
+    def kill(self) -> None:
+        self._signal(signal.SIGKILL)
+        self._popen.wait()
+        with contextlib.suppress(OSError):  # closing flushes, and nobody reads any more
+            self._channel.close()
+        self._socket.close()
+        self._output.close()
+
+    def _signal(self, number: signal.Signals) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self._popen.pid, number)
+
+
+def _environment(contestant: Contestant) -> dict[str, str]:
+    environment = dict(os.environ)
+    if root := contestant.source_root:
+        paths = [str(root / "impls"), str(root), environment.get("PYTHONPATH", "")]
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    return environment

@@ -1,0 +1,72 @@
+"""The far end of a `Worker`: it answers calls until the connection closes."""
+
+import os
+import pickle
+import pkgutil
+import resource
+import select
+import signal
+import socket
+import sys
+import threading
+import traceback
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import rnnops
+
+
+class Session:
+    """The first argument of every function that a worker runs."""
+
+    def __init__(self, impl: str) -> None:
+        self.impl = impl
+        self.state: dict[str, Any] = {}
+
+    @cached_property
+    def implementation(self) -> rnnops.Implementation:
+        from rnnbench.peers import resolve
+
+        return resolve(self.impl)
+
+
+def serve(connection: socket.socket, session: Session) -> None:
+    channel = connection.makefile("rwb")
+    while channel.peek(1):
+        channel.write(_answer(session, *pickle.load(channel)))
+        channel.flush()
+
+
+def _answer(session: Session, target: str, args: tuple[Any, ...]) -> bytes:
+    origin = str(Path(rnnops.__file__).parent)
+    try:
+        result = pkgutil.resolve_name(target)(session, *args)
+        return pickle.dumps((result, None, origin), protocol=5)
+    except Exception as error:
+        kind = type(error)
+        bases = tuple(f"{base.__module__}.{base.__qualname__}" for base in kind.__mro__)
+        raised = (kind.__name__, str(error), traceback.format_exc(), bases)
+        return pickle.dumps((None, raised, origin))
+
+
+def _die_with_parent(connection: socket.socket) -> None:
+    """A kernel that hangs must not outlive a harness that was killed."""
+    poll = select.poll()
+    poll.register(connection, select.POLLHUP)
+    poll.poll()
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def main() -> None:
+    descriptor, impl = sys.argv[1:]
+    connection = socket.socket(fileno=int(descriptor))
+    connection.set_inheritable(False)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # crashes are routine here
+    sys.path.append(str(Path.cwd()))  # for --impl MODULE:OBJECT; last, so that it shadows nothing
+    threading.Thread(target=_die_with_parent, args=[connection], daemon=True).start()
+    serve(connection, Session(impl))
+
+
+if __name__ == "__main__":
+    main()

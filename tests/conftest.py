@@ -1,0 +1,6 @@
+import os
+from pathlib import Path
+
+# Worker processes import the test helpers too.
+_paths = [str(Path(__file__).parent), os.environ.get("PYTHONPATH", "")]
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, _paths))

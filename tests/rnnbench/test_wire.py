@@ -1,0 +1,29 @@
+import pickle
+
+import numpy as np
+import pytest
+
+from rnnbench.wire import decode_rnn, encode_rnn
+from rnnops import RNN, Activation, DarknetCell, GRUCell, LSTMCell, VanillaCell
+
+RNNS = [
+    RNN.random(LSTMCell(clip=2.0, coupled=True), 3, 4, 2, peepholes=True, projection_size=2),
+    RNN.random(GRUCell(reset_after=False), 3, 4, 2, direction="reverse", bias=False, dropout=0.5),
+    RNN.random(DarknetCell(shortcut=True), 3, 4),
+    RNN.random(
+        VanillaCell(Activation("affine", 2, 3)),
+        3,
+        4,
+        direction="bidirectional",
+        reverse_cell=VanillaCell("relu"),
+    ),
+]
+
+
+@pytest.mark.parametrize("rnn", RNNS, ids=lambda rnn: rnn.cell.name)
+def test_an_rnn_crosses_without_any_class_of_the_library(rnn):
+    message = pickle.dumps(encode_rnn(rnn))
+    assert b"rnnops" not in message
+    back = decode_rnn(pickle.loads(message))
+    assert repr(back) == repr(rnn)
+    np.testing.assert_equal(vars(back.weights[-1][-1]), vars(rnn.weights[-1][-1]))

@@ -1,0 +1,51 @@
+"""Functions for a worker process to run."""
+
+import os
+import sys
+import threading
+import time
+
+import rnnops
+
+
+def echo(session, value):
+    return value
+
+
+def pid(session):
+    return os.getpid()
+
+
+def count(session):
+    session.state["count"] = session.state.get("count", 0) + 1
+    return session.state["count"]
+
+
+def chatter(session):
+    print("noise" * 100_000, flush=True)
+    return "done"
+
+
+def refuse(session):
+    raise rnnops.FormatError("no such layer")
+
+
+def abort(session):
+    print("last words", file=sys.stderr, flush=True)
+    os.abort()
+
+
+def hang(session):
+    time.sleep(60)
+
+
+def start_spinning(session):
+    def spin():
+        while True:
+            pass
+
+    threading.Thread(target=spin, daemon=True).start()
+
+
+def cpu_seconds(session):
+    return time.process_time()
