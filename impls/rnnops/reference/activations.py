@@ -1,11 +1,14 @@
 """The activations, as formulas. Each passes NaN on."""
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
 from rnnops.arrays import Array
 from rnnops.options import Activation
+
+Activated: TypeAlias = tuple[Array, Callable[[], Array]]
 
 
 def bound(x: Array, low: float, high: float) -> Array:
@@ -61,7 +64,12 @@ def activate(activation: Activation, x: Array, clip: float | None = None) -> Arr
     return _FORMULAS[activation.kind](x, activation.alpha, activation.beta)
 
 
-def slope(activation: Activation, x: Array, clip: float | None = None) -> Array:
-    """The derivative of `activate` at x."""
-    inside = _SLOPES[activation.kind](activate(activation, x, clip))
-    return inside if clip is None else np.where(np.abs(x) > clip, 0, inside)
+def with_slope(activation: Activation, x: Array, clip: float | None) -> Activated:
+    """The activation's value at x, and a function that gives its derivative there."""
+    y = activate(activation, x, clip)
+
+    def slope() -> Array:
+        inside = _SLOPES[activation.kind](y)
+        return inside if clip is None else np.where(np.abs(x) > clip, 0, inside)
+
+    return y, slope

@@ -1,7 +1,7 @@
 """One step of each cell, as equations, each with its derivative.
 
 A step takes `a`, the input's product plus its bias, and the old state. It passes every
-pre-activation through `tap`. Its `back` takes the gradients of the new state, adds to `grads`
+pre-activation through `act`. Its `back` takes the gradients of the new state, adds to `grads`
 (the weights' gradients, by name) and returns the gradients of `a` and of the old state.
 """
 
@@ -11,11 +11,11 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from rnnops.arrays import Array
-from rnnops.options import DarknetCell, GRUCell, LSTMCell, VanillaCell
-from rnnops.reference.activations import activate, slope
+from rnnops.options import Activation, DarknetCell, GRUCell, LSTMCell, VanillaCell
+from rnnops.reference.activations import Activated
 from rnnops.rnn import Weights
 
-Tap: TypeAlias = Callable[[Array], Array]
+Act: TypeAlias = Callable[[Activation, Array, float | None], Activated]
 Sums: TypeAlias = dict[str, Array]
 Back: TypeAlias = Callable[[Array, Array, Sums], tuple[Array, Array, Array]]
 
@@ -43,29 +43,27 @@ def _gates(a: Array, count: int) -> list[Array]:
     return [a[:, gate * width : (gate + 1) * width] for gate in range(count)]
 
 
-def vanilla(cell: VanillaCell, w: Weights, a: Array, h: Array, c: Array, tap: Tap) -> Step:
-    pre = tap(a + _recur(w, h))
+def vanilla(cell: VanillaCell, w: Weights, a: Array, h: Array, c: Array, act: Act) -> Step:
+    h_new, slope = act(cell.activation, a + _recur(w, h), cell.clip)
 
     def back(dh: Array, dc: Array, grads: Sums) -> tuple[Array, Array, Array]:
-        da = dh * slope(cell.activation, pre, cell.clip)
+        da = dh * slope()
         return da, _recur_back(w, h, da, grads), dc
 
-    return Step(activate(cell.activation, pre, cell.clip), c, back)
+    return Step(h_new, c, back)
 
 
-def lstm(cell: LSTMCell, w: Weights, a: Array, h: Array, c: Array, tap: Tap) -> Step:
+def lstm(cell: LSTMCell, w: Weights, a: Array, h: Array, c: Array, act: Act) -> Step:
     gate, clip, p = cell.gate_activation, cell.clip, w.peepholes
     a_i, a_f, a_g, a_o = _gates(a + _recur(w, h), 4)
     if p is not None:
         a_i, a_f = a_i + p[0] * c, a_f + p[1] * c
-    a_i, a_f, a_g = tap(a_i), tap(a_f), tap(a_g)
-    i = activate(gate, a_i, clip)
-    f = 1 - i if cell.coupled else activate(gate, a_f, clip)
-    g = activate(cell.candidate_activation, a_g, clip)
+    i, slope_i = act(gate, a_i, clip)
+    f, slope_f = (1 - i, slope_i) if cell.coupled else act(gate, a_f, clip)
+    g, slope_g = act(cell.candidate_activation, a_g, clip)
     c_new = f * c + i * g
-    a_o = tap(a_o if p is None else a_o + p[2] * c_new)
-    o = activate(gate, a_o, clip)
-    s = activate(cell.output_activation, c_new)
+    o, slope_o = act(gate, a_o if p is None else a_o + p[2] * c_new, clip)
+    s, slope_s = act(cell.output_activation, c_new, None)
     m = o * s
 
     def back(dh: Array, dc: Array, grads: Sums) -> tuple[Array, Array, Array]:
@@ -73,13 +71,13 @@ def lstm(cell: LSTMCell, w: Weights, a: Array, h: Array, c: Array, tap: Tap) -> 
         if w.projection is not None:
             grads["projection"] += dh.T @ m
             dm = dh @ w.projection
-        da_o = dm * s * slope(gate, a_o, clip)
-        dc = dc + dm * o * slope(cell.output_activation, c_new)
+        da_o = dm * s * slope_o()
+        dc = dc + dm * o * slope_s()
         if p is not None:
             dc = dc + da_o * p[2]
-        da_i = dc * (g - c if cell.coupled else g) * slope(gate, a_i, clip)
-        da_f = np.zeros_like(dc) if cell.coupled else dc * c * slope(gate, a_f, clip)
-        da_g = dc * i * slope(cell.candidate_activation, a_g, clip)
+        da_i = dc * (g - c if cell.coupled else g) * slope_i()
+        da_f = np.zeros_like(dc) if cell.coupled else dc * c * slope_f()
+        da_g = dc * i * slope_g()
         dc = dc * f
         if p is not None:
             dc = dc + da_i * p[0] + da_f * p[1]
@@ -87,40 +85,41 @@ def lstm(cell: LSTMCell, w: Weights, a: Array, h: Array, c: Array, tap: Tap) -> 
         da = np.concatenate([da_i, da_f, da_g, da_o], axis=1)
         return da, _recur_back(w, h, da, grads), dc
 
-    return Step(m if w.projection is None else tap(m @ w.projection.T), c_new, back)
+    return Step(m if w.projection is None else m @ w.projection.T, c_new, back)
 
 
-def gru(cell: GRUCell, w: Weights, a: Array, h: Array, c: Array, tap: Tap) -> Step:
+def gru(cell: GRUCell, w: Weights, a: Array, h: Array, c: Array, act: Act) -> Step:
     gate, clip = cell.gate_activation, cell.clip
     rz_rows, n_rows = slice(2 * h.shape[1]), slice(2 * h.shape[1], None)
-    a_r, a_z = _gates(tap(a[:, rz_rows] + _recur(w, h, rz_rows)), 2)
-    r, z = activate(gate, a_r, clip), activate(gate, a_z, clip)
+    a_r, a_z = _gates(a[:, rz_rows] + _recur(w, h, rz_rows), 2)
+    r, slope_r = act(gate, a_r, clip)
+    z, slope_z = act(gate, a_z, clip)
     memory = _recur(w, h if cell.reset_after else r * h, n_rows)
-    a_n = tap(a[:, n_rows] + (r * memory if cell.reset_after else memory))
-    n = activate(cell.candidate_activation, a_n, clip)
+    a_n = a[:, n_rows] + (r * memory if cell.reset_after else memory)
+    n, slope_n = act(cell.candidate_activation, a_n, clip)
 
     def back(dh: Array, dc: Array, grads: Sums) -> tuple[Array, Array, Array]:
-        da_n = dh * (1 - z) * slope(cell.candidate_activation, a_n, clip)
-        da_z = dh * (h - n) * slope(gate, a_z, clip)
+        da_n = dh * (1 - z) * slope_n()
+        da_z = dh * (h - n) * slope_z()
         if cell.reset_after:
             dr, dh_n = da_n * memory, _recur_back(w, h, da_n * r, grads, n_rows)
         else:
             d_reset = _recur_back(w, r * h, da_n, grads, n_rows)
             dr, dh_n = d_reset * h, d_reset * r
-        da_rz = np.concatenate([dr * slope(gate, a_r, clip), da_z], axis=1)
+        da_rz = np.concatenate([dr * slope_r(), da_z], axis=1)
         dh = dh * z + dh_n + _recur_back(w, h, da_rz, grads, rz_rows)
         return np.concatenate([da_rz, da_n], axis=1), dh, dc
 
     return Step((1 - z) * n + z * h, c, back)
 
 
-def darknet(cell: DarknetCell, w: Weights, a: Array, h: Array, c: Array, tap: Tap) -> Step:
-    from_input = activate(cell.input_activation, tap(a))
-    from_state = activate(cell.state_activation, tap(_recur(w, h)))
+def darknet(cell: DarknetCell, w: Weights, a: Array, h: Array, c: Array, act: Act) -> Step:
+    from_input, _ = act(cell.input_activation, a, None)
+    from_state, _ = act(cell.state_activation, _recur(w, h), None)
     return Step(from_input + from_state + (h if cell.shortcut else 0), c, None)
 
 
-STEPS: dict[str, Callable[[Any, Weights, Array, Array, Array, Tap], Step]] = {
+STEPS: dict[str, Callable[[Any, Weights, Array, Array, Array, Act], Step]] = {
     "vanilla": vanilla,
     "lstm": lstm,
     "gru": gru,

@@ -15,11 +15,13 @@ from rnnops.dropout import apply_dropout, dropout_mask
 from rnnops.errors import UnsupportedError
 from rnnops.implementation import Gradients, KernelPullback, Outputs
 from rnnops.options import Cell, why_no_gradient
-from rnnops.reference.cells import STEPS, Back
+from rnnops.reference.activations import with_slope
+from rnnops.reference.cells import STEPS, Act, Back
 from rnnops.rnn import RNN, Weights
 
-# (a pre-activation [batch, units], the step's input product [batch, gates * units]) -> a stand-in
-Hook: TypeAlias = Callable[[Array, Array], Array]
+# (a step's input product [batch, gates * units], its valid rows [batch, 1]) -> what receives each
+# of that step's pre-activations in place of `with_slope`
+Hook: TypeAlias = Callable[[Array, Array], Act]
 
 
 @dataclass
@@ -46,11 +48,8 @@ class _Pass:
         for t in reversed(range(steps)) if reverse else range(steps):
             a = products[t]
             only_valid = _chooser(self.valid[t], everywhere[t])
-
-            def tap(pre: Array, a: Array = a) -> Array:
-                return hook(pre, a) if hook else pre
-
-            step = STEPS[self.cell.name](self.cell, w, a, only_valid(h, 0), only_valid(c, 0), tap)
+            act = hook(a, self.valid[t]) if hook else with_slope
+            step = STEPS[self.cell.name](self.cell, w, a, only_valid(h, 0), only_valid(c, 0), act)
             y[t] = only_valid(step.h, 0)
             h, c = only_valid(step.h, h), only_valid(step.c, c)
             if self.tape is not None and step.back:

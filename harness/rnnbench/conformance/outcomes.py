@@ -1,0 +1,74 @@
+"""What became of each case, and what that means for the run."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+
+from rnnbench.exit_codes import ExitCode, worst
+
+
+class Outcome(StrEnum):
+    PASSED = "passed"
+    WRONG = "wrong"
+    CONVENTION = "convention"  # another answer where the specifications are silent
+    UNSUPPORTED = "unsupported"
+    RAISED = "raised"
+    CRASHED = "crashed"
+    TIMED_OUT = "timed out"
+    UNAVAILABLE = "unavailable"  # not installed, or the build failed; one result stands for all
+    UNJUDGED = "unjudged"  # too sensitive to rounding at this precision to tell
+
+    @property
+    def is_failure(self) -> bool:
+        return self in _FAILURES
+
+
+_FAILURES = {
+    Outcome.WRONG: ExitCode.WRONG,
+    Outcome.RAISED: ExitCode.WRONG,
+    Outcome.CRASHED: ExitCode.BROKEN,
+    Outcome.TIMED_OUT: ExitCode.BROKEN,
+    Outcome.UNAVAILABLE: ExitCode.BROKEN,
+}
+
+
+@dataclass(frozen=True)
+class CaseResult:
+    """One case on one implementation. `CaseResult(**asdict(result))` survives JSON."""
+
+    implementation: str  # as given to --impl
+    precision: str
+    token: str  # `rnnbench conform --case TOKEN` replays it
+    features: tuple[str, ...]  # such as "lstm", "peepholes", "lengths", "gradients"
+    outcome: Outcome
+    margin: float | None = None  # the worst error over its bound; None if absent or infinite
+    error: float | None = None  # the largest absolute error, likewise
+    message: str = ""  # where the first difference is, or why there is no result
+    diagnosis: str = ""  # the known mistake or convention that explains it
+    shrunk: str = ""  # the token of a smaller case that fails too
+    judged: float = 0.0  # the share of the values that had a bound
+    known: str = ""  # the entry of the known-failures file that excuses it
+    stale: bool = False  # that entry covers this case, and none of its cases fails any more
+    seconds: float = 0.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "features", tuple(self.features))
+        object.__setattr__(self, "outcome", Outcome(self.outcome))
+
+    @property
+    def exit_code(self) -> ExitCode:
+        if self.stale:
+            return ExitCode.WRONG
+        return ExitCode.OK if self.known else _FAILURES.get(self.outcome, ExitCode.OK)
+
+
+def exit_code(results: Iterable[CaseResult], deciding: Collection[str] | None = None) -> ExitCode:
+    """The verdict on the `deciding` implementations, by default all that have results.
+
+    Each of them must have passed a case: a run that judged nothing is broken, not a success.
+    """
+    counted = [each for each in results if deciding is None or each.implementation in deciding]
+    names = {each.implementation for each in counted} | set(deciding or ())
+    passing = {each.implementation for each in counted if each.outcome is Outcome.PASSED}
+    nothing_passed = [ExitCode.BROKEN] if not names or names - passing else []
+    return worst([*(each.exit_code for each in counted), *nothing_passed])
