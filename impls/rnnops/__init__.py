@@ -10,6 +10,8 @@ from rnnops.errors import (
     UnavailableError,
     UnsupportedError,
 )
+from rnnops.formats.onnx import to_onnx
+from rnnops.formats.torch import from_torch
 from rnnops.implementation import Gradients, Implementation, Kernel, Outputs, Precision
 from rnnops.options import Activation, Cell, DarknetCell, GRUCell, LSTMCell, VanillaCell
 from rnnops.rnn import RNN, Weights
@@ -39,4 +41,6 @@ __all__ = [
     "VanillaCell",
     "Weights",
     "compile",
+    "from_torch",
+    "to_onnx",
 ]

@@ -1,0 +1,45 @@
+"""Other people's runtimes as Implementations. Importing this package imports none of them."""
+
+from rnnbench.peers import telemetry
+from rnnops.errors import InputError
+from rnnops.implementation import Implementation
+from rnnops.registry import find, registered
+
+# Here, because a user's ONNX backend may load either runtime by itself.
+telemetry.switch_off()
+
+PEERS = ("onnxruntime", "torch", "openvino", "torch-cuda")
+
+# pyproject.toml repeats this as entry points, which a source tree that is not installed lacks.
+# The last two are there to be checked, not raced, so they run only when named.
+TARGETS = {
+    "onnxruntime": "rnnbench.peers.onnxruntime:ONNXRUNTIME",
+    "torch": "rnnbench.peers.torch:TORCH",
+    "openvino": "rnnbench.peers.openvino:OPENVINO",
+    "torch-cuda": "rnnbench.peers.torch:TORCH_CUDA",
+    "openvino-defaults": "rnnbench.peers.openvino:OPENVINO_DEFAULTS",
+    "onnx-reference": "rnnbench.peers.onnx_backend:ONNX_REFERENCE",
+}
+
+
+def resolve(spec: str) -> Implementation:
+    """The implementation that `--impl SPEC` means."""
+    kind, colon, module = spec.partition(":")
+    if not colon:
+        if spec not in TARGETS and spec not in registered():
+            raise InputError(
+                f"impl is {spec!r}; expected MODULE:OBJECT, onnx:MODULE, torch:MODULE, "
+                f"torch-cuda:MODULE or one of {', '.join(registered() | TARGETS)}"
+            )
+        return find(TARGETS.get(spec, spec))
+    if kind not in ("onnx", "torch", "torch-cuda"):
+        return find(spec)
+    if not all(part.isidentifier() for part in module.split(".")):
+        raise InputError(f"impl is {spec!r}; expected a module's name after {kind}:")
+    if kind == "onnx":
+        from rnnbench.peers.onnx_backend import OnnxBackend
+
+        return OnnxBackend(spec, module)
+    from rnnbench.peers.torch import TorchLayers
+
+    return TorchLayers(spec, module, "cuda" if kind == "torch-cuda" else "cpu")

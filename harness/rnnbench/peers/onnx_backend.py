@@ -1,0 +1,89 @@
+"""Any module with ONNX's backend interface, and ONNX's own reference evaluator."""
+
+import importlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from rnnbench.peers.availability import why_missing, why_not_importable
+from rnnbench.peers.onnx_kernel import OnnxKernel, Runner
+from rnnops.arrays import Array
+from rnnops.errors import UnavailableError, import_extra
+from rnnops.formats.onnx import why_not_onnx
+from rnnops.implementation import Precision
+from rnnops.rnn import RNN
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+
+class _BackendKernel(OnnxKernel):
+    """The interface has no thread count, so a backend uses as many threads as it likes."""
+
+    def __init__(self, rnn: RNN, precision: Precision, threads: int, module: str) -> None:
+        super().__init__(rnn, precision, threads)
+        self._prepare = importlib.import_module(module).prepare
+
+    def load(self, model: "ModelProto") -> Runner:
+        prepared = self._prepare(model)
+        return lambda feeds: prepared.run(list(feeds.values()))
+
+    def bare_call(self, x: Array, lengths: Array | None) -> Callable[[], object]:
+        model, feeds = self.fixed_graph(x, lengths)
+        run, inputs = self._prepare(model).run, list(feeds.values())
+        return lambda: run(inputs)
+
+
+class _EvaluatorKernel(OnnxKernel):
+    def load(self, model: "ModelProto") -> Runner:
+        evaluator = import_extra("onnx.reference", "onnx").ReferenceEvaluator(model)
+        return lambda feeds: evaluator.run(None, feeds)
+
+
+def _why_unsupported(rnn: RNN, precision: Precision) -> str | None:
+    if precision not in ("float64", "float32"):
+        return f"ONNX backends are given float64 and float32 models, not {precision}"
+    return why_not_onnx(rnn)
+
+
+@dataclass(frozen=True)
+class OnnxBackend:
+    """`onnx:MODULE`. It claims whatever ONNX can express."""
+
+    name: str
+    module: str
+
+    def unavailable(self) -> str | None:
+        if reason := why_missing("onnx", "onnx") or why_not_importable(self.module):
+            return reason
+        if not hasattr(importlib.import_module(self.module), "prepare"):
+            return f"{self.module} has no prepare(model), so it is no ONNX backend"
+        return None
+
+    def unsupported(self, rnn: RNN, precision: Precision) -> str | None:
+        return _why_unsupported(rnn, precision)
+
+    def prepare(self, rnn: RNN, precision: Precision, threads: int) -> OnnxKernel:
+        if reason := self.unavailable():
+            raise UnavailableError(reason)
+        return _BackendKernel(rnn, precision, threads, self.module)
+
+
+@dataclass(frozen=True)
+class OnnxReference:
+    name: str = "onnx-reference"
+
+    def unavailable(self) -> str | None:
+        return why_missing("onnx", "onnx")
+
+    def details(self) -> dict[str, str]:
+        return {"onnx": import_extra("onnx", "onnx").__version__}
+
+    def unsupported(self, rnn: RNN, precision: Precision) -> str | None:
+        return _why_unsupported(rnn, precision)
+
+    def prepare(self, rnn: RNN, precision: Precision, threads: int) -> OnnxKernel:
+        return _EvaluatorKernel(rnn, precision, threads)
+
+
+ONNX_REFERENCE = OnnxReference()

@@ -1,0 +1,64 @@
+"""What the peers that read ONNX share: the graph, its inputs, and its outputs in our shapes."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+
+from rnnops.arrays import Array
+from rnnops.formats.onnx import GraphInputs, to_node_chain
+from rnnops.implementation import KernelOutputs, Precision
+from rnnops.rnn import RNN
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+Feeds: TypeAlias = dict[str, Array]  # in the order of the graph's inputs
+Runner: TypeAlias = Callable[[Feeds], Sequence[Array]]
+
+
+class OnnxKernel:
+    """One graph for each set of inputs, so that an omitted state is omitted for the runtime too."""
+
+    def __init__(self, rnn: RNN, precision: Precision, threads: int) -> None:
+        self.rnn = rnn
+        self.precision = precision
+        self.threads = threads
+        self._runners: dict[GraphInputs, Runner] = {}
+
+    def load(self, model: "ModelProto") -> Runner:
+        raise NotImplementedError
+
+    def __call__(
+        self, x: Array, h0: Array | None, c0: Array | None, lengths: Array | None
+    ) -> KernelOutputs:
+        inputs = GraphInputs(h0 is not None, c0 is not None, lengths is not None)
+        if inputs not in self._runners:
+            self._runners[inputs] = self.load(to_node_chain(self.rnn, inputs, self.precision))
+        return self.outputs(self._runners[inputs](self._feeds(x, h0, c0, lengths)))
+
+    def outputs(self, results: Sequence[Array]) -> KernelOutputs:
+        """The graph's results in the library's shapes."""
+        y, *states = results
+        layers = self.rnn.num_layers
+        steps, directions, batch, hidden = y.shape
+        return (
+            y.swapaxes(1, 2).reshape(steps, batch, directions * hidden),
+            np.concatenate(states[:layers]),
+            np.concatenate(states[layers:]) if self.rnn.has_cell_state else None,
+        )
+
+    def fixed_graph(self, x: Array, lengths: Array | None) -> tuple["ModelProto", Feeds]:
+        """A graph for this one shape, which a runtime can plan for best, and its inputs."""
+        inputs = GraphInputs(lengths=lengths is not None)
+        model = to_node_chain(self.rnn, inputs, self.precision, (x.shape[0], x.shape[1]))
+        return model, self._feeds(np.ascontiguousarray(x, self.precision), None, None, lengths)
+
+    def _feeds(self, x: Array, h0: Array | None, c0: Array | None, lengths: Array | None) -> Feeds:
+        feeds = {"x": x}
+        for name, state in (("h0", h0), ("c0", c0)):
+            parts = [] if state is None else np.split(state, self.rnn.num_layers)
+            feeds |= {f"{name}_l{layer}": part for layer, part in enumerate(parts)}
+        if lengths is not None:
+            feeds["lengths"] = np.asarray(lengths, np.int32)
+        return feeds

@@ -1,0 +1,158 @@
+"""A module with the interface of torch.nn's recurrent layers, as a kernel."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+from rnnops.arrays import Array
+from rnnops.errors import UnsupportedError
+from rnnops.formats.torch import mode_of, named_arrays, parameter_name
+from rnnops.implementation import Gradients, KernelOutputs, KernelPullback, Precision
+from rnnops.rnn import RNN, Weights
+
+
+class TorchKernel:
+    device = "cpu"
+
+    def __init__(self, layer_type: Any, rnn: RNN, precision: Precision, threads: int) -> None:
+        self._rnn = rnn
+        self._threads = threads
+        self._dtype = getattr(torch, precision)
+        options: dict[str, Any] = {
+            "num_layers": rnn.num_layers,
+            "bias": rnn.has_bias,
+            "bidirectional": rnn.num_directions == 2,
+        }
+        if mode_of(rnn) == "RNN_RELU":
+            options["nonlinearity"] = "relu"
+        if rnn.projection_size:
+            options["proj_size"] = rnn.projection_size
+        with self._settings():
+            layer = layer_type(rnn.input_size, rnn.hidden_size, **options)
+            self._layer = layer.to(self.device, self._dtype)
+            arrays = named_arrays(rnn.weights)
+            self._layer.load_state_dict({name: self._tensor(array) for name, array in arrays})
+
+    def __call__(
+        self, x: Array, h0: Array | None, c0: Array | None, lengths: Array | None
+    ) -> KernelOutputs:
+        with self._settings(), torch.no_grad():
+            inputs = self._tensor(x)
+            omitted = h0 is None and c0 is None
+            states = [] if omitted else self._states(inputs, h0, c0)
+            return self._triple(self._forward(inputs, states, lengths, training=False), x)
+
+    def vjp(
+        self,
+        x: Array,
+        h0: Array | None,
+        c0: Array | None,
+        lengths: Array | None,
+        dropout_seed: int | None,
+    ) -> tuple[KernelOutputs, KernelPullback]:
+        rnn = self._rnn
+        if rnn.dropout and rnn.num_layers > 1 and dropout_seed is not None:
+            raise UnsupportedError("PyTorch draws dropout masks of its own")
+        with self._settings(), torch.enable_grad():
+            inputs = self._tensor(x).requires_grad_()
+            states = [state.requires_grad_() for state in self._states(inputs, h0, c0)]
+            outputs = self._forward(inputs, states, lengths, training=True)
+            results = self._triple(outputs, x)
+        parameters = dict(self._layer.named_parameters())
+        leaves = [inputs, *states, *parameters.values()]
+
+        def pullback(dy: Array, dh: Array | None, dc: Array | None) -> Gradients:
+            given = [(y, d) for y, d in zip(outputs, (dy, dh, dc), strict=False) if d is not None]
+            with self._settings():
+                gradients = torch.autograd.grad(
+                    [y for y, _ in given],
+                    leaves,
+                    [self._tensor(d) for _, d in given],
+                    retain_graph=True,
+                    materialize_grads=True,
+                )
+                count = 1 + len(states)
+                arrays = (self._array(each, dy) for each in gradients[count:])
+                weights = self._by_layer(dict(zip(parameters, arrays, strict=True)))
+                return Gradients(*self._triple(list(gradients[:count]), dy), weights)
+
+        return results, pullback
+
+    def bare_call(self, x: Array, lengths: Array | None) -> Callable[[], object]:
+        with self._settings():
+            inputs = self._packed(self._tensor(x).contiguous(), lengths)
+        return torch.inference_mode()(lambda layer=self._layer.eval(): layer(inputs))
+
+    def bare_training_call(self, x: Array, dy: Array) -> Callable[[], object]:
+        """The forward pass, then the gradients of the input and of every parameter."""
+        with self._settings():
+            inputs = self._tensor(x).contiguous().requires_grad_()
+            upstream = self._tensor(dy).contiguous()
+        layer = self._layer.train()
+        leaves = [inputs, *layer.parameters()]
+        return lambda: torch.autograd.grad(layer(inputs)[0], leaves, upstream)
+
+    @contextmanager
+    def _settings(self) -> Iterator[None]:
+        """The thread count belongs to the process, and is left set for the bare calls."""
+        if torch.get_num_threads() != self._threads:
+            torch.set_num_threads(self._threads)
+        yield
+
+    def _tensor(self, array: Array) -> Tensor:
+        """The caller's own memory and strides, wherever PyTorch can express them."""
+        if not array.flags.writeable or any(s < 0 or s % array.itemsize for s in array.strides):
+            array = array.copy()
+        return torch.from_numpy(array).to(self._dtype)
+
+    def _array(self, tensor: Tensor, like: Array) -> Array:
+        return tensor.detach().numpy()
+
+    def _triple(self, tensors: list[Tensor], like: Array) -> KernelOutputs:
+        sequence, h, *c = (self._array(tensor, like) for tensor in tensors)
+        return sequence, h, c[0] if c else None
+
+    def _states(self, x: Tensor, h0: Array | None, c0: Array | None) -> list[Tensor]:
+        """PyTorch takes all states or none, so zeros stand for one that is omitted."""
+        rnn = self._rnn
+        rows = (rnn.num_layers * rnn.num_directions, x.shape[1])
+        states = [(h0, rnn.state_size), (c0, rnn.hidden_size)][: 1 + rnn.has_cell_state]
+        return [
+            x.new_zeros((*rows, width)) if state is None else self._tensor(state)
+            for state, width in states
+        ]
+
+    def _packed(self, x: Tensor, lengths: Array | None) -> Any:
+        if lengths is None:
+            return x
+        if not len(lengths) or not lengths.all():
+            raise UnsupportedError("a PackedSequence cannot be empty or hold a row of length 0")
+        return pack_padded_sequence(x, torch.tensor(lengths.tolist()), enforce_sorted=False)
+
+    def _forward(
+        self, x: Tensor, states: list[Tensor], lengths: Array | None, training: bool
+    ) -> list[Tensor]:
+        first = tuple(states) if len(states) == 2 else next(iter(states), None)
+        try:
+            y, last = self._layer.train(training)(self._packed(x, lengths), first)
+        except RuntimeError as error:
+            if len(x) or "sequence length" not in str(error):
+                raise
+            raise UnsupportedError(f"PyTorch refuses an input of no steps: {error}") from error
+        if lengths is not None:
+            y, _ = pad_packed_sequence(y, total_length=len(x))
+        return [y, *last] if self._rnn.has_cell_state else [y, last]
+
+    def _by_layer(self, arrays: dict[str, Array]) -> tuple[tuple[Weights, ...], ...]:
+        fields = self._rnn.weights[0][0].arrays()
+        return tuple(
+            tuple(
+                Weights(**{field: arrays[parameter_name(field, layer, side)] for field in fields})
+                for side in range(self._rnn.num_directions)
+            )
+            for layer in range(self._rnn.num_layers)
+        )

@@ -1,0 +1,91 @@
+"""PyTorch's recurrent modules. Their shapes and gate order are the library's own."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rnnops.arrays import Array
+from rnnops.errors import InputTypeError, import_extra
+from rnnops.options import RELU, Cell, GRUCell, LSTMCell, VanillaCell
+from rnnops.rnn import RNN, Weights, WeightsByLayer
+
+# PyTorch's modes are cuDNN's, so these are the cells of both.
+MODES: dict[str, Cell] = {
+    "RNN_TANH": VanillaCell(),
+    "RNN_RELU": VanillaCell(RELU),
+    "LSTM": LSTMCell(),
+    "GRU": GRUCell(),
+}
+
+
+def parameter_name(field: str, layer: int, direction: int) -> str:
+    """What PyTorch calls one array of `Weights`."""
+    stem = "weight_hr" if field == "projection" else field
+    return f"{stem}_l{layer}{'_reverse' if direction else ''}"
+
+
+def named_arrays(weights: WeightsByLayer) -> Iterator[tuple[str, Array]]:
+    """Every array under its name in a state dict, in the order of a module's parameters."""
+    for layer, directions in enumerate(weights):
+        for direction, each in enumerate(directions):
+            for field, array in each.arrays().items():
+                yield parameter_name(field, layer, direction), array
+
+
+def weight_fields(module: Any) -> tuple[str, ...]:
+    """The arrays of `Weights` that each layer of this module has."""
+    biases = ("bias_ih", "bias_hh") if module.bias else ()
+    return ("weight_ih", "weight_hh", *biases, *(("projection",) if module.proj_size else ()))
+
+
+def why_no_mode(rnn: RNN, system: str) -> str | None:
+    """Why PyTorch or cuDNN (`system` names which) cannot express this RNN, if it cannot."""
+    if rnn.direction == "reverse":
+        return f"{system} has no reverse direction on its own"
+    if rnn.has_peepholes:
+        return f"{system} has no peepholes"
+    if rnn.reverse_cell is not None:
+        return f"{system} gives both directions the same activations"
+    if rnn.cell in MODES.values():
+        return None
+    usual = type(rnn.cell)()
+    if usual not in MODES.values():
+        return f"{system} has no {rnn.cell.name} cell"
+    option = next(name for name, value in vars(rnn.cell).items() if value != getattr(usual, name))
+    return f"{system}'s {rnn.cell.name} cell has no {option}={getattr(rnn.cell, option)}"
+
+
+def mode_of(rnn: RNN) -> str:
+    return next(mode for mode, cell in MODES.items() if cell == rnn.cell)
+
+
+def from_torch(module: Any) -> RNN:
+    """A copy of a `torch.nn.LSTM`, `GRU` or `RNN`, wherever its parameters are.
+
+    `batch_first` belongs to a call and not to the weights: pass it to `compile`.
+    """
+    torch = import_extra("torch", "torch")
+    if not isinstance(module, torch.nn.RNNBase):
+        raise InputTypeError(
+            f"module is a {type(module).__name__}; expected a torch.nn.LSTM, GRU or RNN"
+        )
+
+    def copy(name: str) -> Array:
+        tensor = getattr(module, name).detach()
+        dtype = torch.promote_types(tensor.dtype, torch.float32)  # NumPy has no bfloat16
+        array: Array = tensor.to("cpu", dtype, copy=True).numpy()
+        return array
+
+    fields = weight_fields(module)
+    weights = tuple(
+        tuple(
+            Weights(**{field: copy(parameter_name(field, layer, direction)) for field in fields})
+            for direction in range(1 + module.bidirectional)
+        )
+        for layer in range(module.num_layers)
+    )
+    return RNN(
+        MODES[module.mode],
+        weights,
+        direction="bidirectional" if module.bidirectional else "forward",
+        dropout=module.dropout,
+    )
