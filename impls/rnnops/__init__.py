@@ -10,6 +10,8 @@ from rnnops.errors import (
     UnavailableError,
     UnsupportedError,
 )
+from rnnops.formats.cudnn import from_cudnn, to_cudnn
+from rnnops.formats.files import load
 from rnnops.formats.onnx import to_onnx
 from rnnops.formats.torch import from_torch
 from rnnops.implementation import Gradients, Implementation, Kernel, Outputs, Precision
@@ -41,6 +43,9 @@ __all__ = [
     "VanillaCell",
     "Weights",
     "compile",
+    "from_cudnn",
     "from_torch",
+    "load",
+    "to_cudnn",
     "to_onnx",
 ]

@@ -10,6 +10,16 @@ from rnnops.errors import InputTypeError
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 
+def as_array(name: str, value: Any) -> Array:
+    """A NumPy or CuPy array as it is, and anything else as NumPy reads it."""
+    if isinstance(value, np.ndarray) or (hasattr(value, "__array_function__") and on_gpu(value)):
+        return value  # type: ignore[no-any-return]
+    try:
+        return np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputTypeError(f"{name} is not an array of numbers: {error}") from None
+
+
 def require_floats(name: str, array: Array) -> None:
     # NumPy does not count the bfloat16 of ml_dtypes among its floating kinds.
     if array.dtype.kind != "f" and array.dtype.name != "bfloat16":

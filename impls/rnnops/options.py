@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, fields
+from numbers import Real
 from typing import ClassVar, TypeAlias
 
 from rnnops.errors import InputError
@@ -29,6 +30,10 @@ ACTIVATIONS: dict[str, tuple[float, float]] = {
 DIFFERENTIABLE = ("sigmoid", "tanh", "relu")
 
 
+def _is_finite(value: object) -> bool:
+    return isinstance(value, Real) and math.isfinite(value)
+
+
 @dataclass(frozen=True, init=False)
 class Activation:
     """A pointwise function. `alpha` and `beta` mean what they do in ONNX."""
@@ -38,12 +43,14 @@ class Activation:
     beta: float
 
     def __init__(self, kind: str, alpha: float | None = None, beta: float | None = None) -> None:
-        if kind not in ACTIVATIONS:
+        if not isinstance(kind, str) or kind not in ACTIVATIONS:
             raise InputError(f"activation is {kind!r}; expected one of {', '.join(ACTIVATIONS)}")
         usual_alpha, usual_beta = ACTIVATIONS[kind]
         object.__setattr__(self, "kind", kind)
-        object.__setattr__(self, "alpha", usual_alpha if alpha is None else float(alpha))
-        object.__setattr__(self, "beta", usual_beta if beta is None else float(beta))
+        for name, value, usual in (("alpha", alpha, usual_alpha), ("beta", beta, usual_beta)):
+            if value is not None and not _is_finite(value):
+                raise InputError(f"{name} is {value!r}; expected a finite number or None")
+            object.__setattr__(self, name, usual if value is None else float(value))
 
     def __repr__(self) -> str:
         usual = (self.alpha, self.beta) == ACTIVATIONS[self.kind]
@@ -66,7 +73,7 @@ class _Cell:
             if not isinstance(value, Activation):
                 object.__setattr__(self, option, Activation(value))
         clip = getattr(self, "clip", None)
-        if clip is not None and not 0 < clip < math.inf:
+        if clip is not None and not (_is_finite(clip) and clip > 0):
             raise InputError(f"clip is {clip!r}; expected a positive number or None")
 
     @classmethod

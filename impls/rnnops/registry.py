@@ -1,6 +1,7 @@
 """Finding an implementation by name."""
 
 import pkgutil
+from functools import cache
 
 from rnnops.errors import InputError, InputTypeError, UnavailableError
 from rnnops.implementation import Implementation
@@ -29,6 +30,8 @@ def registered() -> dict[str, str]:
 
 def find(impl: str | Implementation) -> Implementation:
     """The implementation with this name or at this MODULE:OBJECT. A class is instantiated."""
+    if isinstance(impl, str) and impl in BUILT_IN:
+        return _built_in(impl)
     found = _load(impl) if isinstance(impl, str) else impl
     if isinstance(found, type):
         found = found()
@@ -36,6 +39,11 @@ def find(impl: str | Implementation) -> Implementation:
     if missing:
         raise InputTypeError(f"impl {impl!r} is no Implementation: it lacks {', '.join(missing)}")
     return found  # type: ignore[return-value]
+
+
+@cache  # training compiles at every step
+def _built_in(name: str) -> Implementation:
+    return _load(name)  # type: ignore[return-value]
 
 
 def _load(name: str) -> object:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
+from numbers import Real
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
-from rnnops.arrays import Array, on_gpu, require_floats
+from rnnops.arrays import Array, as_array, require_floats
 from rnnops.errors import InputError, InputTypeError
 from rnnops.options import Cell, LSTMCell
 
@@ -29,9 +30,10 @@ class Weights:
     projection: Array | None = None  # [P, H]
 
     def __post_init__(self) -> None:
-        for name, value in self.arrays().items():
-            if not isinstance(value, np.ndarray) and not on_gpu(value):
-                object.__setattr__(self, name, np.asarray(value))
+        fields = vars(self)
+        for name, value in fields.items():
+            if value is not None and type(value) is not np.ndarray:
+                fields[name] = as_array(name, value)
 
     def arrays(self) -> dict[str, Array]:
         """The arrays that are present, by name."""
@@ -84,11 +86,7 @@ class RNN:
     ) -> "RNN":
         """Float32 weights, uniform within scale / sqrt(hidden_size), as PyTorch starts them."""
         _check_cell("cell", cell)
-        if min(input_size, hidden_size, num_layers) < 1 or projection_size < 0:
-            raise InputError(
-                f"input_size, hidden_size, num_layers and projection_size are {input_size}, "
-                f"{hidden_size}, {num_layers} and {projection_size}; expected at least 1, 1, 1, 0"
-            )
+        require_sizes(input_size, hidden_size, num_layers, projection_size)
         generator = np.random.default_rng(seed)
         bound = np.float32(scale / np.sqrt(hidden_size))
         directions = 2 if direction == "bidirectional" else 1
@@ -200,6 +198,22 @@ def weight_shapes(
     return shapes
 
 
+def require_rnn(rnn: object) -> None:
+    if not isinstance(rnn, RNN):
+        raise InputTypeError(f"rnn is a {type(rnn).__name__}; expected an rnnops.RNN")
+
+
+def require_sizes(input_size: int, hidden_size: int, num_layers: int, projection_size: int) -> None:
+    for name, size, least in (
+        ("input_size", input_size, 1),
+        ("hidden_size", hidden_size, 1),
+        ("num_layers", num_layers, 1),
+        ("projection_size", projection_size, 0),
+    ):
+        if not isinstance(size, int | np.integer) or size < least:
+            raise InputError(f"{name} is {size!r}; expected a whole number from {least} up")
+
+
 def _check_cell(name: str, cell: object) -> None:
     if not isinstance(cell, Cell):
         raise InputTypeError(f"{name} is {cell!r}; expected a cell, such as rnnops.LSTMCell()")
@@ -209,7 +223,7 @@ def _check_options(rnn: RNN) -> None:
     _check_cell("cell", rnn.cell)
     if rnn.direction not in DIRECTIONS:
         raise InputError(f"direction is {rnn.direction!r}; expected one of {', '.join(DIRECTIONS)}")
-    if not 0 <= rnn.dropout <= 1:
+    if not isinstance(rnn.dropout, Real) or not 0 <= float(rnn.dropout) <= 1:
         raise InputError(f"dropout is {rnn.dropout!r}; expected a rate from 0 to 1")
     if rnn.reverse_cell is None:
         return
@@ -243,9 +257,9 @@ def _nested(weights: WeightsByLayer, directions: int) -> WeightsByLayer:
 def _check_weights(rnn: RNN) -> None:
     first = rnn.weights[0][0].arrays()
     _check_first_weights(rnn, first)
+    sizes = rnn.hidden_size, rnn.projection_size
     for index, layer in enumerate(rnn.weights):
-        inputs = rnn.output_size if index else rnn.input_size
-        shapes = weight_shapes(rnn.cell, inputs, rnn.hidden_size, rnn.projection_size)
+        shapes = weight_shapes(rnn.cell, rnn.output_size if index else rnn.input_size, *sizes)
         for direction, weights in enumerate(layer):
             place, arrays = f"weights[{index}][{direction}]", weights.arrays()
             if arrays.keys() != first.keys():

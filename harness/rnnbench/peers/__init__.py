@@ -11,12 +11,13 @@ telemetry.switch_off()
 PEERS = ("onnxruntime", "torch", "openvino", "torch-cuda")
 
 # pyproject.toml repeats this as entry points, which a source tree that is not installed lacks.
-# The last two are there to be checked, not raced, so they run only when named.
+# The last three are there to be checked, not raced, so they run only when named.
 TARGETS = {
     "onnxruntime": "rnnbench.peers.onnxruntime:ONNXRUNTIME",
     "torch": "rnnbench.peers.torch:TORCH",
     "openvino": "rnnbench.peers.openvino:OPENVINO",
     "torch-cuda": "rnnbench.peers.torch:TORCH_CUDA",
+    "openvino-dynamic": "rnnbench.peers.openvino:OPENVINO_DYNAMIC",
     "openvino-defaults": "rnnbench.peers.openvino:OPENVINO_DEFAULTS",
     "onnx-reference": "rnnbench.peers.onnx_backend:ONNX_REFERENCE",
 }

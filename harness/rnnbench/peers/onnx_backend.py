@@ -29,7 +29,7 @@ class _BackendKernel(OnnxKernel):
         return lambda feeds: prepared.run(list(feeds.values()))
 
     def bare_call(self, x: Array, lengths: Array | None) -> Callable[[], object]:
-        model, feeds = self.fixed_graph(x, lengths)
+        model, feeds = self.graph_for(x, lengths, fixed=False)
         run, inputs = self._prepare(model).run, list(feeds.values())
         return lambda: run(inputs)
 

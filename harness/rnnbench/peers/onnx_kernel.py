@@ -16,15 +16,20 @@ if TYPE_CHECKING:
 Feeds: TypeAlias = dict[str, Array]  # in the order of the graph's inputs
 Runner: TypeAlias = Callable[[Feeds], Sequence[Array]]
 
+MOST_GRAPHS = 16  # each holds a copy of the weights
+
 
 class OnnxKernel:
     """One graph for each set of inputs, so that an omitted state is omitted for the runtime too."""
 
-    def __init__(self, rnn: RNN, precision: Precision, threads: int) -> None:
+    def __init__(
+        self, rnn: RNN, precision: Precision, threads: int, fixed_shapes: bool = False
+    ) -> None:
         self.rnn = rnn
         self.precision = precision
         self.threads = threads
-        self._runners: dict[GraphInputs, Runner] = {}
+        self._fixed_shapes = fixed_shapes
+        self._runners: dict[tuple[GraphInputs, tuple[int, int] | None], Runner] = {}
 
     def load(self, model: "ModelProto") -> Runner:
         raise NotImplementedError
@@ -33,9 +38,14 @@ class OnnxKernel:
         self, x: Array, h0: Array | None, c0: Array | None, lengths: Array | None
     ) -> KernelOutputs:
         inputs = GraphInputs(h0 is not None, c0 is not None, lengths is not None)
-        if inputs not in self._runners:
-            self._runners[inputs] = self.load(to_node_chain(self.rnn, inputs, self.precision))
-        return self.outputs(self._runners[inputs](self._feeds(x, h0, c0, lengths)))
+        shape = (x.shape[0], x.shape[1]) if self._fixed_shapes else None
+        runner = self._runners.get((inputs, shape))
+        if runner is None:
+            if len(self._runners) >= MOST_GRAPHS:
+                self._runners.clear()
+            runner = self.load(to_node_chain(self.rnn, inputs, self.precision, shape))
+            self._runners[inputs, shape] = runner
+        return self.outputs(runner(self._feeds(x, h0, c0, lengths)))
 
     def outputs(self, results: Sequence[Array]) -> KernelOutputs:
         """The graph's results in the library's shapes."""
@@ -48,10 +58,13 @@ class OnnxKernel:
             np.concatenate(states[layers:]) if self.rnn.has_cell_state else None,
         )
 
-    def fixed_graph(self, x: Array, lengths: Array | None) -> tuple["ModelProto", Feeds]:
-        """A graph for this one shape, which a runtime can plan for best, and its inputs."""
+    def graph_for(
+        self, x: Array, lengths: Array | None, fixed: bool = True
+    ) -> tuple["ModelProto", Feeds]:
+        """A bare call's graph and inputs. A runtime can plan best for one `fixed` shape."""
         inputs = GraphInputs(lengths=lengths is not None)
-        model = to_node_chain(self.rnn, inputs, self.precision, (x.shape[0], x.shape[1]))
+        shape = (x.shape[0], x.shape[1]) if fixed else None
+        model = to_node_chain(self.rnn, inputs, self.precision, shape)
         return model, self._feeds(np.ascontiguousarray(x, self.precision), None, None, lengths)
 
     def _feeds(self, x: Array, h0: Array | None, c0: Array | None, lengths: Array | None) -> Feeds:

@@ -6,8 +6,10 @@ from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from rnnbench.peers.availability import why_missing
-from rnnbench.peers.onnx_kernel import OnnxKernel, Runner
+from rnnbench.peers.onnx_kernel import Feeds, OnnxKernel, Runner
 from rnnops.arrays import Array
 from rnnops.errors import import_extra
 from rnnops.formats.onnx import why_not_onnx
@@ -29,8 +31,20 @@ class _Kernel(OnnxKernel):
         return partial(self._session(model).run, None)
 
     def bare_call(self, x: Array, lengths: Array | None) -> Callable[[], object]:
-        model, feeds = self.fixed_graph(x, lengths)
-        return partial(self._session(model).run, None, feeds)
+        model, feeds = self.graph_for(x, lengths)
+        session = self._session(model)
+        binding = session.io_binding()
+        for name, array in feeds.items():
+            binding.bind_cpu_input(name, array)
+        results = [np.empty(each.shape, np.float32) for each in session.get_outputs()]
+        for each, array in zip(session.get_outputs(), results, strict=True):
+            binding.bind_output(each.name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
+
+        def call(bound_inputs: Feeds = feeds) -> object:  # the binding holds only their addresses
+            session.run_with_iobinding(binding)
+            return results
+
+        return call
 
     def _session(self, model: "ModelProto") -> Any:
         onnxruntime = import_onnxruntime()
@@ -38,8 +52,8 @@ class _Kernel(OnnxKernel):
         options.intra_op_num_threads = self.threads
         options.inter_op_num_threads = 1
         options.log_severity_level = 4  # errors are raised as well
-        # Threads spin within a call, but not after it, into the time of the next contestant.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
+        # Long enough to bridge calls in a row, too short to slow the next contestant.
+        options.add_session_config_entry("session.intra_op.spin_duration_us", "1000")
         return onnxruntime.InferenceSession(
             model.SerializeToString(), options, providers=["CPUExecutionProvider"]
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from rnnbench.peers.availability import why_missing
@@ -16,6 +16,8 @@ from rnnops.rnn import RNN
 if TYPE_CHECKING:
     from onnx import ModelProto
 
+ACTIVATIONS = ("sigmoid", "tanh", "relu")
+
 
 @cache
 def _core() -> Any:
@@ -23,10 +25,14 @@ def _core() -> Any:
 
 
 class _Kernel(OnnxKernel):
-    def __init__(self, rnn: RNN, precision: Precision, threads: int, true_float32: bool) -> None:
-        super().__init__(rnn, precision, threads)
-        self._settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
-        if true_float32:
+    def __init__(self, peer: "OpenVino", rnn: RNN, precision: Precision, threads: int) -> None:
+        super().__init__(rnn, precision, threads, peer.fixed_shapes)
+        self._settings = {
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_NUM_THREADS": threads,
+            "ENABLE_CPU_PINNING": False,  # no other contestant is pinned, and it gains nothing
+        }
+        if peer.true_float32:
             self._settings["INFERENCE_PRECISION_HINT"] = "f32"
 
     def load(self, model: "ModelProto") -> Runner:
@@ -35,9 +41,10 @@ class _Kernel(OnnxKernel):
         return lambda feeds: compiled.create_infer_request().infer(feeds).to_tuple()
 
     def bare_call(self, x: Array, lengths: Array | None) -> Callable[[], object]:
-        model, feeds = self.fixed_graph(x, lengths)
+        model, feeds = self.graph_for(x, lengths, self._fixed_shapes)
         request = self._compile(model).create_infer_request()
-        return lambda: request.infer(feeds, share_inputs=True, share_outputs=True)
+        request.infer(feeds)  # the request keeps its own copy of the inputs
+        return partial(request.infer, share_outputs=True)
 
     def _compile(self, model: "ModelProto") -> Any:
         read = _core().read_model(model.SerializeToString())
@@ -46,10 +53,15 @@ class _Kernel(OnnxKernel):
 
 @dataclass(frozen=True)
 class OpenVino:
-    """Unless it is held to float32, OpenVINO uses bfloat16 on the CPUs that have it."""
+    """OpenVINO is at its best when it compiles for each shape, and held to float32.
+
+    With free shapes it takes other code paths, and by default it uses bfloat16 on the CPUs that
+    have it. Those settings can be checked under names of their own.
+    """
 
     name: str = "openvino"
     true_float32: bool = True
+    fixed_shapes: bool = True
 
     def unavailable(self) -> str | None:
         return why_missing("openvino", "openvino", "onnx")
@@ -59,17 +71,22 @@ class OpenVino:
         return {
             "openvino": import_extra("openvino", "openvino").__version__,
             "inference precision": "f32" if self.true_float32 else usual,
+            "shapes": "fixed" if self.fixed_shapes else "free",
         }
 
     def unsupported(self, rnn: RNN, precision: Precision) -> str | None:
         if precision != "float32":
             return f"OpenVINO is run in float32, not {precision}"
+        for activation in (each for cell in rnn.cells for each in cell.activations):
+            if activation.kind not in ACTIVATIONS:
+                return f"OpenVINO refuses the {activation.kind} activation in a recurrent node"
         return why_not_onnx(rnn)
 
     def prepare(self, rnn: RNN, precision: Precision, threads: int) -> OnnxKernel:
         _core()
-        return _Kernel(rnn, precision, threads, self.true_float32)
+        return _Kernel(self, rnn, precision, threads)
 
 
 OPENVINO = OpenVino()
+OPENVINO_DYNAMIC = OpenVino("openvino-dynamic", fixed_shapes=False)
 OPENVINO_DEFAULTS = OpenVino("openvino-defaults", true_float32=False)

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from torch import Tensor
@@ -56,8 +55,8 @@ class CudaKernel(TorchKernel):
         super().__init__(layer_type, rnn, precision, threads)
         if isinstance(self._layer, torch.nn.RNNBase) and takes_cudnn(precision):
             # flatten_parameters passes over bfloat16, and cuDNN would copy it at every call.
-            flattened = patch.object(torch.backends.cudnn, "CUDNN_TENSOR_DTYPES", {self._dtype})
-            with self._settings(), flattened:
+            torch.backends.cudnn.CUDNN_TENSOR_DTYPES.add(self._dtype)
+            with self._settings():
                 self._layer.flatten_parameters()
 
     @contextmanager

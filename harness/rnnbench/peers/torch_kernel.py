@@ -85,7 +85,13 @@ class TorchKernel:
     def bare_call(self, x: Array, lengths: Array | None) -> Callable[[], object]:
         with self._settings():
             inputs = self._packed(self._tensor(x).contiguous(), lengths)
-        return torch.inference_mode()(lambda layer=self._layer.eval(): layer(inputs))
+        layer = self._for_inference(len(x))
+
+        def call() -> object:
+            with torch.inference_mode():
+                return layer(inputs)
+
+        return call
 
     def bare_training_call(self, x: Array, dy: Array) -> Callable[[], object]:
         """The forward pass, then the gradients of the input and of every parameter."""
@@ -95,6 +101,22 @@ class TorchKernel:
         layer = self._layer.train()
         leaves = [inputs, *layer.parameters()]
         return lambda: torch.autograd.grad(layer(inputs)[0], leaves, upstream)
+
+    def _for_inference(self, steps: int) -> Callable[..., Any]:
+        """oneDNN packs an LSTM's weights at every call, which a single step does not repay."""
+        layer: Callable[..., Any] = self._layer.eval()
+        if steps != 1 or self.device != "cpu" or type(layer) is not torch.nn.LSTM:
+            return layer
+
+        def without_onednn(*arguments: Any) -> Any:
+            onednn: Any = torch.backends.mkldnn
+            before, onednn.enabled = onednn.enabled, False
+            try:
+                return layer(*arguments)
+            finally:
+                onednn.enabled = before
+
+        return without_onednn
 
     @contextmanager
     def _settings(self) -> Iterator[None]:
@@ -138,7 +160,8 @@ class TorchKernel:
     ) -> list[Tensor]:
         first = tuple(states) if len(states) == 2 else next(iter(states), None)
         try:
-            y, last = self._layer.train(training)(self._packed(x, lengths), first)
+            layer = self._layer.train() if training else self._for_inference(len(x))
+            y, last = layer(self._packed(x, lengths), first)
         except RuntimeError as error:
             if len(x) or "sequence length" not in str(error):
                 raise

@@ -6,7 +6,7 @@ from typing import Any
 from rnnops.arrays import Array
 from rnnops.errors import InputTypeError, import_extra
 from rnnops.options import RELU, Cell, GRUCell, LSTMCell, VanillaCell
-from rnnops.rnn import RNN, Weights, WeightsByLayer
+from rnnops.rnn import RNN, Direction, Weights, WeightsByLayer
 
 # PyTorch's modes are cuDNN's, so these are the cells of both.
 MODES: dict[str, Cell] = {
@@ -31,10 +31,19 @@ def named_arrays(weights: WeightsByLayer) -> Iterator[tuple[str, Array]]:
                 yield parameter_name(field, layer, direction), array
 
 
-def weight_fields(module: Any) -> tuple[str, ...]:
-    """The arrays of `Weights` that each layer of this module has."""
+def assemble(module: Any, arrays: Iterator[Any], dropout: float) -> RNN:
+    """The RNN that has a module's options and these arrays, in the order of its parameters."""
     biases = ("bias_ih", "bias_hh") if module.bias else ()
-    return ("weight_ih", "weight_hh", *biases, *(("projection",) if module.proj_size else ()))
+    fields = ("weight_ih", "weight_hh", *biases, *(("projection",) if module.proj_size else ()))
+    weights = tuple(
+        tuple(
+            Weights(**{field: next(arrays) for field in fields})
+            for _ in range(1 + module.bidirectional)
+        )
+        for _ in range(module.num_layers)
+    )
+    direction: Direction = "bidirectional" if module.bidirectional else "forward"
+    return RNN(MODES[module.mode], weights, direction=direction, dropout=dropout)
 
 
 def why_no_mode(rnn: RNN, system: str) -> str | None:
@@ -75,17 +84,4 @@ def from_torch(module: Any) -> RNN:
         array: Array = tensor.to("cpu", dtype, copy=True).numpy()
         return array
 
-    fields = weight_fields(module)
-    weights = tuple(
-        tuple(
-            Weights(**{field: copy(parameter_name(field, layer, direction)) for field in fields})
-            for direction in range(1 + module.bidirectional)
-        )
-        for layer in range(module.num_layers)
-    )
-    return RNN(
-        MODES[module.mode],
-        weights,
-        direction="bidirectional" if module.bidirectional else "forward",
-        dropout=module.dropout,
-    )
+    return assemble(module, map(copy, module._flat_weights_names), module.dropout)

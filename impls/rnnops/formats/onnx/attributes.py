@@ -24,6 +24,19 @@ ACTIVATIONS = {
     "softplus": ("Softplus", 0),
 }
 
+ATTRIBUTE_TYPES = {
+    "activation_alpha": "FLOATS",
+    "activation_beta": "FLOATS",
+    "activations": "STRINGS",
+    "clip": "FLOAT",
+    "direction": "STRING",
+    "hidden_size": "INT",
+    "input_forget": "INT",
+    "layout": "INT",  # of the inputs and outputs, so nothing to the weights
+    "linear_before_reset": "INT",
+    "output_sequence": "INT",  # before opset 7
+}
+
 
 def write_attributes(rnn: RNN) -> dict[str, Any]:
     """The attributes of each of the RNN's nodes. Those at their defaults are left out."""

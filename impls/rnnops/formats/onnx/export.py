@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from rnnops.arrays import Array, to_host
-from rnnops.errors import InputError, InputTypeError, UnsupportedError, import_extra
+from rnnops.errors import InputError, UnsupportedError, import_extra
 from rnnops.formats.gates import GATE_ORDERS, OWN, reorder_weights
 from rnnops.formats.onnx.attributes import ACTIVATIONS, OPERATORS, write_attributes
-from rnnops.rnn import RNN
+from rnnops.rnn import RNN, require_rnn
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -100,8 +100,7 @@ class _Graph:
     def __init__(
         self, rnn: RNN, inputs: GraphInputs, precision: str, shape: tuple[int | str, int | str]
     ) -> None:
-        if not isinstance(rnn, RNN):
-            raise InputTypeError(f"rnn is a {type(rnn).__name__}; expected an rnnops.RNN")
+        require_rnn(rnn)
         if reason := why_not_onnx(rnn):
             raise UnsupportedError(reason)
         if inputs.c0 and not rnn.has_cell_state:

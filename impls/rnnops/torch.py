@@ -1,0 +1,258 @@
+"""Drop-in replacements for torch.nn's LSTM, GRU and RNN."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+from weakref import WeakKeyDictionary
+
+import rnnops
+from rnnops.errors import InputError, InputTypeError, UnsupportedError, import_extra
+from rnnops.formats.torch import assemble
+from rnnops.implementation import Implementation, Precision, device_of
+from rnnops.registry import find
+
+if not TYPE_CHECKING:
+    import_extra("torch", "torch")  # for the remedy, where the imports below would give none
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+from torch.nn.utils import parametrize
+from torch.nn.utils.rnn import PackedSequence
+
+from rnnops.torch_autograd import Call, Exchange, Recurrence, exchange_for
+
+__all__ = ["GRU", "LSTM", "RNN", "convert"]
+
+Model = TypeVar("Model", bound=torch.nn.Module)
+States = list[Tensor | None]  # h0 and c0
+
+_PRECISIONS: dict[torch.dtype, Precision] = {
+    torch.float64: "float64",
+    torch.float32: "float32",
+    torch.bfloat16: "bfloat16",
+    torch.float16: "float16",
+}
+
+# Each layer's checked RNN, and where its parameters lay. It holds views and no values, so it
+# cannot go stale. It is kept out of the layers so that no copy or pickle of one carries it.
+_VIEWS: WeakKeyDictionary[torch.nn.Module, tuple[object, rnnops.RNN]] = WeakKeyDictionary()
+
+
+class _Layer(torch.nn.RNNBase):
+    """Replaces the computation, and inherits everything about the parameters."""
+
+    def __init__(
+        self,
+        *args: Any,
+        impl: str | Implementation | None = None,
+        precision: Precision | None = None,
+        threads: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(*args, **kwargs)
+        self.impl, self.precision, self.threads = impl, precision, threads
+
+    def flatten_parameters(self) -> None:
+        """Nothing to do: only cuDNN wants the parameters in one block."""
+
+    def _apply(self, fn: Any, recurse: bool = True) -> Any:
+        _VIEWS.pop(self, None)  # or they would keep the memory that the parameters are leaving
+        return super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
+
+    def extra_repr(self) -> str:
+        options = {name: getattr(self, name) for name in ("impl", "precision", "threads")}
+        chosen = (f", {name}={value!r}" for name, value in options.items() if value is not None)
+        return super().extra_repr() + "".join(chosen)
+
+    def forward(self, input: Tensor | PackedSequence, hx: Any = None) -> tuple[Any, Any]:
+        if torch.compiler.is_compiling():
+            return torch.compiler.disable(self._forward)(input, hx)  # type: ignore[no-any-return]
+        return self._forward(input, hx)
+
+    def _forward(self, input: Tensor | PackedSequence, hx: Any) -> tuple[Any, Any]:
+        y: Tensor | PackedSequence
+        states = self._initial_states(hx)
+        if isinstance(input, PackedSequence):
+            y, last = self._run_packed(input, states)
+        elif not isinstance(input, Tensor):
+            raise InputTypeError(
+                f"input is a {type(input).__name__}; expected a Tensor or a PackedSequence"
+            )
+        elif input.dim() == 2:
+            y, last = self._run_unbatched(input, states)
+        else:
+            y, *last = self._run(input, states, None, self.batch_first)
+        return y, tuple(last) if self.mode == "LSTM" else last[0]
+
+    def _initial_states(self, hx: Any) -> States:
+        if hx is None:
+            return [None, None]
+        if self.mode != "LSTM":
+            if isinstance(hx, Tensor):
+                return [hx, None]
+            raise InputTypeError(f"hx is a {type(hx).__name__}; expected a Tensor or None")
+        pair = isinstance(hx, tuple | list) and len(hx) == 2
+        if pair and isinstance(hx[0], Tensor) and isinstance(hx[1], Tensor):
+            return list(hx)
+        raise InputTypeError(f"hx is a {type(hx).__name__}; expected two Tensors (h, c) or None")
+
+    def _run_unbatched(self, x: Tensor, states: States) -> tuple[Tensor, list[Tensor]]:
+        for state in states:
+            if state is not None and state.dim() != 2:
+                raise InputError(
+                    f"hx has shape {tuple(state.shape)}; expected 2 dimensions, as the input has"
+                )
+        states = [None if state is None else state.unsqueeze(1) for state in states]
+        y, *last = (each.squeeze(1) for each in self._run(x.unsqueeze(1), states, None, False))
+        return y, last
+
+    def _run_packed(
+        self, packed: PackedSequence, states: States
+    ) -> tuple[PackedSequence, list[Tensor]]:
+        """The rows stay sorted by length, so the packed order is that of the valid positions."""
+        data, batch_sizes, order, inverse = packed
+        steps, batch = len(batch_sizes), int(batch_sizes[0])
+        valid = torch.arange(batch, device="cpu") < batch_sizes[:, None]
+        positions = valid.flatten().nonzero()[:, 0].to(data.device)
+        x = data.new_zeros(steps * batch, *data.shape[1:]).index_copy(0, positions, data)
+        if order is not None:  # a state of the wrong shape goes on as it is, to be refused
+            states = [
+                state[:, order] if state is not None and state.shape[1:2] == (batch,) else state
+                for state in states
+            ]
+        y, *last = self._run(x.unflatten(0, (steps, batch)), states, valid.sum(0).numpy(), False)
+        if inverse is not None:
+            last = [state.index_select(1, inverse) for state in last]
+        y = y.flatten(0, 1).index_select(0, positions)
+        return PackedSequence(y, batch_sizes, order, inverse), last
+
+    def _run(
+        self, x: Tensor, states: States, lengths: Any, batch_first: bool
+    ) -> tuple[Tensor, ...]:
+        if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+            raise UnsupportedError("rnnops.torch cannot be traced; export with rnnops.to_onnx")
+        # By name, since weight_norm, pruning and functional_call replace the attributes.
+        weights = [getattr(self, name) for name in self._flat_weights_names]
+        dtype, device = weights[0].dtype, weights[0].device
+        exchange = exchange_for(device.type)
+        tensors = _matched([x, *states, *weights], dtype, device)
+        through_float32 = dtype is torch.bfloat16 and not weights[0].is_cuda  # NumPy has no such
+        if through_float32:
+            tensors = [None if each is None else each.float() for each in tensors]
+        drops = self.training and self.dropout > 0 and self.num_layers > 1
+        seed = int(torch.randint(2**62, (), device="cpu")) if drops else None
+        call = Call(self._compiler(dtype, device, batch_first), exchange, lengths, seed)
+        # The graph's node also refuses forward-mode tangents, which the plain path would lose.
+        recorded = forward_ad._current_level >= 0 or (
+            torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
+        )
+        outputs: tuple[Tensor, ...] = (
+            Recurrence.apply(call, *tensors) if recorded else call.forward(*tensors)  # type: ignore[no-untyped-call]
+        )
+        return tuple(each.to(dtype) for each in outputs) if through_float32 else outputs
+
+    def _compiler(
+        self, dtype: torch.dtype, device: torch.device, batch_first: bool
+    ) -> Callable[[Sequence[Tensor]], rnnops.CompiledRNN]:
+        """A function from the weights to a compiled RNN, with this call's settings."""
+        on_gpu = device.type == "cuda"
+        implementation = find(self.impl or ("cuda" if on_gpu else "native"))
+        if on_gpu and device_of(implementation) != "cuda":
+            raise InputError(
+                f"impl is {implementation.name!r}, which runs on the CPU, but the layer is on "
+                f'{device}; expected "cuda" or "reference-gpu"'
+            )
+        precision = self.precision or _PRECISIONS.get(dtype)
+        if precision is None:
+            raise InputTypeError(f"the parameters have type {dtype}; expected a floating type")
+        threads = torch.get_num_threads() if self.threads is None else self.threads
+        exchange, dropout = exchange_for(device.type), self.dropout
+
+        def compile(weights: Sequence[Tensor]) -> rnnops.CompiledRNN:
+            rnn = self._viewed(weights, dropout, exchange)
+            try:
+                return rnnops.compile(
+                    rnn, implementation, precision, threads, batch_first=batch_first, borrow=True
+                )
+            except UnsupportedError as error:
+                if precision != "float64":
+                    raise
+                reference = "reference-gpu" if on_gpu else "reference"
+                raise UnsupportedError(f'{error}. For float64, pass impl="{reference}"') from None
+
+        return compile
+
+    def _viewed(self, weights: Sequence[Tensor], dropout: float, exchange: Exchange) -> rnnops.RNN:
+        places = dropout, [(w.data_ptr(), w.shape, w.stride(), w.dtype) for w in weights]
+        known = _VIEWS.get(self)
+        if known is None or known[0] != places:
+            known = _VIEWS[self] = places, assemble(self, map(exchange.view, weights), dropout)
+        return known[1]
+
+
+def _matched(tensors: list[Any], dtype: torch.dtype, device: torch.device) -> list[Any]:
+    """x, h0, c0 and the weights, all of one type and on one device."""
+    for index, tensor in enumerate(tensors):
+        if tensor is None or (tensor.dtype is dtype and tensor.device == device):
+            continue
+        name = ("input", "hx", "hx")[index] if index < 3 else "a parameter"
+        if tensor.device != device:
+            raise InputError(f"{name} is on {tensor.device}; expected {device}, as weight_ih_l0")
+        if not (tensor.is_floating_point() and torch.is_autocast_enabled(device.type)):
+            raise InputTypeError(
+                f"{name} has type {tensor.dtype}; expected {dtype}, as weight_ih_l0"
+            )
+        tensors[index] = tensor.to(dtype)
+    return tensors
+
+
+class LSTM(_Layer, torch.nn.LSTM):  # type: ignore[misc]
+    """`torch.nn.LSTM`, with the keyword arguments `impl`, `precision` and `threads` besides."""
+
+
+class GRU(_Layer, torch.nn.GRU):  # type: ignore[misc]
+    """`torch.nn.GRU`, with the keyword arguments `impl`, `precision` and `threads` besides."""
+
+
+class RNN(_Layer, torch.nn.RNN):  # type: ignore[misc]
+    """`torch.nn.RNN`, with the keyword arguments `impl`, `precision` and `threads` besides."""
+
+
+_REPLACEMENTS: dict[type, type[_Layer]] = {
+    torch.nn.LSTM: LSTM,
+    torch.nn.GRU: GRU,
+    torch.nn.RNN: RNN,
+}
+
+
+def convert(
+    model: Model,
+    *,
+    impl: str | Implementation | None = None,
+    precision: Precision | None = None,
+    threads: int | None = None,
+) -> Model:
+    """Turn every torch.nn.LSTM, GRU and RNN in `model` into one of these layers, and return it.
+
+    Each stays the same object with the same parameters, so optimisers, ties and hooks still hold.
+    """
+    if not isinstance(model, torch.nn.Module):
+        raise InputTypeError(f"model is a {type(model).__name__}; expected a torch.nn.Module")
+    for name, module in model.named_modules():
+        plain: Any = parametrize.type_before_parametrizations(module)
+        if plain in _REPLACEMENTS:
+            kind, ours = type(module), _REPLACEMENTS[plain]
+            # A parametrised module has a class of its own, made over the plain one.
+            module.__class__ = (
+                ours if kind is plain else type(kind.__name__, (ours,), {**vars(kind)})
+            )
+        if isinstance(module, _Layer):
+            module.impl, module.precision, module.threads = impl, precision, threads
+        elif isinstance(module, torch.nn.RNNBase):
+            warnings.warn(
+                f"{name or 'the model'} is left as it is: {plain.__name__} is a subclass, which may "
+                "compute something else. Derive it from the class in rnnops.torch instead",
+                stacklevel=2,
+            )
+    return model
