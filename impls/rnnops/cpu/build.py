@@ -1,0 +1,152 @@
+"""The one build path: from a variant to a loaded library, through the per-user cache."""
+
+import ctypes
+import hashlib
+import os
+import shlex
+import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from rnnops.cells import HEADER_DIRECTORY
+from rnnops.cpu.machine import cpu_identity
+from rnnops.errors import BuildError, UnavailableError
+
+SOURCE_DIRECTORY = Path(__file__).parent / "kernels"
+COMMON_FLAGS = (
+    *("-std=c++17", "-O2", "-ffp-contract=fast", "-Wall", "-Wextra"),
+    *("-shared", "-fPIC", "-fvisibility=hidden", "-pthread"),
+)
+_DIAGNOSTIC_LINES = 30
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One way to build the kernels."""
+
+    compiler: str | None = None  # a command; None for $CXX, or else c++
+    flags: tuple[str, ...] = ()
+    cpu_features: tuple[str, ...] = ()  # that the result needs, as /proc/cpuinfo names them
+
+    @property
+    def command(self) -> str:
+        return self.compiler or os.environ.get("CXX", "").strip() or "c++"
+
+    @property
+    def all_flags(self) -> tuple[str, ...]:
+        return (*COMMON_FLAGS, *self.flags)
+
+
+class Library(NamedTuple):
+    """What kernels/module.cpp exports."""
+
+    lanes: int
+    pack: Callable[..., object]
+    forward: Callable[..., None]
+    record: Callable[..., object]
+    backward: Callable[..., None]
+
+
+def check_buildable(variant: Variant) -> None:
+    """Raise UnavailableError if this machine cannot build the variant or cannot run it."""
+    if missing := [each for each in variant.cpu_features if each not in cpu_identity()]:
+        raise UnavailableError(f"this CPU lacks {', '.join(missing)}. Use native instead")
+    compiler_version(variant.command)
+
+
+@cache
+def compiler_version(command: str) -> str:
+    remedy = "Install it (on Debian: apt install g++ clang), or name one in CXX and use native"
+    try:
+        answer = _run([*shlex.split(command), "--version"])
+    except (OSError, ValueError) as error:
+        cause = "was not found" if isinstance(error, FileNotFoundError) else f"cannot run ({error})"
+        raise UnavailableError(f"the C++ compiler {command!r} {cause}. {remedy}") from None
+    if answer.returncode or not answer.stdout.strip():
+        raise UnavailableError(f"the C++ compiler {command!r} does not answer --version. {remedy}")
+    return answer.stdout.strip().splitlines()[0]
+
+
+def cache_directory() -> Path:
+    if chosen := os.environ.get("RNNOPS_CACHE"):
+        return Path(chosen).expanduser().absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "rnnops"
+
+
+def build_key(variant: Variant) -> str:
+    """A digest of all that the binary depends on. Variants with one key are one binary."""
+    sources = [
+        (path.name, path.read_bytes())
+        for directory in (SOURCE_DIRECTORY, HEADER_DIRECTORY)
+        for path in sorted(directory.iterdir())
+        if path.suffix in (".h", ".cpp")
+    ]
+    command = variant.command
+    arguments = shlex.split(command)[1:]
+    parts = (compiler_version(command), arguments, variant.all_flags, cpu_identity(), sources)
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+
+
+def build(variant: Variant) -> Path:
+    """The variant's shared library, compiled now unless the cache has it."""
+    check_buildable(variant)
+    target = cache_directory() / f"cpu-{build_key(variant)}.so"
+    try:
+        if not target.exists():
+            _compile(variant, target)
+    except OSError as error:
+        raise BuildError(
+            f"the kernel cache {target.parent} cannot be written ({error.strerror}). "
+            "Name another directory in RNNOPS_CACHE"
+        ) from None
+    return target
+
+
+_loaded: dict[tuple[Variant, str], Library] = {}
+
+
+def load(variant: Variant) -> Library:
+    """The variant's entry points. Training asks at every step, so only the first call works."""
+    key = (variant, variant.command)
+    if key not in _loaded:
+        path = build(variant)
+        try:
+            entry = ctypes.PyDLL(str(path)).rnnops_library
+        except (OSError, AttributeError) as error:
+            raise BuildError(
+                f"the built kernels cannot be loaded ({error}). Delete {path} to build them again"
+            ) from None
+        entry.restype = ctypes.py_object
+        _loaded[key] = Library(*entry())
+    return _loaded[key]
+
+
+def _compile(variant: Variant, target: Path) -> None:
+    import tempfile  # slow to import, and a cached build does without
+
+    target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent) as directory:
+        draft = Path(directory) / target.name
+        command = [*shlex.split(variant.command), f"-I{HEADER_DIRECTORY}"]
+        command += [str(SOURCE_DIRECTORY / "module.cpp"), *variant.all_flags, "-o", str(draft)]
+        answer = _run(command)
+        if answer.returncode or not draft.exists():
+            said = (answer.stderr + answer.stdout).strip().splitlines()[:_DIAGNOSTIC_LINES]
+            heading = f"{variant.command} failed to build the CPU kernels"
+            raise BuildError(
+                "\n".join(
+                    [f"{heading} (exit status {answer.returncode}):", shlex.join(command), *said]
+                )
+            )
+        with draft.open("rb") as written:
+            os.fsync(written.fileno())
+        draft.replace(target)  # atomic, so that processes which build at once do no harm
+
+
+def _run(command: list[str]) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+    )

@@ -1,0 +1,309 @@
+// The backward time loop.
+//
+// It walks the steps the other way and keeps the gradients of the sums for one chunk only. After
+// each chunk, one more phase turns them into the gradients of x and of the weights.
+#pragma once
+
+#include "chain.h"
+
+namespace rnnops {
+
+// C-contiguous, in the shapes of driver.Layer. The outputs, from dx on, overlap nothing.
+struct BackwardArrays {
+  float *x, *dy, *dh, *dc;
+  float *dx, *dh0, *dc0;
+  Arrays weights[2], gradients[2];
+};
+
+class Backward {
+ public:
+  // The plan has the groups that the tape was made with.
+  Backward(const Layer& layer, const Plan& plan, const Chains& tape, const BackwardArrays& arrays)
+      : layer_(layer),
+        code_(layer.code),
+        plan_(plan),
+        tape_(tape),
+        arrays_(arrays),
+        x_blocks_(vectors_for(layer.inputs)),
+        gate_rows_(code_.gates * layer.hidden) {
+    bool placing = false;
+    Arena::fill(memory_, [&](Arena& arena) {
+      for (Index d = 0; d < layer.directions; ++d) {
+        packed_[d] = {arena.grid(x_blocks_, gate_rows_), arena.grid(layer.h_blocks, gate_rows_),
+                      arena.grid(layer.blocks, layer.projects ? layer.width : 0)};
+        dx_[d] = d ? arena.array<float>(plan.steps * plan.batch * layer.inputs) : arrays.dx;
+      }
+      scratch_ = arena.array<Scratch>(tape.count);
+      for (Index i = 0; i < tape.count; ++i) {
+        const Scratch scratch = lay_out(arena, i);
+        if (placing) scratch_[i] = scratch;
+      }
+      placing = true;
+    });
+  }
+
+  void compute() const {
+    run_parts(layer_.packing_threads, [this](Index part, Index parts) { pack(part, parts); });
+    for (Index i = 0; i < tape_.count; ++i) read_states(tape_[i], scratch_[i]);
+    const Index chunks = (plan_.steps + plan_.chunk - 1) / plan_.chunk;
+    const Index phases = plan_.steps * layer_.rounds + chunks;
+    run({plan_.threads, tape_.count, phases, plan_.shares, plan_.pieces},
+        [this](Index chain, Index phase, Index piece) { advance(chain, phase, piece); });
+    if (tape_.count > 1) {
+      run_parts(plan_.threads, [this](Index part, Index parts) { merge_chains(part, parts); });
+    }
+    for (Index i = 0; i < tape_.count; ++i) write_states(tape_[i], scratch_[i]);
+    for (Index d = 0; d < layer_.directions; ++d) write_totals(d);
+  }
+
+ private:
+  struct Packed {
+    Grid input, recurrent, projection;  // strips of the matrices as they are given
+  };
+
+  struct Scratch {
+    Grid d_sums, d_projected;  // [entry of the chunk]
+    Grid x;                    // strips over the chunk's entries
+    Grid dh, dc, d_middle;     // [row]
+    Grid totals;
+    Arrays gradients;  // of the matrices; a direction's first group writes the caller's own
+  };
+
+  // A piece of a chain at work on one chunk.
+  struct Place {
+    const Chain& chain;
+    const Scratch& s;
+    const Packed& w;
+    Walk walk;
+    Piece piece;
+    Range chunk;
+
+    Range entries(Index step) const { return chain.group.at(walk.time(step)); }
+    Grid d_sums(Index step) const { return s.d_sums.from(entries(step).begin - chunk.begin); }
+  };
+
+  Scratch lay_out(Arena& arena, Index index) const {
+    const Index rows = tape_[index].group.rows, entries = rows * plan_.chunk;
+    Arrays gradients = arrays_.gradients[tape_[index].direction];
+    if (index % plan_.groups) {
+      gradients.weight_ih = arena.array<float>(gate_rows_ * layer_.inputs);
+      gradients.weight_hh = arena.array<float>(gate_rows_ * layer_.width);
+      gradients.projection = arena.array<float>(layer_.projects * layer_.width * layer_.hidden);
+    }
+    return {arena.grid(entries, code_.sums * layer_.blocks),
+            arena.grid(entries, layer_.projects ? layer_.h_blocks : 0),
+            arena.grid(x_blocks_, entries),
+            arena.grid(rows, layer_.h_blocks),
+            arena.grid(rows, code_.has_c ? layer_.blocks : 0),
+            arena.grid(rows, layer_.rounds == 2 ? layer_.blocks : 0),
+            arena.grid(layer_.blocks, code_.sums + 3),
+            gradients};
+  }
+
+  void pack(Index part, Index parts) const {
+    const auto matrix = [&](float* from, Index depth, Index columns, Grid to) {
+      const Range rows = Range{0, depth}.part(part, parts);
+      pack_strips({from + rows.begin * columns, columns}, rows.size(), columns,
+                  {0, vectors_for(columns)}, to.from(0, rows.begin));
+    };
+    for (Index d = 0; d < layer_.directions; ++d) {
+      const Arrays& from = arrays_.weights[d];
+      matrix(from.weight_ih, gate_rows_, layer_.inputs, packed_[d].input);
+      matrix(from.weight_hh, gate_rows_, layer_.width, packed_[d].recurrent);
+      if (layer_.projects) {
+        matrix(from.projection, layer_.width, layer_.hidden, packed_[d].projection);
+      }
+    }
+  }
+
+  void read_states(const Chain& chain, const Scratch& s) const {
+    States{arrays_.dh, plan_.batch, layer_.width}.read(chain, s.dh);
+    if (code_.has_c) States{arrays_.dc, plan_.batch, layer_.hidden}.read(chain, s.dc);
+    std::fill_n(s.totals.data, layer_.blocks * s.totals.stride, Vec{});
+  }
+
+  void write_states(const Chain& chain, const Scratch& s) const {
+    for (Index r = 0; r < chain.group.rows; ++r) {
+      States{arrays_.dh0, plan_.batch, layer_.width}.write(chain, r, s.dh[r]);
+      if (code_.has_c) States{arrays_.dc0, plan_.batch, layer_.hidden}.write(chain, r, s.dc[r]);
+    }
+  }
+
+  void advance(Index index, Index phase, Index piece) const {
+    const Chain& chain = tape_[index];
+    const Index per_chunk = plan_.chunk * layer_.rounds + 1, into_chunk = phase % per_chunk;
+    const Index first = phase / per_chunk * plan_.chunk, step = first + into_chunk / layer_.rounds;
+    const Index round = into_chunk % layer_.rounds;
+    const Walk walk{plan_, chain.group, !layer_.direction[chain.direction].reversed};
+    const Place at{chain, scratch_[index],           packed_[chain.direction],
+                   walk,  Piece(plan_, piece, step), walk.chunk_from(first)};
+    if (round == 0 && step > first) pass_through_recurrence(at, step - 1);
+    if (step < std::min(first + plan_.chunk, plan_.steps)) return step_back(at, step, round);
+    input_gradient(at);
+    weight_gradients(at, first > 0);
+  }
+
+  // c (+)= the gradient of one sum, times that gate's rows of a matrix, for some of its columns.
+  void through_gate(Grid d_sums, Index rows, Index sum, Index gate, Grid matrix, Range columns,
+                    Rows c, bool accumulate, bool backwards) const {
+    if (!columns.size()) return;
+    multiply({rows, layer_.hidden, columns.size(), d_sums.from(0, sum * layer_.blocks),
+              matrix.from(columns.begin / lanes, gate * layer_.hidden),
+              c.from_column(columns.begin), accumulate, backwards});
+  }
+
+  static Range padded(Range blocks) { return {blocks.begin * lanes, blocks.end * lanes}; }
+
+  // Completes the gradient of the state that this step started from.
+  void pass_through_recurrence(const Place& at, Index step) const {
+    const Index gates = code_.gates - code_.reset_before;
+    for (Index i = 0; i < gates; ++i) {
+      const Index g = at.piece.backwards ? gates - 1 - i : i;
+      through_gate(at.d_sums(step), at.entries(step).size(), code_.recurrent_sum[g], g,
+                   at.w.recurrent, padded(at.piece.of(layer_.h_blocks)), at.s.dh, true,
+                   at.piece.backwards);
+    }
+  }
+
+  void step_back(const Place& at, Index step, Index round) const {
+    const Scratch& s = at.s;
+    const Record& record = at.chain.record;
+    const CellWeights& cell = layer_.direction[at.chain.direction].cell;
+    const Range entries = at.entries(step), blocks = at.piece.of(layer_.blocks);
+    const Grid d_out = round ? s.d_middle : s.dh;
+    const BackwardPanel panel{entries.size(),
+                              blocks,
+                              record.sums.from(0, entries.begin * code_.taped),
+                              record.h.from(0, entries.begin),
+                              d_out,
+                              layer_.projects ? d_out : s.dh,
+                              s.dc,
+                              at.d_sums(step),
+                              s.totals};
+    if (round == 0) {
+      take_dy(at, entries);
+      take_x(at, at.walk.time(step), entries);
+      if (!layer_.projects) code_.backward(cell, panel);
+    } else if (code_.reset_before) {
+      through_gate(panel.d_sums, panel.rows, 2, 2, at.w.recurrent, padded(blocks), d_out, false,
+                   at.piece.backwards);
+      code_.reset_backward(cell, panel);
+    } else {
+      multiply({panel.rows, layer_.width, blocks.size() * lanes,
+                s.d_projected.from(entries.begin - at.chunk.begin),
+                at.w.projection.from(blocks.begin), d_out.from(0, blocks.begin)});
+      code_.backward(cell, panel);
+    }
+  }
+
+  // Adds dy to dh. With a projection the sum moves out, since no part of it bypasses the products.
+  void take_dy(const Place& at, Range entries) const {
+    const Index width = layer_.width;
+    const Range blocks = at.piece.of(layer_.h_blocks);
+    const Rows dy{arrays_.dy + at.chain.direction * width, layer_.directions * width,
+                  at.chain.group.source + entries.begin};
+    for (Index r = 0; r < entries.size(); ++r) {
+      const float* const from = dy[r];
+      Vec* const dh = at.s.dh[r];
+      for (Index b = blocks.begin; b < blocks.end; ++b) {
+        dh[b] += load(from + b * lanes, width - b * lanes);
+        if (!layer_.projects) continue;
+        at.s.d_projected[entries.begin - at.chunk.begin + r][b] = std::exchange(dh[b], Vec{});
+      }
+    }
+  }
+
+  // Packs this step's x for the weights' gradient, and zeroes dx for the rows that sit it out.
+  void take_x(const Place& at, Index t, Range entries) const {
+    const Group& group = at.chain.group;
+    const Index inputs = layer_.inputs;
+    const Range strips = at.piece.of(x_blocks_), columns = floats_of(strips, inputs);
+    pack_strips({arrays_.x, inputs, group.source + entries.begin}, entries.size(), inputs, strips,
+                at.s.x.from(0, entries.begin - at.chunk.begin));
+    const Rows dx{dx_[at.chain.direction] + t * plan_.batch * inputs, inputs, group.row};
+    for (Index r = entries.size(); r < group.rows; ++r) {
+      std::fill_n(dx[r] + columns.begin, columns.size(), 0.0f);
+    }
+  }
+
+  void input_gradient(const Place& at) const {
+    const Range own = at.piece.of(at.chunk.size());
+    const Rows dx{dx_[at.chain.direction], layer_.inputs,
+                  at.chain.group.source + at.chunk.begin + own.begin};
+    for (Index g = 0; g < code_.gates; ++g) {
+      through_gate(at.s.d_sums.from(own.begin), own.size(), g, g, at.w.input, {0, layer_.inputs},
+                   dx, g > 0, false);
+    }
+  }
+
+  void weight_gradients(const Place& at, bool accumulate) const {
+    // gradient (+)= the transpose of d, times what the matrix multiplied, for this piece's rows.
+    const auto outer = [&](Rows d, Index rows, Grid operand, Index columns, float* gradient) {
+      const Range own = at.piece.of(rows);
+      multiply({own.size(), at.chunk.size(), columns, Rows{d.data + own.begin, 1}, operand,
+                Rows{gradient + own.begin * columns, columns}, accumulate, false, d.stride});
+    };
+    const Record& record = at.chain.record;
+    const Arrays& to = at.s.gradients;
+    const Index hidden = layer_.hidden, inputs = layer_.inputs, width = layer_.width;
+    const auto d_sum = [&](Index sum) { return at.s.d_sums.from(0, sum * layer_.blocks); };
+    for (Index g = 0; g < code_.gates; ++g) {
+      const Grid state = code_.reset_before && g == 2 ? record.middle : record.h;
+      outer(d_sum(g), hidden, at.s.x, inputs, to.weight_ih + g * hidden * inputs);
+      outer(d_sum(code_.recurrent_sum[g]), hidden, state.from(0, at.chunk.begin), width,
+            to.weight_hh + g * hidden * width);
+    }
+    if (layer_.projects) {
+      outer(at.s.d_projected, width, record.middle.from(0, at.chunk.begin), hidden, to.projection);
+    }
+  }
+
+  void merge_chains(Index part, Index parts) const {
+    const auto add = [&](float* to, const float* from, Index count) {
+      const Range own = Range{0, count}.part(part, parts);
+      for (Index i = own.begin; i < own.end; i += lanes) {
+        store(to + i, load(to + i, own.end - i) + load(from + i, own.end - i), own.end - i);
+      }
+    };
+    if (layer_.directions == 2) add(dx_[0], dx_[1], plan_.steps * plan_.batch * layer_.inputs);
+    for (Index i = 0; i < tape_.count; ++i) {
+      if (i % plan_.groups == 0) continue;
+      const Arrays &to = arrays_.gradients[tape_[i].direction], &from = scratch_[i].gradients;
+      add(to.weight_ih, from.weight_ih, gate_rows_ * layer_.inputs);
+      add(to.weight_hh, from.weight_hh, gate_rows_ * layer_.width);
+      add(to.projection, from.projection, layer_.projects * layer_.width * layer_.hidden);
+    }
+  }
+
+  // The gradients of the biases and peepholes.
+  void write_totals(Index direction) const {
+    const auto write = [&](float* to, Index gate, Index column) {
+      for (Index b = 0; to && b < layer_.blocks; ++b) {
+        Vec total{};
+        for (Index g = 0; g < plan_.groups; ++g) {
+          total += scratch_[direction * plan_.groups + g].totals[b][column];
+        }
+        store(to + gate * layer_.hidden + b * lanes, total, layer_.hidden - b * lanes);
+      }
+    };
+    const Arrays& to = arrays_.gradients[direction];
+    for (Index g = 0; g < code_.gates; ++g) {
+      write(to.bias_ih, g, g);
+      write(to.bias_hh, g, code_.recurrent_sum[g]);
+    }
+    for (Index g = 0; g < 3; ++g) write(to.peepholes, g, code_.sums + g);
+  }
+
+  const Layer& layer_;
+  const CellCode& code_;
+  const Plan& plan_;
+  const Chains& tape_;
+  const BackwardArrays& arrays_;
+  const Index x_blocks_, gate_rows_;
+  Buffer memory_;
+  Packed packed_[2];
+  float* dx_[2] = {};
+  Scratch* scratch_ = nullptr;
+};
+
+}  // namespace rnnops

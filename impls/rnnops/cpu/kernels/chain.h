@@ -1,0 +1,148 @@
+// What the forward and backward passes share: the plan, the order of rows, and the tape.
+//
+// A chain is one direction for one group of rows. Chains are independent, so each is a team of the
+// pool. An entry is one row at one step within its length; nothing is computed for any other.
+#pragma once
+
+#include "layer.h"
+
+namespace rnnops {
+
+// Mirrored by Plan in plan.py, which explains the fields.
+struct Plan {
+  Index steps, batch, threads, groups, shares, pieces, chunk;
+};
+
+// A group's rows, longest first, so that those at work in any step are the first few.
+struct Group {
+  Index rows, entries;
+  Index* row;     // each one's place in the batch
+  Index* starts;  // the entries of time t are starts[t] up to starts[t + 1]
+  Index* source;  // each entry's place in x and y: t * batch + row
+
+  Range at(Index t) const { return {starts[t], starts[t + 1]}; }
+};
+
+// The lengths, with the rows in order of falling length. Both are null when all rows are full.
+struct Lengths {
+  const std::int32_t* of_row;
+  const Index* order;
+};
+
+// What the backward pass needs from one chain, as strips over the entries.
+struct Record {
+  Grid sums;    // as ForwardPanel::tape
+  Grid h;       // the old state
+  Grid middle;  // what the second round multiplied
+};
+
+struct Chain {
+  Index direction;
+  Group group;
+  Record record;  // null in inference
+};
+
+// The chains of one call. With records, this is the tape, which the backward pass only reads.
+class Chains {
+ public:
+  const Index count;
+
+  Chains(const Layer& layer, const Plan& plan, Lengths lengths, bool recording)
+      : count(layer.directions * plan.groups) {
+    // Rows are dealt out in turn, so that all groups have about as many entries.
+    const auto row_at = [&](Index place) { return lengths.order ? lengths.order[place] : place; };
+    const auto length = [&](Index row) {
+      return lengths.of_row ? lengths.of_row[row] : plan.steps;
+    };
+    bool placing = false;
+    Arena::fill(memory_, [&](Arena& arena) {
+      chains_ = arena.array<Chain>(count);
+      for (Index g = 0; g < plan.groups; ++g) {
+        Group group{};
+        for (Index place = g; place < plan.batch; place += plan.groups, ++group.rows) {
+          group.entries += length(row_at(place));
+        }
+        group.row = arena.array<Index>(group.rows);
+        group.starts = arena.array<Index>(plan.steps + 1);
+        group.source = arena.array<Index>(group.entries);
+        for (Index d = 0; d < layer.directions; ++d) {
+          const Record record = recording ? lay_out(arena, layer, group.entries) : Record{};
+          if (placing) chains_[d * plan.groups + g] = {d, group, record};
+        }
+      }
+      placing = true;
+    });
+    for (Index g = 0; g < plan.groups; ++g) {
+      const Group& group = chains_[g].group;
+      for (Index r = 0; r < group.rows; ++r) group.row[r] = row_at(g + r * plan.groups);
+      Index entry = group.starts[0] = 0;
+      for (Index t = 0; t < plan.steps; group.starts[++t] = entry) {
+        for (Index r = 0; r < group.rows && t < length(group.row[r]); ++r) {
+          group.source[entry++] = t * plan.batch + group.row[r];
+        }
+      }
+    }
+  }
+
+  const Chain& operator[](Index index) const { return chains_[index]; }
+
+ private:
+  static Record lay_out(Arena& arena, const Layer& layer, Index entries) {
+    const Index room = std::max(entries, Index{1});
+    return {arena.grid(layer.blocks, room * layer.code.taped), arena.grid(layer.h_blocks, room),
+            arena.grid(layer.blocks, layer.rounds == 2 ? room : 0)};
+  }
+
+  Buffer memory_;
+  Chain* chains_ = nullptr;
+};
+
+// The order in which a pass visits a group's steps, a chunk at a time.
+struct Walk {
+  const Plan& plan;
+  const Group& group;
+  bool descending;
+
+  Index time(Index step) const { return descending ? plan.steps - 1 - step : step; }
+
+  // The entries of the chunk that starts at this step.
+  Range chunk_from(Index first) const {
+    const Index a = time(first), b = time(std::min(first + plan.chunk, plan.steps) - 1);
+    return {group.starts[std::min(a, b)], group.starts[std::max(a, b) + 1]};
+  }
+};
+
+// The part of `length` that falls to a piece. Every other step takes a share's pieces last to
+// first, so that weights somewhat larger than a cache still mostly hit it.
+struct Piece {
+  Index index, count;
+  bool backwards;
+
+  Piece(const Plan& plan, Index piece, Index step)
+      : index(piece), count(plan.shares * plan.pieces), backwards(step & 1) {
+    if (backwards && plan.pieces > 1) index += plan.pieces - 1 - 2 * (piece % plan.pieces);
+  }
+  Range of(Index length) const { return Range{0, length}.part(index, count); }
+};
+
+// A state or its gradient, [directions, batch, width]; null stands for zeros.
+struct States {
+  float* data;
+  Index batch, width;
+
+  float* row(const Chain& chain, Index r) const {
+    return data + (chain.direction * batch + chain.group.row[r]) * width;
+  }
+  void read(const Chain& chain, Grid to) const {
+    for (Index r = 0; r < chain.group.rows; ++r) {
+      for (Index i = 0; i < width; i += lanes) {
+        to[r][i / lanes] = data ? load(row(chain, r) + i, width - i) : Vec{};
+      }
+    }
+  }
+  void write(const Chain& chain, Index r, const Vec* from) const {
+    for (Index i = 0; i < width; i += lanes) store(row(chain, r) + i, from[i / lanes], width - i);
+  }
+};
+
+}  // namespace rnnops

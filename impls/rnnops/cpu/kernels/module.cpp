@@ -1,0 +1,63 @@
+// The entry points, as layer.py calls them. It has checked all shapes and types.
+
+#include "backward.h"
+#include "forward.h"
+#include "python.h"
+
+namespace rnnops {
+namespace {
+
+struct PackCall {
+  const Description* description;
+  const Options* options;  // one for each direction
+  Arrays weights[2];
+};
+
+struct ForwardCall {
+  const Layer* layer;
+  const Plan* plan;
+  ForwardArrays arrays;
+  Lengths lengths;
+};
+
+struct BackwardCall {
+  const Layer* layer;
+  const Chains* tape;
+  const Plan* plan;
+  BackwardArrays arrays;
+};
+
+using Nothing = std::unique_ptr<char>;
+
+RNNOPS_OUTLINE std::unique_ptr<Layer> pack(const PackCall& call) {
+  return std::make_unique<Layer>(*call.description, call.options, call.weights);
+}
+
+RNNOPS_OUTLINE Nothing forward(const ForwardCall& call) {
+  const Chains chains(*call.layer, *call.plan, call.lengths, false);
+  Forward(*call.layer, *call.plan, chains, call.arrays).compute();
+  return {};
+}
+
+RNNOPS_OUTLINE std::unique_ptr<Chains> record(const ForwardCall& call) {
+  auto tape = std::make_unique<Chains>(*call.layer, *call.plan, call.lengths, true);
+  Forward(*call.layer, *call.plan, *tape, call.arrays).compute();
+  return tape;
+}
+
+RNNOPS_OUTLINE Nothing backward(const BackwardCall& call) {
+  Backward(*call.layer, *call.plan, *call.tape, call.arrays).compute();
+  return {};
+}
+
+}  // namespace
+
+// The fields of Library in build.py.
+extern "C" __attribute__((visibility("default"))) PyObject* rnnops_library() {
+  return Py_BuildValue("iNNNN", lanes, python::function<PackCall, 0, pack>("pack"),
+                       python::function<ForwardCall, 1, forward>("forward"),
+                       python::function<ForwardCall, 1, record>("record"),
+                       python::function<BackwardCall, 2, backward>("backward"));
+}
+
+}  // namespace rnnops

@@ -1,0 +1,266 @@
+// A pool of sleeping helpers, and the work stealing that lets a job finish with or without them.
+//
+// A job has independent teams. A team goes through phases, in order; a phase has shares, one for
+// each of the team's threads, and a share has pieces. A thread takes the pieces of its own share,
+// whose weights are in its cache, and then any that others have left. So nobody waits for a
+// thread that is asleep or descheduled, unless it is in the middle of a piece.
+#pragma once
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include <memory>
+
+#include "memory.h"
+
+namespace rnnops {
+
+struct Split {
+  Index threads, teams, phases, shares, pieces;  // pieces to a share
+};
+
+namespace pool {
+
+constexpr Index most_helpers = 255;
+constexpr Index patience = 32;              // spins before a thread looks into another's share
+constexpr Index spin_nanoseconds = 200000;  // before an idle thread sleeps
+
+class Stopwatch {
+ public:
+  // Reads the clock only now and then, to keep a spin loop quick to react.
+  bool spun_enough() {
+    if (++spins_ % 64) return expired_;
+    timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    const Index nanoseconds = now.tv_sec * Index{1000000000} + now.tv_nsec;
+    if (!start_) start_ = nanoseconds;
+    return expired_ = nanoseconds - start_ > spin_nanoseconds;
+  }
+
+ private:
+  Index spins_ = 0, start_ = 0;
+  bool expired_ = false;
+};
+
+// A helper may still be here after the caller has returned, so the last to leave deletes the job.
+// Only the holder of a piece touches `work`, and the caller waits for all pieces.
+class Job {
+ public:
+  using Function = void (*)(const void* work, Index team, Index phase, Index piece);
+
+  Job(const Split& split, Function function, const void* work)
+      : split_(split),
+        function_(function),
+        work_(work),
+        shares_(new Share[split.teams * split.shares]) {}
+
+  void enter() { ++users_; }
+  void leave() {
+    if (--users_ == 0) delete this;
+  }
+
+  void take_part(Index seat) {
+    for (Index i = 0; i < split_.teams; ++i) {
+      const Index team = (seat / split_.shares + i) % split_.teams;
+      split_.shares == 1 ? run_alone(team) : run_together(team, seat % split_.shares);
+    }
+  }
+
+  void wait_for_all() {
+    for (Index i = 0; i < split_.teams * split_.shares; ++i) {
+      wait_for(shares_[i], split_.phases * split_.pieces);
+    }
+  }
+
+ private:
+  // Both count pieces from the start of the job.
+  struct Share {
+    alignas(2 * cache_line) std::atomic<Index> claimed{0};
+    alignas(2 * cache_line) std::atomic<Index> finished{0};
+  };
+
+  void run_alone(Index team) {
+    if (shares_[team].claimed.exchange(1)) return;
+    for (Index phase = 0; phase < split_.phases; ++phase) {
+      for (Index piece = 0; piece < split_.pieces; ++piece) function_(work_, team, phase, piece);
+    }
+    shares_[team].finished = split_.phases * split_.pieces;
+  }
+
+  void run_together(Index team, Index own) {
+    Share* const shares = &shares_[team * split_.shares];
+    bool stole = false;
+    for (Index phase = 0; phase < split_.phases; ++phase) {
+      phase = std::max(phase, (shares[own].claimed - 1) / split_.pieces);  // a latecomer skips
+      const Index end = (phase + 1) * split_.pieces;
+      drain(team, phase, own);
+      // A look at a busy owner's claims would take their cache line away from it.
+      Index spins = std::exchange(stole, false) ? patience : 0;
+      for (Index i = 1; i < split_.shares; ++i) {
+        const Index other = (own + i) % split_.shares;
+        for (; spins < patience && shares[other].finished < end; ++spins) relax();
+        if (shares[other].finished < end) stole |= drain(team, phase, other);
+      }
+      for (Index i = 0; i < split_.shares; ++i) wait_for(shares[i], end);
+    }
+  }
+
+  // Runs the unclaimed pieces of one share, and says whether there were any.
+  bool drain(Index team, Index phase, Index index) {
+    Share& share = shares_[team * split_.shares + index];
+    const Index first = phase * split_.pieces;
+    Index count = 0;
+    for (Index next = share.claimed; next < first + split_.pieces;) {
+      if (!share.claimed.compare_exchange_weak(next, next + 1)) continue;
+      function_(work_, team, phase, index * split_.pieces + next++ - first);
+      ++count;
+    }
+    if (count) share.finished += count;
+    return count;
+  }
+
+  // A long wait means that the holder of a piece may need this very CPU.
+  static void wait_for(const Share& share, Index end) {
+    for (Stopwatch watch; share.finished < end; relax()) {
+      const timespec nap{0, 20000};
+      if (watch.spun_enough()) nanosleep(&nap, nullptr);
+    }
+  }
+
+  const Split split_;
+  const Function function_;
+  const void* const work_;
+  const std::unique_ptr<Share[]> shares_;
+  std::atomic<int> users_{1};
+};
+
+// A caller reserves a helper for the length of a job. There are no locks to be left held by `fork`.
+class alignas(2 * cache_line) Helper {
+ public:
+  bool reserve() {
+    if (reserved_.exchange(true)) return false;
+    if (!started_ && !(started_ = start())) reserved_ = false;
+    return started_;
+  }
+
+  void offer(Job* job, Index seat) {
+    job->enter();
+    seat_.store(seat, std::memory_order_relaxed);
+    offered_ = job;
+    if (asleep_ && asleep_.exchange(0)) futex(FUTEX_WAKE_PRIVATE);
+  }
+
+  void release() {
+    if (Job* untaken = offered_.exchange(nullptr)) untaken->leave();
+    reserved_ = false;
+  }
+
+ private:
+  bool start() {
+    sigset_t all, found;  // signals are for the program's own threads
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &found);
+    pthread_t thread;
+    const bool started = !pthread_create(&thread, nullptr, serve, this);
+    pthread_sigmask(SIG_SETMASK, &found, nullptr);
+    if (started) pthread_detach(thread);
+    return started;
+  }
+
+  static void* serve(void* self) {
+    pthread_setname_np(pthread_self(), "rnnops");
+    const FloatMode mode;
+    for (Helper& helper = *static_cast<Helper*>(self);;) {
+      Job* const job = helper.next_job();
+      job->take_part(helper.seat_);
+      job->leave();
+    }
+    return nullptr;
+  }
+
+  Job* next_job() {
+    for (Stopwatch watch;; relax()) {
+      if (Job* job = offered_ ? offered_.exchange(nullptr) : nullptr) return job;
+      if (!watch.spun_enough()) continue;
+      asleep_ = 1;
+      if (!offered_) futex(FUTEX_WAIT_PRIVATE);
+      asleep_ = 0;
+      watch = {};
+    }
+  }
+
+  // Sleeps while `asleep_` is 1, or wakes 1 sleeper.
+  void futex(int operation) { syscall(SYS_futex, &asleep_, operation, 1, nullptr, nullptr, 0); }
+
+  std::atomic<Job*> offered_{nullptr};
+  std::atomic<Index> seat_{0};
+  std::atomic<int> asleep_{0};
+  alignas(2 * cache_line) std::atomic<bool> reserved_{false};
+  bool started_ = false;
+};
+
+inline Helper helpers[most_helpers];
+inline Index cpus;
+
+// A forked child has none of its parent's threads.
+inline void reset() {
+  for (Helper& helper : helpers) new (&helper) Helper;
+  cpu_set_t allowed;
+  cpus = sched_getaffinity(0, sizeof allowed, &allowed) ? most_helpers : CPU_COUNT(&allowed);
+}
+
+__attribute__((constructor)) inline void set_up() {
+  reset();
+  pthread_atfork(nullptr, nullptr, reset);
+}
+
+RNNOPS_OUTLINE inline void share_out(const Split& split, Job::Function function, const void* work) {
+  Job* const job = new Job(split, function, work);
+  Helper* reserved[most_helpers];
+  Index count = 0;
+  // Callers in several threads share the helpers, and do without when all are taken.
+  const Index size = std::min(std::max(split.threads, cpus) - 1, most_helpers);
+  for (Index i = 0; i < size && count + 1 < split.threads; ++i) {
+    if (!helpers[i].reserve()) continue;
+    reserved[count++] = &helpers[i];
+    helpers[i].offer(job, count);
+  }
+  job->take_part(0);
+  job->wait_for_all();
+  for (Index i = 0; i < count; ++i) reserved[i]->release();
+  job->leave();
+}
+
+}  // namespace pool
+
+// Calls work(team, phase, piece) once for each, with `piece` counted over all shares. A phase sees
+// all that the team's earlier phases wrote.
+template <class Work>
+void run(const Split& split, const Work& work) {
+  if (split.threads > 1) {
+    const auto function = [](const void* erased, Index team, Index phase, Index piece) {
+      (*static_cast<const Work*>(erased))(team, phase, piece);
+    };
+    return pool::share_out(split, function, &work);
+  }
+  for (Index team = 0; team < split.teams; ++team) {
+    for (Index phase = 0; phase < split.phases; ++phase) {
+      for (Index piece = 0; piece < split.shares * split.pieces; ++piece) work(team, phase, piece);
+    }
+  }
+}
+
+// Calls work(part, parts) for each part of a job that has no order.
+template <class Work>
+void run_parts(Index threads, const Work& work) {
+  const Index pieces = threads > 1 ? 4 : 1;
+  run({threads, 1, 1, threads, pieces},
+      [&](Index, Index, Index part) { work(part, threads * pieces); });
+}
+
+}  // namespace rnnops

@@ -1,0 +1,144 @@
+// The target's vector of floats. All that depends on the instruction set is in this file.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <utility>
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#else
+#error "the CPU kernels need x86-64 or 64-bit Arm"
+#endif
+
+#define RNNOPS_INLINE inline __attribute__((always_inline))
+#define RNNOPS_OUTLINE __attribute__((noinline))
+
+namespace rnnops {
+
+using Index = std::int64_t;
+
+#if defined(__AVX512F__)
+constexpr int lanes = 16, registers = 32;
+#elif defined(__AVX2__)
+constexpr int lanes = 8, registers = 16;
+#elif defined(__aarch64__)
+constexpr int lanes = 4, registers = 32;
+#else
+constexpr int lanes = 4, registers = 16;
+#endif
+
+using Vec = float __attribute__((vector_size(4 * lanes)));
+using Bits = std::uint32_t __attribute__((vector_size(4 * lanes)));
+
+constexpr Index vectors_for(Index floats) { return (floats + lanes - 1) / lanes; }
+
+RNNOPS_INLINE Vec broadcast(float value) { return value - Vec{}; }
+
+RNNOPS_INLINE Vec load(const float* from) {
+  Vec v;
+  std::memcpy(&v, from, sizeof v);
+  return v;
+}
+
+RNNOPS_INLINE void store(float* to, Vec v) { std::memcpy(to, &v, sizeof v); }
+
+// These two touch no more than `count` floats, at least 1. The missing lanes load as zeros.
+RNNOPS_INLINE Vec load(const float* from, Index count) {
+  if (count >= lanes) return load(from);
+#if defined(__AVX512F__)
+  return _mm512_maskz_loadu_ps((1u << count) - 1, from);
+#else
+  Vec v{};
+  std::memcpy(&v, from, count * sizeof(float));
+  return v;
+#endif
+}
+
+RNNOPS_INLINE void store(float* to, Vec v, Index count) {
+  if (count >= lanes) return store(to, v);
+#if defined(__AVX512F__)
+  _mm512_mask_storeu_ps(to, (1u << count) - 1, v);
+#else
+  std::memcpy(to, &v, count * sizeof(float));
+#endif
+}
+
+// Left to itself, a compiler fuses in some tile shapes and not in others, and results would then
+// depend on how the work was split.
+RNNOPS_INLINE Vec multiply_add(Vec a, Vec b, Vec c) {
+#if defined(__AVX512F__)
+  return _mm512_fmadd_ps(a, b, c);
+#elif defined(__AVX2__) && defined(__FMA__)
+  return _mm256_fmadd_ps(a, b, c);
+#elif defined(__FMA__)
+  return _mm_fmadd_ps(a, b, c);
+#elif defined(__aarch64__)
+  return vfmaq_f32(c, a, b);
+#else
+  return a * b + c;
+#endif
+}
+
+template <int From, int... Lane>
+RNNOPS_INLINE Vec interleave(Vec a, Vec b, std::integer_sequence<int, Lane...>) {
+#if defined(__clang__)
+  return __builtin_shufflevector(a, b, (From + Lane / 2 + Lane % 2 * lanes)...);
+#else
+  return __builtin_shuffle(a, b, Bits{(From + Lane / 2 + Lane % 2 * lanes)...});
+#endif
+}
+
+RNNOPS_INLINE void transpose(Vec (&square)[lanes]) {
+  constexpr int half = lanes / 2;
+  constexpr auto each_lane = std::make_integer_sequence<int, lanes>{};
+#pragma GCC unroll 4
+  for (int round = 0; round < __builtin_ctz(lanes); ++round) {
+    Vec next[lanes];
+#pragma GCC unroll 8
+    for (int i = 0; i < half; ++i) {
+      next[2 * i] = interleave<0>(square[i], square[i + half], each_lane);
+      next[2 * i + 1] = interleave<half>(square[i], square[i + half], each_lane);
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < lanes; ++i) square[i] = next[i];
+  }
+}
+
+// While it lives, this thread rounds to nearest, traps nothing and flushes denormals, which are
+// slow. Every thread then computes alike, whatever mode the caller was in.
+class FloatMode {
+ public:
+  FloatMode() : found_(get()) { set(flushing); }
+  ~FloatMode() { set(found_); }
+  FloatMode(const FloatMode&) = delete;
+
+ private:
+#if defined(__x86_64__)
+  static constexpr std::uint64_t flushing = 0x9FC0;
+  static std::uint64_t get() { return _mm_getcsr(); }
+  static void set(std::uint64_t mode) { _mm_setcsr(mode); }
+#else
+  static constexpr std::uint64_t flushing = 1 << 24;
+  static std::uint64_t get() {
+    std::uint64_t mode;
+    asm volatile("mrs %0, fpcr" : "=r"(mode));
+    return mode;
+  }
+  static void set(std::uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode) : "memory"); }
+#endif
+  std::uint64_t found_;
+};
+
+// One turn of a spin loop.
+RNNOPS_INLINE void relax() {
+#if defined(__x86_64__)
+  _mm_pause();
+#else
+  asm volatile("isb");
+#endif
+}
+
+}  // namespace rnnops

@@ -1,0 +1,156 @@
+"""How a call's work is cut up and shared among threads, by rules about caches and registers.
+
+No choice here changes a forward result. Times are rough, in processor cycles; only their ratios
+matter.
+"""
+
+import struct
+from functools import lru_cache
+from math import ceil
+from typing import NamedTuple
+
+_FMAS_PER_CYCLE = 2
+_L2_BYTES_PER_CYCLE = 48
+_L3_BYTES_PER_CYCLE = 26
+_BARRIER_CYCLES = 1500
+_HANDOVER_CYCLES = 12_000  # to bring one more thread into a job, and to see it out
+_PIECE_CYCLES = 20_000  # the least work that is worth stealing
+_MOST_PIECES = 4
+_TILE_ROWS = 6
+_TILE_STRIPS = 4
+_PACKING_BYTES_PER_THREAD = 1 << 17
+
+
+class Shape(NamedTuple):
+    """A layer, and the machine that it runs on."""
+
+    inputs: int
+    hidden: int
+    projection: int
+    directions: int
+    gates: int
+    two_rounds: bool  # a step has two products in a row
+    lanes: int
+    l2_bytes: int
+    threads: int
+
+    @property
+    def width(self) -> int:
+        return self.projection or self.hidden
+
+    @property
+    def blocks(self) -> int:
+        return ceil(self.hidden / self.lanes)
+
+    @property
+    def input_bytes(self) -> int:
+        """One direction's packed input weights."""
+        return 4 * self.lanes * self.blocks * self.gates * self.inputs
+
+    @property
+    def recurrent_bytes(self) -> int:
+        return 4 * self.lanes * self.blocks * (self.gates * self.width + self.projection)
+
+
+class Plan(NamedTuple):
+    """`Plan` in chain.h."""
+
+    steps: int
+    batch: int
+    threads: int
+    groups: int  # of rows; each runs on its own in each direction, with no barrier between them
+    shares: int  # threads that split one group's hidden units, and meet after every step
+    pieces: int  # to a share: the unit of stealing
+    chunk: int  # steps whose input product, or whose weight gradients, are computed at once
+
+    def __bytes__(self) -> bytes:
+        return struct.pack("7q", *self)
+
+
+class _Division(NamedTuple):
+    threads: int
+    groups: int
+    shares: int
+
+
+def packing_threads(shape: Shape) -> int:
+    size = shape.directions * (shape.input_bytes + shape.recurrent_bytes)
+    return max(1, min(shape.threads, size // _PACKING_BYTES_PER_THREAD))
+
+
+@lru_cache(maxsize=1024)
+def plan_inference(shape: Shape, steps: int, batch: int) -> Plan:
+    division = _best_division(shape, steps, batch, training=False)
+    return _forward_plan(shape, steps, batch, division)
+
+
+@lru_cache(maxsize=1024)
+def plan_training(shape: Shape, steps: int, batch: int) -> tuple[Plan, Plan]:
+    """The forward and the backward plan. They have the same groups, as they share a tape."""
+    division = _best_division(shape, steps, batch, training=True)
+    rows = ceil(batch / division.groups)
+    # Going back, a block is one strip of the product and not one for each gate.
+    pieces = _pieces(shape, rows, division.shares, least_blocks=2 * _TILE_STRIPS)
+    back = Plan(steps, batch, *division, pieces, _even_chunk(steps, ceil(256 / rows)))
+    return _forward_plan(shape, steps, batch, division), back
+
+
+def _forward_plan(shape: Shape, steps: int, batch: int, division: _Division) -> Plan:
+    rows = ceil(batch / division.groups)
+    pieces = _pieces(shape, rows, division.shares, ceil(2 * _TILE_STRIPS / shape.gates))
+    # Weights that stay in L2 need only enough rows to fill tiles. Others are fetched once a chunk.
+    resident = (shape.input_bytes + shape.recurrent_bytes) / division.shares < 0.6 * shape.l2_bytes
+    entries = 48 if resident else 256
+    return Plan(steps, batch, *division, pieces, _even_chunk(steps, ceil(entries / rows)))
+
+
+def _even_chunk(steps: int, longest: int) -> int:
+    return ceil(steps / ceil(steps / longest))
+
+
+def _pieces(shape: Shape, rows: int, shares: int, least_blocks: int) -> int:
+    if shares == 1:
+        return 1
+    cycles = _product_cycles(shape, rows, shape.recurrent_bytes / shares)
+    return max(
+        1, min(_MOST_PIECES, shape.blocks // shares // least_blocks, int(cycles / _PIECE_CYCLES))
+    )
+
+
+def _best_division(shape: Shape, steps: int, batch: int, training: bool) -> _Division:
+    choices = [_Division(1, 1, 1)]
+    for shares in range(1, min(shape.threads, shape.blocks) + 1):
+        teams = shape.threads // shares
+        while teams:
+            groups = min(batch, ceil(teams / shape.directions))
+            choices.append(
+                _Division(shares * min(teams, groups * shape.directions), groups, shares)
+            )
+            teams //= 2
+    return min(choices, key=lambda each: _cycles(shape, steps, batch, each, training))
+
+
+def _cycles(shape: Shape, steps: int, batch: int, division: _Division, training: bool) -> float:
+    """How long the busiest thread takes."""
+    threads, groups, shares = division
+    rows, part = ceil(batch / groups), ceil(shape.blocks / shares) / shape.blocks
+    step = _product_cycles(shape, rows, part * shape.recurrent_bytes)
+    chain = _product_cycles(shape, steps * rows, part * shape.input_bytes) + steps * step
+    if training:
+        chain *= 3
+    if shares > 1:
+        exchange = _BARRIER_CYCLES + 4 * rows * shape.width / 8
+        chain += steps * exchange * (1 + shape.two_rounds) * (1 + training)
+    if training and groups > 1:  # each group has gradients of its own, to be added up
+        chain += 3 * (shape.input_bytes + shape.recurrent_bytes) / _L3_BYTES_PER_CYCLE
+    turns = ceil(groups * shape.directions / (threads // shares))
+    return turns * chain + _HANDOVER_CYCLES * (threads - 1) ** 0.5
+
+
+def _product_cycles(shape: Shape, rows: int, weight_bytes: float) -> float:
+    """The first tile of rows waits for the weights, and the others only compute."""
+    per_row = weight_bytes / (4 * shape.lanes) / _FMAS_PER_CYCLE
+    near = min(weight_bytes, 0.75 * shape.l2_bytes)
+    fetch = near / _L2_BYTES_PER_CYCLE + (weight_bytes - near) / _L3_BYTES_PER_CYCLE
+    first = min(rows, _TILE_ROWS)
+    return max(fetch, first * per_row) + (rows - first) * per_row + 0.1 * fetch
