@@ -1,1 +1,3 @@
 """The judge: conformance, timing and reports for recurrent-network implementations."""
+
+__version__ = "0.1.0"

@@ -4,12 +4,16 @@ import importlib.util
 import os
 import sys
 import traceback
+from typing import Any
 
 import typer
 
 import rnnops
+from rnnbench import settings
+from rnnbench.commands.bench import bench
+from rnnbench.commands.implementations import build, list_implementations
 from rnnbench.exit_codes import ExitCode
-from rnnbench.worker import WorkerError
+from rnnbench.worker import WorkerError, WorkerRaised
 
 app = typer.Typer(
     add_completion=False,
@@ -20,9 +24,19 @@ app = typer.Typer(
 
 
 @app.callback()
-def _rnnbench() -> None:
-    """Check recurrent-network kernels, and time them beside the best."""
+def _rnnbench(context: typer.Context) -> None:
+    """Check recurrent-network kernels, and time them beside the best.
 
+    Options can also stand in [tool.rnnbench] of ./pyproject.toml.
+    """
+    group: Any = context.command
+    name = str(context.invoked_subcommand)
+    context.default_map = {name: settings.defaults_for(name, group.commands, settings.read())}
+
+
+app.command("list")(list_implementations)
+app.command()(build)
+app.command()(bench)
 
 if importlib.util.find_spec("rnnbench.commands.conform"):
     from rnnbench.commands.conform import conform
@@ -43,6 +57,9 @@ def main() -> None:
 
 
 def _explain(error: Exception) -> tuple[str, ExitCode]:
+    if isinstance(error, WorkerRaised):
+        usage = error.is_a(rnnops.InputError)
+        return error.explanation, ExitCode.USAGE if usage else ExitCode.BROKEN
     if isinstance(error, rnnops.InputError):
         return str(error), ExitCode.USAGE
     if isinstance(error, rnnops.Error | WorkerError | OSError):

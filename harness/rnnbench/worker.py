@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from rnnops import Error
+
 _LAST_WORDS = 600  # bytes of a dead process's output that go into its error
 _SECONDS_TO_EXIT = 5
 
@@ -43,6 +45,11 @@ class WorkerRaised(WorkerError):
 
     def is_a(self, kind: type[BaseException]) -> bool:
         return f"{kind.__module__}.{kind.__qualname__}" in self._bases
+
+    @property
+    def explanation(self) -> str:
+        """The library's own messages stand alone; any other needs its type."""
+        return self.message if self.is_a(Error) else str(self)
 
 
 class WorkerCrashed(WorkerError):

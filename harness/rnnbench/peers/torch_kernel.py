@@ -102,6 +102,10 @@ class TorchKernel:
         leaves = [inputs, *layer.parameters()]
         return lambda: torch.autograd.grad(layer(inputs)[0], leaves, upstream)
 
+    def parameters(self) -> list[Tensor]:
+        """The layer's own tensors, for a benchmark to change between steps."""
+        return list(self._layer.parameters())
+
     def _for_inference(self, steps: int) -> Callable[..., Any]:
         """oneDNN packs an LSTM's weights at every call, which a single step does not repay."""
         layer: Callable[..., Any] = self._layer.eval()

@@ -1,0 +1,47 @@
+"""`rnnbench bench`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rnnbench import results
+from rnnbench.commands import options
+from rnnbench.files import require_writable
+from rnnbench.report.terminal import print_summary
+from rnnbench.results.surroundings import available_cpus
+from rnnbench.roster import muster
+from rnnbench.timing.benchmark import benchmark, programme
+from rnnbench.timing.plan import Effort
+
+
+def bench(
+    impl: options.Impls = None,
+    also: options.Also = None,
+    suite: options.Suites = None,
+    shape: options.Shapes = None,
+    model: options.Models = None,
+    precision: options.Precisions = None,
+    threads: options.Threads = None,
+    processes: options.Processes = Effort.processes,
+    seconds: options.Seconds = Effort.seconds,
+    timeout: options.Timeout = Effort.timeout,
+    seed: options.Seed = Effort.seed,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a results file here.")
+    ] = None,
+) -> None:
+    """Time implementations beside each other.
+
+    Without --suite, --shape or --model, every suite is timed.
+    """
+    precisions = options.checked_precisions(precision)
+    chosen = programme(suite or (), shape or (), model or (), usual=not (suite or shape or model))
+    if out:
+        require_writable(out)
+    effort = Effort(processes, seconds, timeout, threads or available_cpus(), seed)
+    run = benchmark("bench", muster(impl or (), also or ()), chosen, precisions, effort)
+    if out:
+        results.save(out, [run])
+    print_summary([run])
+    raise typer.Exit(run.exit_code)

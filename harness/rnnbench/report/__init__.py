@@ -1,0 +1,1 @@
+"""Results into pages, and into text for a terminal."""

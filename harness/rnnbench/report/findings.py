@@ -1,0 +1,108 @@
+"""What went wrong, and what was not run: results gathered under their causes."""
+
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rnnbench.conformance.outcomes import CaseResult, Outcome
+from rnnbench.report.wording import count
+from rnnbench.results import Measurement, Run
+
+_NOT_RUN = (Outcome.UNSUPPORTED, Outcome.UNAVAILABLE, Outcome.UNJUDGED)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Results of one implementation with one cause, and the plainest example of them."""
+
+    example: CaseResult
+    extent: str
+    replay: str
+    decides: bool
+
+
+@dataclass(frozen=True)
+class Omission:
+    what: str
+    why: str
+
+
+@dataclass(frozen=True)
+class Tally:
+    """One implementation's conformance outcomes at one precision."""
+
+    implementation: str
+    precision: str
+    outcomes: Counter[Outcome]
+    worst_margin: float | None  # among the cases that passed
+
+
+def findings(runs: Sequence[Run]) -> list[Finding]:
+    """Those that set the exit code come first, and other conventions last."""
+    found = []
+    for run in runs:
+        deciding = {each.implementation for each in run.entrants if each.decides}
+        for group in _by_cause([*run.conformance, *run.measurements]):
+            example = min(group, key=lambda each: (not each.shrunk, len(each.shrunk or each.token)))
+            noun = "workload" if isinstance(example, Measurement) else "case"
+            decides = bool(example.exit_code) and example.implementation in deciding
+            extent = count(len({each.token for each in group}), noun)
+            found.append(Finding(example, extent, replay(example, run), decides))
+    return sorted(found, key=lambda each: (not each.decides, not each.example.outcome.is_failure))
+
+
+def replay(result: CaseResult, run: Run) -> str:
+    """The command that runs this one case or workload again."""
+    if not isinstance(result, Measurement):
+        words = ["conform", "--case", result.shrunk or result.token]
+    else:
+        model, colon, _ = result.token.partition(":")
+        words = ["bench", "--model", model] if colon else ["bench", "--shape", result.token]
+        words += ["--threads", str(result.threads)] if result.threads else []
+        words += ["--seed", str(seed)] if (seed := run.settings.get("seed")) else []
+    words += ["--precision", result.precision] if result.precision != "float32" else []
+    return shlex.join(["rnnbench", *words, "--impl", result.implementation])
+
+
+def omissions(runs: Sequence[Run]) -> list[Omission]:
+    found = []
+    for run in runs:
+        found += [Omission(each.implementation, each.absence) for each in run.entrants]
+        found += [Omission(what, why) for what, why in run.omissions.items()]
+        skipped: dict[tuple[str, str, str], set[str]] = defaultdict(set)
+        for each in run.measurements:
+            if each.outcome in _NOT_RUN:
+                skipped[each.implementation, each.precision, each.message].add(each.token)
+        for (name, precision, why), tokens in skipped.items():
+            extent = count(len(tokens), "workload") if len(tokens) > 1 else min(tokens)
+            found.append(Omission(f"{name} on {extent} in {precision}", why))
+    return [each for each in dict.fromkeys(found) if each.why]
+
+
+def tallies(run: Run) -> list[Tally]:
+    grouped: dict[tuple[str, str], list[CaseResult]] = defaultdict(list)
+    for each in run.conformance:
+        grouped[each.implementation, each.precision].append(each)
+    return [
+        Tally(
+            *key,
+            Counter(each.outcome for each in results),
+            max((each.margin or 0 for each in results if _passed(each)), default=None),
+        )
+        for key, results in grouped.items()
+    ]
+
+
+def _passed(result: CaseResult) -> bool:
+    return result.outcome is Outcome.PASSED
+
+
+def _by_cause(results: Sequence[CaseResult]) -> list[list[CaseResult]]:
+    groups: dict[object, list[CaseResult]] = defaultdict(list)
+    for each in results:
+        faulty = each.outcome.is_failure and each.outcome not in _NOT_RUN
+        if faulty or each.stale or each.outcome is Outcome.CONVENTION:
+            source = (type(each), each.implementation, each.precision)
+            groups[*source, each.outcome, each.diagnosis, each.known, each.stale].append(each)
+    return list(groups.values())

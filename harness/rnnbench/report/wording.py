@@ -1,0 +1,34 @@
+"""Figures and verdicts in words, the same on a page and on a terminal."""
+
+from rnnbench.exit_codes import ExitCode
+
+TIMES = "\N{MULTIPLICATION SIGN}"
+
+VERDICTS = {
+    ExitCode.OK: "Passed",
+    ExitCode.WRONG: "Wrong results",
+    ExitCode.USAGE: "Bad usage",
+    ExitCode.SLOWER: "Slower",
+    ExitCode.BROKEN: "Broken: something was missing, crashed or hung, or nothing was judged",
+    ExitCode.UNDECIDED: "Undecided",
+}
+
+
+def duration(seconds: float) -> str:
+    seconds = float(f"{seconds:.3g}")  # first, or 999.7 us would come out as 1e+03 us
+    units = ((1.0, "s"), (1e-3, "ms"), (1e-6, "\N{MICRO SIGN}s"))
+    scale, unit = next((each for each in units if seconds >= each[0]), units[-1])
+    return f"{seconds / scale:#.3g}".rstrip(".") + f" {unit}"
+
+
+def ratio(speedup: float) -> str:
+    """A loss never rounds up to a tie."""
+    return f"{min(speedup, 0.99) if speedup < 1 else speedup:.2f}{TIMES}"
+
+
+def megabytes(size: int) -> str:
+    return f"{size / 1e6:.1f} MB"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"

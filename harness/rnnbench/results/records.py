@@ -1,0 +1,87 @@
+"""What a results file records.
+
+These fields are the file's format, which every later release must read. A field may be added,
+with an empty default. None may be renamed, removed or given another meaning.
+"""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from rnnbench.conformance.outcomes import CaseResult
+from rnnbench.exit_codes import ExitCode
+
+
+class Role(StrEnum):
+    OWN = "own"  # one of the project's implementations
+    PEER = "peer"  # a runtime that speed-ups are measured against
+    GUEST = "guest"  # anything else, such as a user's kernel
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """An implementation that was asked to take part."""
+
+    implementation: str  # as given to --impl
+    role: Role
+    device: str
+    decides: bool = False  # its faults set the exit code; those of the others are findings
+    absence: str = ""  # why it could not take part, with the remedy
+    built: str = ""
+    details: dict[str, str] = field(default_factory=dict)  # compiler, flags, versions, GPU
+
+
+@dataclass(frozen=True)
+class WorkloadRecord:
+    token: str
+    suite: str
+    about: str = ""
+    training: bool = False
+
+
+@dataclass(frozen=True)
+class Measurement(CaseResult):
+    """The check of one workload, and its times if that was passed."""
+
+    threads: int | None = None  # None on a GPU
+    samples: tuple[tuple[float, ...], ...] = ()  # seconds per call, by process and then by turn
+    peak_bytes: int | None = None  # of a training step, beyond its weights and inputs
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not all(own and all(0 < each < 1e9 for each in own) for own in self.samples):
+            raise ValueError("samples must be positive times, at least one for each process")
+
+
+@dataclass(frozen=True)
+class Machine:
+    cpu: str
+    cpus: int  # that the run could use
+    architecture: str
+    system: str
+    python: str
+
+
+@dataclass(frozen=True)
+class Commit:
+    id: str
+    time: str
+    dirty: bool = False
+
+
+@dataclass(frozen=True)
+class Run:
+    """One command on one machine. Times are comparable only within a run."""
+
+    id: str
+    started: str  # ISO 8601, in UTC
+    command: str
+    machine: Machine
+    exit_code: ExitCode
+    commit: Commit | None = None
+    versions: dict[str, str] = field(default_factory=dict)
+    settings: dict[str, float] = field(default_factory=dict)  # seed, threads, processes, seconds
+    entrants: tuple[Entrant, ...] = ()
+    workloads: tuple[WorkloadRecord, ...] = ()
+    measurements: tuple[Measurement, ...] = ()
+    conformance: tuple[CaseResult, ...] = ()
+    omissions: dict[str, str] = field(default_factory=dict)  # what else was left out, and why

@@ -1,0 +1,95 @@
+"""Who takes part in a run: each implementation is found, built and described in a worker."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import Any
+
+from rnnbench.conformance.outcomes import CaseResult, Outcome, exit_code
+from rnnbench.exit_codes import ExitCode, worst
+from rnnbench.peers import PEERS
+from rnnbench.results import Entrant, Role
+from rnnbench.timing.devices import device_for
+from rnnbench.worker import Contestant, Worker, WorkerError, WorkerRaised
+from rnnbench.worker_process import Session
+from rnnops import InputError, UnavailableError
+from rnnops.implementation import device_of, why_unavailable
+from rnnops.registry import BUILT_IN
+
+DEFAULT = "native"
+USUAL_COMPANY = ("reference", "cuda", *PEERS)  # each takes part where it can
+
+BUILD_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Roster:
+    entrants: tuple[Entrant, ...]
+    required: tuple[str, ...]  # each of these must be present, and pass something
+
+    @property
+    def present(self) -> list[Entrant]:
+        return [each for each in self.entrants if not each.absence]
+
+    def exit_code(self, results: Sequence[CaseResult]) -> ExitCode:
+        """The verdict on the implementations that decide."""
+        deciding = {each.implementation for each in self.entrants if each.decides}
+        lacking = any(each.absence for each in self.entrants if each.decides)
+        counted = [each for each in results if each.implementation in deciding]
+        tried = {each.implementation for each in counted if each.outcome is not Outcome.UNSUPPORTED}
+        verdict = exit_code(counted, tried | set(self.required))
+        return worst([verdict, ExitCode.BROKEN if lacking else ExitCode.OK])
+
+
+def muster(named: Sequence[str], also: Sequence[str] = ()) -> Roster:
+    """Named implementations decide the verdict. Without any, the project's own do.
+
+    Those in `also` may be absent, though one that decides may not fail to build.
+    """
+    required = tuple(dict.fromkeys(named))
+    specs = list(dict.fromkeys([*required, *also] if named else [DEFAULT, *also, *USUAL_COMPANY]))
+    entrants = []
+    for entrant, available in examine(specs, build=True):
+        spec = entrant.implementation
+        own = entrant.role is Role.OWN and (available or spec == DEFAULT)
+        entrants.append(replace(entrant, decides=spec in required if named else own))
+    return Roster(tuple(entrants), required)
+
+
+def examine(specs: Sequence[str], *, build: bool) -> list[tuple[Entrant, bool]]:
+    """Each implementation, and whether this machine has what it needs."""
+    with ThreadPoolExecutor(len(specs)) as pool, ExitStack() as stack:
+        workers = [stack.enter_context(Worker(Contestant(spec))) for spec in specs]
+        return list(pool.map(lambda worker: _examine(worker, build), workers))
+
+
+def role_of(spec: str) -> Role:
+    return Role.OWN if spec in BUILT_IN else Role.PEER if spec in PEERS else Role.GUEST
+
+
+def describe(session: Session, build: bool) -> dict[str, Any]:
+    """Runs in the worker."""
+    implementation = session.implementation
+    facts: dict[str, Any] = {"device": device_of(implementation)}
+    if reason := why_unavailable(implementation):
+        return facts | {"absence": reason}
+    # On a GPU, `build` is the compile check for any device. Calls compile what they need.
+    if build and facts["device"] == "cpu" and hasattr(implementation, "build"):
+        facts["built"] = str(implementation.build())
+    details = getattr(implementation, "details", dict)() | device_for(implementation).details()
+    return facts | {"details": {str(key): str(value) for key, value in details.items()}}
+
+
+def _examine(worker: Worker, build: bool) -> tuple[Entrant, bool]:
+    spec = worker.contestant.impl
+    entrant = Entrant(spec, role_of(spec), device="cpu")
+    try:
+        facts = worker.call(f"{__name__}:describe", build, timeout=BUILD_SECONDS)
+    except WorkerRaised as error:
+        if error.is_a(InputError):
+            raise InputError(error.message) from error
+        return replace(entrant, absence=error.explanation), not error.is_a(UnavailableError)
+    except WorkerError as error:
+        return replace(entrant, absence=str(error)), True
+    return replace(entrant, **facts), "absence" not in facts

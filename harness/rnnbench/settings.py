@@ -1,0 +1,75 @@
+"""`[tool.rnnbench]` in the working directory's pyproject.toml, as defaults for the options.
+
+A key is an option's name. It holds for every command that has the option, unless it stands in a
+command's own table, such as `[tool.rnnbench.bench]`.
+"""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from rnnops import InputError
+
+FILE = Path("pyproject.toml")
+
+# These mean something else to each command: a file to one, a directory to another.
+_ONLY_IN_A_COMMANDS_TABLE = ("out",)
+
+
+def read(path: Path = FILE) -> dict[str, Any]:
+    if not path.is_file():
+        return {}
+    try:
+        tools = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("tool", {})
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} cannot be read: {error}") from error
+    settings = tools.get("rnnbench", {}) if isinstance(tools, dict) else {}
+    if not isinstance(settings, dict):
+        raise InputError(f"{path}: tool.rnnbench is {settings!r}; expected a table")
+    return settings
+
+
+def defaults_for(
+    name: str, commands: Mapping[str, Any], settings: dict[str, Any]
+) -> dict[str, Any]:
+    """One command's defaults, by parameter. A key that no command takes is refused."""
+    tables = {key: value for key, value in settings.items() if isinstance(value, dict)}
+    common = {key: value for key, value in settings.items() if key not in tables}
+    options = {each: _options(command) for each, command in commands.items()}
+    shared = {key for own in options.values() for key in own} - set(_ONLY_IN_A_COMMANDS_TABLE)
+    _require_known("tool.rnnbench", common, shared)
+    _require_known("tool.rnnbench", tables, set(commands))
+    for command, table in tables.items():
+        _require_known(f"tool.rnnbench.{command}", table, set(options[command]))
+    chosen = (common | tables.get(name, {})).items()
+    own = options[name]
+    return {own[key].name: _checked(key, value, own[key]) for key, value in chosen if key in own}
+
+
+def _options(command: Any) -> dict[str, Any]:
+    flags = ((flag, parameter) for parameter in command.params for flag in parameter.opts)
+    return {flag[2:]: parameter for flag, parameter in flags if flag.startswith("--")}
+
+
+def _require_known(table: str, given: Mapping[str, Any], known: set[str]) -> None:
+    for key in given.keys() - known:
+        if key in _ONLY_IN_A_COMMANDS_TABLE and table == "tool.rnnbench":
+            raise InputError(f"{FILE}: {key} belongs in a command's table, such as [{table}.run]")
+        raise InputError(f"{FILE}: [{table}] has {key!r}; expected {', '.join(sorted(known))}")
+
+
+def _checked(key: str, value: Any, parameter: Any) -> Any:
+    """Values go in as text, so they are read and refused exactly as on the command line."""
+    values = value if isinstance(value, list) and parameter.multiple else [value]
+    if not all(isinstance(each, str | int | float) for each in values):
+        raise InputError(f"{FILE}: {key} is {value!r}; expected a string or a number")
+    texts = [str(each) for each in values]
+    try:
+        for text in texts:
+            parameter.type.convert(text, parameter, None)
+    except typer.BadParameter as error:
+        raise InputError(f"{FILE}: {key} is {value!r}: {error}") from error
+    return texts if parameter.multiple else texts[0]

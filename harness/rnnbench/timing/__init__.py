@@ -1,0 +1,1 @@
+"""How fast: the workloads, the timed call, the scheduler and the statistics."""

@@ -1,0 +1,65 @@
+"""The functions that the scheduler runs in a contestant's process."""
+
+import gc
+import math
+import os
+from time import perf_counter
+
+from threadpoolctl import threadpool_limits
+
+from rnnbench.timing.calls import TimedCall, in_miniature, timed_call
+from rnnbench.timing.problem import Problem
+from rnnbench.wire import Plain
+from rnnbench.worker_process import Session
+
+WARM_UP_SECONDS = 0.005  # to refill the caches and wake the threads after another's turn
+SAMPLE_SECONDS = 0.005
+LONG_CALL_SECONDS = 0.05  # a cold start is lost in such a call, so it gets no warm-up
+
+
+def answer(session: Session, plain: Plain, threads: int) -> Plain:
+    return _call_for(session, Problem.decode(plain), threads).answer()
+
+
+def prepare(session: Session, plain: Plain, threads: int) -> None:
+    session.state.clear()
+    call = _call_for(session, Problem.decode(plain), threads)
+    call.seconds(1)  # the first call may compile or allocate
+    session.state.update(call=call, seconds=0.0)
+
+
+def take_turn(session: Session) -> float:
+    """One sample of the prepared call, in seconds per call."""
+    call, seconds = session.state["call"], session.state["seconds"]
+    gc.disable()
+    try:
+        if seconds < LONG_CALL_SECONDS:
+            seconds = _warm_up(call)
+        calls = math.ceil(SAMPLE_SECONDS / seconds)
+        seconds = session.state["seconds"] = call.seconds(calls) / calls
+    finally:
+        gc.enable()
+    return float(seconds)
+
+
+def peak_bytes(session: Session, plain: Plain, threads: int) -> int:
+    """Of two steps, after a tiny one that loads the code. Workspace that is kept counts."""
+    problem = Problem.decode(plain)
+    _call_for(session, in_miniature(problem), threads).seconds(1)
+    call = _call_for(session, problem, threads)
+    return call.device.peak_bytes(lambda: call.seconds(2))
+
+
+def _call_for(session: Session, problem: Problem, threads: int) -> TimedCall:
+    os.environ.pop("RNNOPS_CHECK", None)  # it would put the reference on the clock
+    threadpool_limits(threads, user_api="blas")  # NumPy's, which no implementation can set
+    return timed_call(session.implementation, problem, threads)
+
+
+def _warm_up(call: TimedCall) -> float:
+    """Returns the least time that a call took."""
+    until = perf_counter() + WARM_UP_SECONDS
+    least = call.seconds(1)
+    while perf_counter() < until:
+        least = min(least, call.seconds(1))
+    return least

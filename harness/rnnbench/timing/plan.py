@@ -1,0 +1,82 @@
+"""What a benchmark is to measure, and how patiently."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from rnnbench.conformance.outcomes import Outcome
+from rnnbench.results import Entrant, Measurement, Role
+from rnnbench.results.surroundings import available_cpus
+from rnnbench.timing.problem import Problem
+from rnnbench.timing.workloads import Workload
+from rnnbench.wire import Plain
+from rnnbench.worker import Contestant, Worker, WorkerError, WorkerRaised, WorkerTimedOut
+from rnnops import BuildError, DeviceMemoryError, Precision, UnavailableError, UnsupportedError
+
+
+@dataclass(frozen=True)
+class Effort:
+    processes: int = 5  # fresh ones for each contestant
+    seconds: float = 0.3  # of turns, for each contestant on each workload, over all processes
+    timeout: float = 120.0  # for any one call
+    threads: int = field(default_factory=available_cpus)  # the ceiling
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Lane:
+    """A contestant at one thread count. Each lane runs in processes of its own."""
+
+    contestant: Contestant
+    threads: int | None  # None on a GPU
+
+    @property
+    def on_cpu(self) -> bool:
+        return self.threads is not None
+
+    def send(self, worker: Worker, function: str, problem: Plain, effort: Effort) -> Any:
+        target = f"rnnbench.timing.in_worker:{function}"
+        return worker.call(target, problem, self.threads or 1, timeout=effort.timeout)
+
+
+@dataclass(frozen=True)
+class Heat:
+    """One workload at one precision, which all lanes run in turns."""
+
+    workload: Workload
+    precision: Precision
+
+    def problem(self, seed: int) -> Problem:
+        return Problem.of(self.workload, self.precision, seed)
+
+    def result(self, lane: Lane, outcome: Outcome, **fields: Any) -> Measurement:
+        name, token = lane.contestant.impl, self.workload.token
+        return Measurement(name, self.precision, token, (), outcome, threads=lane.threads, **fields)
+
+    def failure(self, lane: Lane, error: WorkerError) -> Measurement:
+        if not isinstance(error, WorkerRaised):
+            outcome = Outcome.TIMED_OUT if isinstance(error, WorkerTimedOut) else Outcome.CRASHED
+            return self.result(lane, outcome, message=str(error))
+        if error.is_a(UnsupportedError):
+            outcome = Outcome.UNSUPPORTED
+        elif any(map(error.is_a, (UnavailableError, BuildError, DeviceMemoryError))):
+            outcome = Outcome.UNAVAILABLE
+        else:
+            outcome = Outcome.RAISED
+        return self.result(lane, outcome, message=error.explanation)
+
+
+def lanes_for(entrants: Sequence[Entrant], ceiling: int) -> list[Lane]:
+    return [
+        Lane(Contestant(entrant.implementation), threads)
+        for entrant in entrants
+        for threads in thread_counts(entrant.role, entrant.device, ceiling)
+    ]
+
+
+def thread_counts(role: Role, device: str, ceiling: int) -> list[int | None]:
+    """A peer is credited with its best count. Any other has to choose for itself."""
+    if device != "cpu":
+        return [None]
+    fewer = [2**power for power in range((ceiling - 1).bit_length())] if role is Role.PEER else []
+    return [*fewer, ceiling]

@@ -1,0 +1,59 @@
+"""A workload's arrays, and the judging of what an implementation makes of them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rnnbench.timing.workloads import Workload
+from rnnbench.wire import Plain, decode_rnn, decode_weights, encode_rnn
+from rnnops import RNN, Gradients, Precision
+from rnnops.arrays import Array
+from rnnops.reference.bounds import Expectation, Judgement, expect
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    rnn: RNN
+    precision: Precision
+    x: Array
+    h0: Array | None
+    c0: Array | None
+    dy: Array | None  # in training
+
+    @classmethod
+    def of(cls, workload: Workload, precision: Precision, seed: int) -> "Problem":
+        rnn, generator = workload.rnn(seed), np.random.default_rng([seed, 1])
+
+        def draw(rows: int, width: int) -> Array:
+            return generator.standard_normal((rows, workload.batch, width), np.float32)
+
+        # A single step stands for a stream. Without a state, half of its work could be skipped.
+        streaming = workload.steps == 1 and not workload.training
+        states = rnn.num_layers * rnn.num_directions
+        return cls(
+            rnn,
+            precision,
+            x=draw(workload.steps, rnn.input_size),
+            h0=np.tanh(draw(states, rnn.state_size)) if streaming else None,
+            c0=draw(states, rnn.hidden_size) if streaming and rnn.has_cell_state else None,
+            dy=draw(workload.steps, rnn.output_size) if workload.training else None,
+        )
+
+    def encode(self) -> Plain:
+        return vars(self) | {"rnn": encode_rnn(self.rnn)}
+
+    @classmethod
+    def decode(cls, plain: Plain) -> "Problem":
+        return cls(**plain | {"rnn": decode_rnn(plain["rnn"])})
+
+    def expectation(self) -> Expectation:
+        upstream = None if self.dy is None else (self.dy, None, None)
+        return expect(self.rnn, self.x, self.h0, self.c0, None, self.precision, upstream=upstream)
+
+
+def judge(expectation: Expectation, answer: Plain) -> Judgement:
+    """`answer` is what `TimedCall.answer` returned."""
+    if "gradients" not in answer:
+        return expectation.judge(answer["outputs"])
+    dx, dh0, dc0, weights = answer["gradients"]
+    return expectation.judge(answer["outputs"], Gradients(dx, dh0, dc0, decode_weights(weights)))
