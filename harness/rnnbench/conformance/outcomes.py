@@ -22,6 +22,11 @@ class Outcome(StrEnum):
     def is_failure(self) -> bool:
         return self in _FAILURES
 
+    @property
+    def can_be_shrunk(self) -> bool:
+        """A hang is too slow to try again and again."""
+        return self in (Outcome.WRONG, Outcome.RAISED, Outcome.CRASHED)
+
 
 _FAILURES = {
     Outcome.WRONG: ExitCode.WRONG,

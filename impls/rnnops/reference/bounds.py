@@ -39,7 +39,7 @@ class Judgement:
     margin: float  # the worst error over its bound; infinite for a NaN or a wrong shape
     error: float  # the largest absolute error among the judged values
     account: str  # where the first difference is; for a pass, how much was judged
-    judged: float = 1.0  # the share of the values that had a bound
+    judged: float = 1.0  # the share of the outputs, or if less of the gradients, with a bound
     part: Part | None = None  # the part with the first difference
 
 
@@ -57,10 +57,10 @@ class Expectation:
         """Hold (y, h, c), and the gradients if given, to the bounds."""
         if gradients is not None and self.gradients is None:
             raise ValueError("gradients cannot be judged without expect(..., upstream=...)")
-        expected = (self.outputs, None if gradients is None else self.gradients)
-        if fault := _wrong_shape(named_arrays(outputs, gradients), named_arrays(*expected)):
+        if fault := self.wrong_shape(outputs, gradients):
             return Judgement(False, np.inf, np.inf, fault)
-        got, want = split(self.rnn, outputs, gradients), split(self.rnn, *expected)
+        got = split(self.rnn, outputs, gradients)
+        want = split(self.rnn, self.outputs, gradients and self.gradients)
         margin = error = 0.0
         first: tuple[Part, str] | None = None
         for part, values in got.items():
@@ -70,12 +70,26 @@ class Expectation:
             error = max(error, float(errors.max(initial=0)))
             if first is None and (ratios > 1).any():
                 first = part, self._account(part, values, want[part], ratios > 1)
-        judged = _judged_share([self.bounds[part] for part in got])
+        judged = min(
+            _judged_share([self.bounds[part] for part in got if part.is_gradient is backward])
+            for backward in (False, True)
+        )
         if first:
             return Judgement(False, margin, error, first[1], judged, first[0])
         if not judged:
             return Judgement(False, 0.0, 0.0, "nothing judged: too sensitive to rounding", 0.0)
         return Judgement(True, margin, error, f"{judged:.0%} of the values judged", judged)
+
+    def wrong_shape(self, outputs: Sequence[Any], gradients: Gradients | None) -> str | None:
+        got = named_arrays(outputs, gradients)
+        want = named_arrays(self.outputs, gradients and self.gradients)
+        for name in want | got:
+            found, expected = (
+                tuple(np.shape(side[name])) if name in side else None for side in (got, want)
+            )
+            if found != expected:
+                return f"{name} has shape {found}; expected {expected}"
+        return None
 
     def _account(self, part: Part, got: Array, want: Array, wrong: Array) -> str:
         places = np.argwhere(wrong)
@@ -121,9 +135,9 @@ def expect(
     outputs, gradients = run(rnn, recorder, given)
     want = split(rnn, outputs, gradients)
     deviations = {part: np.zeros_like(values) for part, values in want.items()}
-    edges = []
+    edges, depth = [], max(rnn.input_size, rnn.output_size) + rnn.hidden_size
     for trial in range(_NARROW_TRIALS if batch * rnn.state_size < _NARROW else _TRIALS):
-        noise = Noise(arithmetic, trial, persistent=trial % 3 == 2, slopes_matter=training)
+        noise = Noise(arithmetic, depth, trial, persistent=trial % 3 == 2, slopes_matter=training)
         arrays = [None if each is None else noise.rounded(each) for each in given]
         for part, values in split(rnn, *run(rnn.map_weights(noise.rounded), noise, arrays)).items():
             np.maximum(deviations[part], np.abs(values - want[part]), out=deviations[part])
@@ -140,6 +154,8 @@ def expect(
         rows = kinked if part.is_gradient else jumpy
         excused = rows[:, None] if part.axes else rows.any()
         backwards = rnn.reversed[part.direction or 0]
+        if not part.axes:  # a weight's gradient is one long sum
+            deviations[part] += arithmetic.of_sum(steps * batch) * unit
         bound = _bound(part, values, deviations[part], unit, excused, backwards, arithmetic)
         bounds[part] = np.where(valid, bound, 0) if "step" in part.axes else bound
     return Expectation(rnn, outputs, gradients, bounds, kinked)
@@ -167,7 +183,8 @@ def _bound(
     else:
         spread = seen.max(initial=0)
     allowed = arithmetic.factor * np.maximum(spread, arithmetic.absolute)
-    return np.where(excused | (allowed > arithmetic.cap), np.inf, allowed * scale)
+    peak = max(size.max(initial=0), unit) if part.is_gradient else unit
+    return np.where(excused | (allowed * unit > arithmetic.cap * peak), np.inf, allowed * scale)
 
 
 @np.errstate(all="ignore")
@@ -184,17 +201,6 @@ def _judged_share(bounds: list[Array]) -> float:
     """Padding, whose bound is 0, does not count. A result with no values is judged by its shape."""
     values = sum(int(np.count_nonzero(bound)) for bound in bounds)
     return 1 - sum(int(np.isinf(bound).sum()) for bound in bounds) / values if values else 1.0
-
-
-def _wrong_shape(got: dict[str, Any], want: dict[str, Array]) -> str | None:
-    for name in want | got:
-        found, expected = (
-            f"of shape {tuple(np.shape(side[name]))}" if name in side else "absent"
-            for side in (got, want)
-        )
-        if found != expected:
-            return f"{name} is {found}; expected it {expected}"
-    return None
 
 
 def _rms(values: Array) -> float:

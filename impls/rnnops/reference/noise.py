@@ -1,5 +1,6 @@
 """Rounding, imitated by noise on the reference: how far may an honest implementation stray?"""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,13 +22,17 @@ class Arithmetic:
     cap: float  # a looser bound than this means chaos, and judges nothing
     fixed_point: bool = False  # errors follow an array's largest value, not each value
 
+    def of_sum(self, terms: int) -> float:
+        """The relative error of adding up so many terms one by one, in at least float32."""
+        return min(self.relative, 2.0**-23) * math.sqrt(terms) / 8
+
 
 ARITHMETIC: dict[Precision, Arithmetic] = {
     "float64": Arithmetic(2.0**-52, 2.0**-52, factor=16, cap=1e-9),
     "float32": Arithmetic(2.0**-23, 2.0**-23, factor=16, cap=1e-3),
     "float16": Arithmetic(2.0**-11, 2.0**-12, factor=6, cap=0.15),
     "bfloat16": Arithmetic(2.0**-8, 2.0**-12, factor=5, cap=0.5),
-    "int8": Arithmetic(1 / 254, 2.0**-12, factor=4, cap=0.5, fixed_point=True),
+    "int8": Arithmetic(1 / 254, 2.0**-12, factor=5, cap=0.5, fixed_point=True),
 }
 
 
@@ -65,14 +70,16 @@ class Noise(EdgeRecorder):
     """A hook that disturbs each pre-activation, activation and slope as rounding would.
 
     Rounding errors mostly cancel, but those of a slowly changing value add up. `persistent` noise
-    imitates the second kind, by being the same at every step.
+    imitates the second kind, by being the same at every step. `depth` is the number of terms in a
+    pre-activation.
     """
 
     def __init__(
-        self, arithmetic: Arithmetic, seed: int, persistent: bool, slopes_matter: bool
+        self, arithmetic: Arithmetic, depth: int, seed: int, persistent: bool, slopes_matter: bool
     ) -> None:
         super().__init__(slopes_matter)
         self._arithmetic = arithmetic
+        self._summing = arithmetic.of_sum(depth)
         self._generator = np.random.default_rng(seed)
         self._persistent = persistent
         self._draws: dict[int, Array] = {}
@@ -86,19 +93,20 @@ class Noise(EdgeRecorder):
         relative, absolute = self._arithmetic.relative, self._arithmetic.absolute
         # A sum errs with the size of its terms, however small it comes out.
         terms = np.sqrt(np.square(finite_part(product)).mean(axis=1, keepdims=True))
-        least = absolute + relative * terms
+        on_sum = relative + self._summing
+        least = absolute + on_sum * terms
         place = 0
 
         def act(activation: Activation, pre: Array, clip: float | None) -> Activated:
             nonlocal place
             place += 1
             on_pre, on_value, on_slope = self._draw(place, pre.shape)
-            pre = pre + (least + relative * np.abs(finite_part(pre))) * on_pre
+            pre = pre + (least + on_sum * np.abs(finite_part(pre))) * on_pre
             value, slope = exact(activation, pre, clip)
 
             def noisy_slope() -> Array:
                 # Kernels take the slope from the rounded value, as in 1 - y * y.
-                size = absolute + relative * np.minimum(np.abs(value), 1)
+                size = absolute + self._rounding(np.minimum(np.abs(value), 1))
                 noisy: Array = slope() + size * on_slope
                 return noisy
 

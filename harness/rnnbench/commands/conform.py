@@ -1,0 +1,144 @@
+"""`rnnbench conform`: the conformance suite."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, cast
+
+import typer
+
+from rnnbench import results as results_file
+from rnnbench.conformance import Case, CaseResult, Outcome, Shard, run_suite
+from rnnbench.conformance.export import save_case
+from rnnbench.conformance.known import read_known_failures
+from rnnbench.conformance.suite import TIMEOUT
+from rnnbench.conformance.summary import example_of, findings, junit_xml, text_summary
+from rnnbench.files import require_writable, write_atomically
+from rnnbench.roster import muster
+from rnnbench.worker import Contestant
+from rnnops import InputError, Precision
+from rnnops.implementation import PRECISIONS
+
+_LONGEST = 7 * 24 * 3600
+
+
+def conform(
+    impl: Annotated[
+        list[str] | None,
+        typer.Option(help="A name, MODULE:OBJECT, onnx:MODULE or torch:MODULE. May be repeated."),
+    ] = None,
+    precision: Annotated[
+        list[str] | None,
+        typer.Option(help=f"One of {', '.join(PRECISIONS)}. May be repeated. [default: float32]"),
+    ] = None,
+    case: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TOKEN", help="Run this case, not the default set. May be repeated."),
+    ] = None,
+    seed: Annotated[
+        int, typer.Option(min=0, max=10**18, help="Give the default cases other values.")
+    ] = 0,
+    budget: Annotated[
+        float,
+        typer.Option(min=0, max=_LONGEST, metavar="SECONDS", help="Then run random cases so long."),
+    ] = 0.0,
+    shard: Annotated[str, typer.Option(metavar="K/N", help="Run one of N parts.")] = "1/1",
+    max_size: Annotated[
+        int | None, typer.Option(min=0, help="Leave out cases with more multiply-adds.")
+    ] = None,
+    known_failures: Annotated[
+        Path | None, typer.Option(exists=True, help="A file, or a folder of IMPL.txt files.")
+    ] = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Count another convention as wrong.")
+    ] = False,
+    diagnose: Annotated[bool, typer.Option(help="Shrink failures and name their causes.")] = True,
+    timeout: Annotated[
+        float,
+        typer.Option(
+            min=0.01, max=_LONGEST, metavar="SECONDS", help="When a case counts as a hang."
+        ),
+    ] = TIMEOUT,
+    json: Annotated[Path | None, typer.Option(help="Write a results file here.")] = None,
+    junit: Annotated[Path | None, typer.Option(help="Write JUnit XML here.")] = None,
+    save: Annotated[
+        Path | None,
+        typer.Option(
+            file_okay=False,
+            metavar="FOLDER",
+            help="Save each shrunk failure, or each --case, as an ONNX model with its arrays.",
+        ),
+    ] = None,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="List every case.")] = False,
+) -> None:
+    """Check implementations against the float64 reference, and say what is wrong."""
+    precisions = _precisions(precision or ["float32"])
+    part = Shard.parse(shard)
+    named = [Case.parse(token) for token in dict.fromkeys(case or ())]
+    for name, seconds in (("--budget", budget), ("--timeout", timeout)):
+        if math.isnan(seconds):
+            raise InputError(f"{name} is nan; expected a number of seconds")
+    for path in filter(None, (json, junit, save and save / "case.npz")):
+        require_writable(path)
+    for spec in impl or () if known_failures else ():
+        read_known_failures(cast(Path, known_failures), spec)  # refuse it before any build
+
+    run = results_file.start_run("conform", seed=seed, budget=budget)
+    roster = muster(impl or ())
+    results = [
+        result
+        for each in precisions
+        for result in run_suite(
+            [Contestant(entrant.implementation) for entrant in roster.present],
+            precision=each,
+            seed=seed,
+            budget=budget,
+            shard=part,
+            cases=named or None,
+            max_size=max_size,
+            known_failures=known_failures,
+            strict=strict,
+            diagnose=diagnose,
+            timeout=timeout,
+        )
+    ]
+    code = roster.exit_code(results)
+    absent = [each for each in roster.entrants if each.absence]
+    typer.echo(text_summary(results, verbose))
+    for entrant in absent:
+        typer.echo(f"{entrant.implementation} did not run: {entrant.absence}")
+    if json:
+        run = replace(run, exit_code=code, entrants=roster.entrants, conformance=tuple(results))
+        results_file.save(json, [run])
+    if junit:
+        missing = [
+            CaseResult(
+                e.implementation, precisions[0], "", (), Outcome.UNAVAILABLE, message=e.absence
+            )
+            for e in absent
+            if e.decides
+        ]
+        deciding = {each.implementation for each in roster.entrants if each.decides}
+        write_atomically(junit, junit_xml([*results, *missing], deciding))
+    if save:
+        _save(results, bool(named), save)
+    typer.echo(f"verdict: {code.name.lower()}")
+    raise typer.Exit(code)
+
+
+def _precisions(names: list[str]) -> list[Precision]:
+    for name in names:
+        if name not in PRECISIONS:
+            raise InputError(f"precision is {name!r}; expected one of {', '.join(PRECISIONS)}")
+    return cast(list[Precision], list(dict.fromkeys(names)))
+
+
+def _save(results: list[CaseResult], everything: bool, folder: Path) -> None:
+    chosen = {each.token: each for each in results if everything and each.token}
+    for group in findings(results):
+        example = example_of(group)
+        if example.token:
+            chosen[example.shrunk or example.token] = example
+    for token, result in chosen.items():
+        for path in save_case(Case.parse(token), cast(Precision, result.precision), folder):
+            typer.echo(f"saved {path}")

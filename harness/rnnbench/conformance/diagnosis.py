@@ -1,0 +1,133 @@
+"""Why a result is wrong: which known mistake gives the same, and how small a case shows it."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from rnnbench.conformance import mistakes
+from rnnbench.conformance.cases import DEFAULTS, Case, Check
+from rnnbench.conformance.checks import Observation
+from rnnbench.conformance.problems import Answer, Problem
+from rnnops import InputError, Precision
+from rnnops.reference.bounds import Expectation, Judgement
+from rnnops.reference.parts import named_arrays
+
+# The bounds are the unchanged problem's, and a changed one may be somewhat more sensitive.
+_LOOSENESS = 4.0
+# Honest results lie well inside their bounds; one that barely fits is of a lower precision.
+_WELL_INSIDE = 0.3
+_LOWER_PRECISIONS: tuple[Precision, ...] = ("float32", "float16", "bfloat16")
+
+
+def convention_of(seen: Observation, problem: Problem, expectation: Expectation) -> str:
+    """The other convention that these outputs follow, or nothing."""
+    if expectation.judge(seen.outputs).passed or not _shapes_agree(seen, expectation):
+        return ""
+    for text, mistake in mistakes.conventions(problem):
+        if _distance(seen, expectation, (_answer(mistake)[0], None)) <= 1:
+            return text
+    if np.isnan(expectation.outputs.y).any():
+        restored = [
+            None if want is None else np.where(np.isnan(want), np.nan, got)
+            for got, want in zip(seen.outputs, expectation.outputs, strict=True)
+        ]
+        if expectation.judge(restored).passed:
+            return "a NaN in the input gives numbers in its row's outputs"
+    return ""
+
+
+def explain(
+    seen: Observation, judgement: Judgement, problem: Problem, expectation: Expectation
+) -> str:
+    """The first known mistake that gives what was seen, or nothing."""
+    if judgement.part is None:
+        return ""
+    backward = judgement.part.is_gradient
+    limit = min(_LOOSENESS, judgement.margin / _LOOSENESS)
+    for text, mistake in (mistakes.gradient_mistakes if backward else mistakes.forward_mistakes)(
+        problem
+    ):
+        outputs, gradients = _answer(mistake)
+        if _distance(seen, expectation, (outputs, gradients if backward else None)) <= limit:
+            return text
+    return ""
+
+
+def describe(seen: Observation, problem: Problem, expectation: Expectation) -> str:
+    """What can be said of wrong results that match no known mistake."""
+    if not _shapes_agree(seen, expectation):
+        return ""
+    if not problem.valid.all():
+        y, *states = seen.outputs
+        if expectation.judge((np.where(problem.valid, y, 0), *states), seen.gradients).passed:
+            return "y is right, but not zero in the padding"
+        if not np.isfinite(problem.x[~problem.valid[:, :, 0]]).all() and _has_nan(seen):
+            return "NaN in the padding reaches the results"
+    if _has_nan(seen) and not np.isnan(expectation.outputs.y).any():
+        return "NaN where a number is due: an overflow, or memory that was never written"
+    for precision in _LOWER_PRECISIONS:
+        judgement = problem.expect(precision).judge(seen.outputs, seen.gradients)
+        if judgement.passed and judgement.judged == 1 and judgement.margin <= _WELL_INSIDE:
+            return f"as accurate as {precision}"
+    return ""
+
+
+def _has_nan(seen: Observation) -> bool:
+    return any(np.isnan(each).any() for each in named_arrays(seen.outputs, seen.gradients).values())
+
+
+def _shapes_agree(seen: Observation, expectation: Expectation) -> bool:
+    return not expectation.wrong_shape(seen.outputs, seen.gradients)
+
+
+def _answer(mistake: Problem | Callable[[], Answer]) -> Answer:
+    return mistake.solve() if isinstance(mistake, Problem) else mistake()
+
+
+def _distance(seen: Observation, expectation: Expectation, answer: Answer) -> float:
+    """The margin of what was seen, were `answer` the right one."""
+    outputs, gradients = answer
+    bounds = {  # a mistake may put values into the padding, where the bound was 0
+        part: np.where(bound == 0, bound[np.isfinite(bound)].max(initial=0), bound)
+        for part, bound in expectation.bounds.items()
+    }
+    other = replace(expectation, outputs=outputs, gradients=gradients, bounds=bounds)
+    judgement = other.judge(seen.outputs, gradients and seen.gradients)
+    return judgement.margin if judgement.judged else np.inf
+
+
+def shrink(case: Case, still_fails: Callable[[Case], bool], deadline: float) -> Case:
+    """Drop options and cut sizes for as long as the failure stays, or until `time.monotonic()`."""
+    tried = {case}
+    while True:
+        for smaller in _smaller(case):
+            if time.monotonic() > deadline:
+                return case
+            if smaller not in tried and still_fails(smaller):
+                case = smaller
+                break
+            tried.add(smaller)
+        else:
+            return case
+
+
+def _smaller(case: Case) -> Iterator[Case]:
+    # Two of everything is as easy to read as one, and tells far more mistakes apart.
+    floors = {"steps": 2, "batch": 1, "inputs": 2, "hidden": 2, "layers": 1, "projection": 1}
+    sizes = {name: getattr(case, name) for name in floors if getattr(case, name) > floors[name]}
+    changes: list[dict[str, object]] = [
+        *({name: DEFAULTS[name]} for name in reversed(case.options()) if name != "seed"),
+        *([{"check": Check.GRADIENTS}] if case.check.trains else []),
+        *([{"direction": "reverse"}] if case.directions == 2 else []),
+        *({name: floors[name]} for name in sizes),
+    ]
+    for share in (2, 4, 8, 16, 32, 64, 128, 256, 512):  # cut ever less, to close in on a border
+        changes += [
+            {name: max(size - max(size // share, 1), floors[name])} for name, size in sizes.items()
+        ]
+    for change in changes:
+        with contextlib.suppress(InputError):  # what remains may need the option
+            yield replace(case, **change)  # type: ignore[arg-type]

@@ -1,0 +1,41 @@
+"""A case as files that need only ONNX and NumPy, to send to whoever maintains a runtime."""
+
+from pathlib import Path
+
+import numpy as np
+
+import rnnops
+from rnnbench.conformance.cases import Case
+from rnnbench.conformance.problems import problems_of
+from rnnops import Precision
+from rnnops.formats.onnx import why_not_onnx
+from rnnops.reference.parts import named_arrays
+
+
+def save_case(case: Case, precision: Precision, folder: Path) -> list[Path]:
+    """Write TOKEN.npz and, if ONNX can express the RNN, TOKEN.onnx.
+
+    The archive has the model's inputs under their names, any upstream gradients, the weights, and
+    the float64 reference's results as expected_y, expected_h and so on.
+    """
+    problem = problems_of(case, precision)[0]
+    dtype = "float64" if precision == "float64" else "float32"
+    names = ("x", "h0", "c0", "lengths", "dy", "dh", "dc")
+    given = dict(zip(names, (*problem.arguments, *(problem.upstream or ())), strict=False))
+    for layer, directions in enumerate(problem.rnn.weights):
+        for direction, weights in enumerate(directions):
+            given |= {f"{name}[{layer}][{direction}]": a for name, a in weights.arrays().items()}
+    arrays = {
+        name: array if name == "lengths" else array.astype(dtype)
+        for name, array in given.items()
+        if array is not None
+    }
+    arrays |= {f"expected_{name}": each for name, each in named_arrays(*problem.solve()).items()}
+    folder.mkdir(parents=True, exist_ok=True)
+    archive, model = folder / f"{case.token}.npz", folder / f"{case.token}.onnx"
+    np.savez(archive, **arrays)  # type: ignore[arg-type]
+    if why_not_onnx(problem.rnn):
+        return [archive]
+    inputs = {name: name in arrays for name in ("h0", "c0", "lengths")}
+    model.write_bytes(rnnops.to_onnx(problem.rnn, precision=dtype, **inputs).SerializeToString())
+    return [archive, model]

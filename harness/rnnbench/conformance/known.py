@@ -1,0 +1,120 @@
+"""Known-failures files: what an implementation is expected to get wrong, and nothing more."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from rnnbench.conformance.cases import Case
+from rnnbench.conformance.catalogue import default_cases
+from rnnbench.conformance.outcomes import CaseResult, Outcome
+from rnnops import InputError
+from rnnops.implementation import PRECISIONS
+
+MAX_BYTES = 1_000_000
+_EXCUSABLE = (
+    Outcome.WRONG,
+    Outcome.RAISED,
+    Outcome.CRASHED,
+    Outcome.TIMED_OUT,
+    Outcome.CONVENTION,
+)
+_OUTCOMES = {outcome.replace(" ", "-"): outcome for outcome in _EXCUSABLE}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One line: outcomes, then a token or features that a case must all have, then a reason."""
+
+    text: str
+    outcomes: frozenset[Outcome]
+    precision: str
+    words: frozenset[str]
+
+    def covers(self, token: str, features: Iterable[str]) -> bool:
+        return self.words <= {token, *features}
+
+    @property
+    def tokens(self) -> set[str]:
+        """The cases that must all have run before the entry can be called stale."""
+        covered = {token for token, features in _catalogue() if self.covers(token, features)}
+        return covered or {word for word in self.words if word not in _features()}
+
+
+@cache
+def _catalogue() -> list[tuple[str, tuple[str, ...]]]:
+    return [(case.token, case.features) for case in default_cases()]
+
+
+@cache
+def _features() -> set[str]:
+    return {feature for _, features in _catalogue() for feature in features}
+
+
+def read_known_failures(path: Path, implementation: str) -> list[Entry]:
+    """The entries in a file, or in a folder's IMPLEMENTATION.txt if it has one."""
+    if path.is_dir():
+        path = path / f"{implementation.replace('/', '_')}.txt"
+        if not path.exists():
+            return []
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise InputError(f"{path} is larger than {MAX_BYTES} bytes")
+        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text: {error}") from None
+    entries = []
+    for number, line in enumerate(text.splitlines(), 1):
+        try:
+            if line.partition("#")[0].strip():
+                entries.append(_parse(line))
+        except InputError as error:
+            raise InputError(f"{path}, line {number}: {error}") from None
+    return entries
+
+
+def _parse(line: str) -> Entry:
+    names, *words = line.partition("#")[0].split()
+    if not _OUTCOMES.keys() >= set(names.split(",")):
+        raise InputError(f"the outcome is {names!r}; expected any of {','.join(_OUTCOMES)}")
+    precision = next((word for word in words if word in PRECISIONS), "float32")
+    selectors = frozenset(_feature_or_token(word) for word in words if word != precision)
+    outcomes = frozenset(_OUTCOMES[name] for name in names.split(","))
+    entry = Entry(" ".join(line.split()), outcomes, precision, selectors)
+    if len(words) == 0 or not entry.tokens:
+        raise InputError("it selects no case; expected a token, or features that a case has")
+    return entry
+
+
+def _feature_or_token(word: str) -> str:
+    if word in _features():
+        return word
+    if not any(character.isdigit() for character in word):
+        known = ", ".join(sorted(_features()))
+        raise InputError(f"{word!r} is no feature; expected a token or one of {known}")
+    return Case.parse(word).token
+
+
+def apply_known_failures(
+    results: Sequence[CaseResult], entries: Iterable[Entry]
+) -> list[CaseResult]:
+    """One implementation's results, with failures excused and stale entries marked."""
+    marked = list(results)
+    for entry in entries:
+        covered = [
+            index
+            for index, each in enumerate(results)
+            if each.precision == entry.precision and entry.covers(each.token, each.features)
+        ]
+        failing = [index for index in covered if results[index].outcome in entry.outcomes]
+        for index in failing:
+            if not marked[index].known:
+                marked[index] = replace(marked[index], known=entry.text)
+        if not failing and entry.tokens <= {results[index].token for index in covered}:
+            index = next((index for index in covered if not marked[index].known), covered[0])
+            marked[index] = replace(marked[index], known=entry.text, stale=True)
+    return marked

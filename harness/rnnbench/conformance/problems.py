@@ -1,0 +1,233 @@
+"""The arrays of a case. Changing how they are drawn would change what old tokens mean."""
+
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from rnnbench.conformance.cases import Case, Check, Lengths, States, Values
+from rnnbench.wire import Plain, decode_rnn, encode_rnn
+from rnnops import RNN, Gradients, Outputs, Precision, Weights
+from rnnops.arrays import Array
+from rnnops.reference import Hook, ReferenceKernel
+from rnnops.reference.bounds import Expectation, Upstream, expect
+from rnnops.reference.parts import exact
+from rnnops.rnn import weight_shapes
+
+Answer: TypeAlias = tuple[Outputs, Gradients | None]
+
+RESTART_STEPS = 4
+_RECURRENT_GAIN = {Values.STRONG: 3.0, Values.CHAOTIC: 10.0, Values.FIRM: 0.15}
+_INPUT_GAIN = {Values.SATURATED: 8.0, Values.HUGE: 150.0, Values.FIRM: 0.5}
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """One call: an RNN and its arguments. With `upstream` (dy, dh, dc), gradients are wanted."""
+
+    rnn: RNN
+    x: Array
+    h0: Array | None = None
+    c0: Array | None = None
+    lengths: Array | None = None
+    upstream: Upstream | None = None
+    dropout_seed: int | None = None
+
+    @property
+    def arguments(self) -> tuple[Array, Array | None, Array | None, Array | None]:
+        return self.x, self.h0, self.c0, self.lengths
+
+    @property
+    def ends(self) -> Array:
+        """Each row's length, whether or not lengths are given."""
+        steps, batch, _ = self.x.shape
+        return np.full(batch, steps, np.int32) if self.lengths is None else self.lengths
+
+    @property
+    def valid(self) -> Array:
+        """[steps, batch, 1]: False in the padding."""
+        valid: Array = np.arange(len(self.x))[:, None, None] < self.ends[:, None]
+        return valid
+
+    def expect(self, precision: Precision) -> Expectation:
+        upstream, seed = self.upstream, self.dropout_seed
+        return expect(self.rnn, *self.arguments, precision, upstream=upstream, dropout_seed=seed)
+
+    def solve(self, hook: Hook | None = None) -> Answer:
+        """The float64 reference's answer, without bounds."""
+        kernel = ReferenceKernel(self.rnn.map_weights(exact), hook)
+        x, h0, c0, *upstream = (
+            None if each is None else exact(each)
+            for each in (self.x, self.h0, self.c0, *(self.upstream or ()))
+        )
+        assert x is not None
+        if self.upstream is None:
+            return kernel(x, h0, c0, self.lengths), None
+        outputs, pullback = kernel.vjp(x, h0, c0, self.lengths, self.dropout_seed)
+        return outputs, pullback(*upstream)  # type: ignore[arg-type]
+
+    def encode(self) -> Plain:
+        return vars(self) | {"rnn": encode_rnn(self.rnn)}
+
+    @classmethod
+    def decode(cls, plain: Plain) -> "Problem":
+        return cls(**plain | {"rnn": decode_rnn(plain["rnn"])})
+
+
+def problems_of(case: Case, precision: Precision) -> list[Problem]:
+    """The calls that the case's check makes, the case's own first."""
+    own = _draw(case, 0)
+    match case.check:
+        case Check.REPEAT | Check.LIVE_PULLBACKS:
+            others = [replace(_draw(case, 1), rnn=own.rnn)]
+        case Check.AFTER_LARGER:
+            steps, batch = 2 * case.steps + 3, 2 * case.batch + 5
+            larger = replace(case, steps=steps, batch=batch, lengths=Lengths.OMITTED)
+            others = [replace(_draw(replace(larger, states=States.GIVEN), 1), rnn=own.rnn)]
+        case Check.OTHER_WEIGHTS:
+            others = [replace(own, rnn=_draw(case, 1).rnn)]
+        case Check.PULLBACK_TWICE:
+            others = [replace(own, upstream=_draw(case, 1).upstream)]
+        case Check.THEN_EVALUATE:
+            others = [replace(own, upstream=None, dropout_seed=None)]
+        case Check.RESTARTS:
+            own, others = _restarted(own), []
+        case _:
+            others = []
+    kinks = case.clip or "relu" in case.activations + case.reverse_activations
+    return [_clear_of_kinks(each, precision) if kinks else each for each in (own, *others)]
+
+
+def _draw(case: Case, variant: int) -> Problem:
+    shape = [case.steps, case.batch, case.inputs, case.hidden]
+    weights, inputs, ends, pulls = np.random.default_rng([case.seed, variant, *shape]).spawn(4)
+    rnn = _draw_rnn(case, weights)
+    rows = (case.layers * case.directions, case.batch)
+    x = inputs.standard_normal(shape[:3], np.float32) * np.float32(_INPUT_GAIN.get(case.values, 1))
+    h0 = _uniform(inputs, (*rows, rnn.state_size), 0.9)
+    c0 = _uniform(inputs, (*rows, case.hidden), 1.5)
+    if case.values is Values.HUGE:
+        c0 = 50 * np.sign(c0)
+    dy, dh, dc = (
+        pulls.standard_normal(each, np.float32)
+        for each in ((case.steps, case.batch, rnn.output_size), h0.shape, c0.shape)
+    )
+    upstream = (dy, dh, dc if rnn.has_cell_state else None)
+    problem = Problem(
+        rnn,
+        x,
+        h0 if case.states in (States.GIVEN, States.H_ONLY) else None,
+        c0 if case.states in (States.GIVEN, States.C_ONLY) and rnn.has_cell_state else None,
+        _draw_lengths(case, ends),
+    )
+    _plant_special_values(case.values, problem, dy)
+    if not case.check.trains:
+        return problem
+    return replace(
+        problem,
+        upstream=(dy, None, None) if case.check is Check.DY_ONLY else upstream,
+        dropout_seed=case.seed + variant + 1 if case.dropout_percent else None,
+    )
+
+
+def _uniform(generator: np.random.Generator, shape: tuple[int, ...], bound: float) -> Array:
+    return (2 * generator.random(shape, np.float32) - 1) * np.float32(bound)
+
+
+def _draw_rnn(case: Case, generator: np.random.Generator) -> RNN:
+    """Every term of a pre-activation has a say at any size, so that losing one shows."""
+    cell, reverse_cell = case.cells()
+    state = case.projection or case.hidden
+    absent = {"bias_ih": not case.bias, "bias_hh": not case.bias, "peepholes": not case.peepholes}
+
+    def draw(inputs: int) -> Weights:
+        bounds = {
+            "weight_ih": 1.4 / np.sqrt(inputs),
+            "weight_hh": _RECURRENT_GAIN.get(case.values, 1) / np.sqrt(state),
+            "bias_ih": 0.5,
+            "bias_hh": 0.5,
+            "peepholes": 0.8,
+            "projection": 1.7 / np.sqrt(case.hidden),
+        }
+        shapes = weight_shapes(cell, inputs, case.hidden, case.projection)
+        arrays = {name: _uniform(generator, shape, bounds[name]) for name, shape in shapes.items()}
+        if case.values is Values.FIRM:
+            arrays["bias_ih"] += 3 * np.sign(arrays["bias_ih"])
+        if case.values is Values.MEMORY and len(cell.gates) > 1:
+            arrays["bias_ih"][case.hidden : 2 * case.hidden] += 4  # the LSTM's f, the GRU's z
+        return Weights(**{name: array for name, array in arrays.items() if not absent.get(name)})
+
+    weights = tuple(
+        tuple(
+            draw(state * case.directions if layer else case.inputs) for _ in range(case.directions)
+        )
+        for layer in range(case.layers)
+    )
+    dropout = case.dropout_percent / 100
+    return RNN(cell, weights, direction=case.direction, dropout=dropout, reverse_cell=reverse_cell)
+
+
+def _draw_lengths(case: Case, generator: np.random.Generator) -> Array | None:
+    steps, batch = case.steps, case.batch
+    if case.lengths is Lengths.OMITTED:
+        return None
+    if case.lengths in (Lengths.FULL, Lengths.ALL_ZERO) or not steps:
+        return np.full(batch, steps if case.lengths is Lengths.FULL else 0, np.int32)
+    longest = max(steps - 1, 1) if case.lengths is Lengths.SHORT else steps
+    lengths = generator.integers(1, longest, batch, np.int32, endpoint=True)
+    # The first rows are in neither order, and sorting them is not its own inverse.
+    first = [max(longest // 2, 1), 1, longest]
+    if case.lengths is Lengths.SOME_ZERO:
+        first = [0, longest, max(longest // 2, 1), 0]
+    lengths[: len(first)] = first[:batch]
+    return lengths
+
+
+def _plant_special_values(values: Values, problem: Problem, dy: Array) -> None:
+    x = problem.x
+    if not x.size:
+        return
+    row = int(np.argmax(np.roll(problem.ends, -1)) + 1) % x.shape[1]  # a longest row, if not row 0
+    middle = problem.ends[row] // 2
+    match values:
+        case Values.SILENCE:
+            x[1:] = 0
+        case Values.NAN:
+            x[middle, row, -1] = np.nan
+        case Values.INFINITE:
+            x[middle, row, -1], x[0, row - 1, -1] = np.inf, -np.inf
+        case Values.NAN_PADDING:
+            padding = ~problem.valid[:, :, 0]
+            x[padding] = dy[padding] = np.nan
+            x[padding, 1::2] = np.inf
+
+
+def _restarted(problem: Problem) -> Problem:
+    """A long sequence as a batch of short ones, each from the state that the reference had there.
+
+    Chaos makes the later steps of the whole impossible to judge, but not those of the pieces.
+    """
+    length = min(RESTART_STEPS, len(problem.x))
+    pieces = np.split(problem.x[: len(problem.x) // length * length], len(problem.x) // length)
+    states: list[Any] = []
+    h, c = problem.h0, problem.c0
+    for piece in (pieces[-1], *pieces[:-1]):
+        (_, h, c), _ = Problem(problem.rnn, piece, h, c).solve()
+        states.append((h, c))
+    h0, c0 = (
+        None if each[0] is None else np.concatenate(each, axis=1).astype(np.float32)
+        for each in zip(*states, strict=True)
+    )
+    return Problem(problem.rnn, np.concatenate(pieces, axis=1), h0, c0)
+
+
+def _clear_of_kinks(problem: Problem, precision: Precision) -> Problem:
+    """Zero the upstream gradients of rows that pass so near a kink that either slope is right.
+
+    They then add nothing to the weights' gradients, which can be judged as sharply as any.
+    """
+    if problem.upstream is None:
+        return problem
+    kinked = problem.expect(precision).kinked_rows[:, None]
+    upstream = [None if each is None else np.where(kinked, 0, each) for each in problem.upstream]
+    return replace(problem, upstream=tuple(upstream))  # type: ignore[arg-type]

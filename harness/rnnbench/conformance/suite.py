@@ -1,0 +1,177 @@
+"""Running cases on contestants, each in a worker, so that a crash or a hang costs one case."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from rnnbench.conformance.cases import Case
+from rnnbench.conformance.catalogue import Shard, default_cases, random_cases
+from rnnbench.conformance.checks import Observation
+from rnnbench.conformance.known import apply_known_failures, read_known_failures
+from rnnbench.conformance.outcomes import CaseResult, Outcome
+from rnnbench.conformance.trial import NoResult, Trial, with_shrunk_case
+from rnnbench.progress import track
+from rnnbench.worker import Contestant, Worker, WorkerCrashed, WorkerRaised, WorkerTimedOut
+from rnnops import InputError, Precision
+
+TIMEOUT = 60.0
+# Until a process has finished one case it gets this many timeouts, to import and to compile.
+_FIRST_CASE_ALLOWANCE = 4
+# Seconds of diagnosis for one failure, and for one contestant.
+SHRINK_SECONDS, _DIAGNOSIS_SECONDS = 5.0, 30.0
+_CHECKS = "rnnbench.conformance.checks"
+
+
+class InWorker:
+    def __init__(self, worker: Worker, timeout: float = TIMEOUT) -> None:
+        self.name = worker.contestant.impl
+        self._worker = worker
+        self._timeout = timeout
+        self._warm = False
+        self._first_request: tuple[Any, ...] | None = None
+
+    def why_unavailable(self) -> str | None:
+        """It raises InputError for a name that means nothing."""
+        target, timeout = f"{_CHECKS}:why_unavailable_in_worker", _FIRST_CASE_ALLOWANCE * TIMEOUT
+        try:
+            reason: str | None = self._worker.call(target, timeout=timeout)
+        except WorkerRaised as error:
+            if error.is_a(InputError):
+                raise InputError(error.message) from None
+            return str(error)
+        except (WorkerCrashed, WorkerTimedOut) as error:
+            return str(error)
+        return reason
+
+    def observe(self, trial: Trial) -> list[Observation]:
+        request = (trial.precision, str(trial.case.check), [p.encode() for p in trial.problems])
+        try:
+            observations = self._perform(request)
+        except NoResult as error:
+            if error.outcome is Outcome.RAISED:
+                self._restart_if_spoiled()
+            raise
+        self._first_request = self._first_request or request
+        return observations
+
+    def _perform(self, request: tuple[Any, ...]) -> list[Observation]:
+        timeout = self._timeout * (1 if self._warm else _FIRST_CASE_ALLOWANCE)
+        try:
+            answer = self._worker.call(f"{_CHECKS}:perform_in_worker", *request, timeout=timeout)
+        except WorkerRaised as error:
+            raise NoResult.raised(error.is_a, error.type_name, error.message) from None
+        except (WorkerCrashed, WorkerTimedOut) as error:
+            self._warm = False
+            crashed = isinstance(error, WorkerCrashed)
+            raise NoResult(Outcome.CRASHED if crashed else Outcome.TIMED_OUT, str(error)) from None
+        self._warm = True
+        return [Observation.decode(each) for each in answer]
+
+    def _restart_if_spoiled(self) -> None:
+        """After some errors, such as a bad address on a GPU, every later call would raise too."""
+        try:
+            if self._first_request:
+                self._perform(self._first_request)
+        except NoResult:
+            self._worker.close()
+            self._warm = False
+
+
+class _Entrant:
+    """One contestant's results so far, and the time that it has left for diagnosis."""
+
+    def __init__(
+        self, subject: InWorker, precision: Precision, strict: bool, diagnose: bool
+    ) -> None:
+        self.results: list[CaseResult] = []
+        self._subject = subject
+        self._strict = strict
+        self._seconds_left = _DIAGNOSIS_SECONDS if diagnose else 0.0
+        self._diagnose = diagnose
+        self._shrunk: list[tuple[Outcome, str, set[str]]] = []
+        if reason := subject.why_unavailable():
+            gone = CaseResult(subject.name, precision, "", (), Outcome.UNAVAILABLE, message=reason)
+            self.results.append(gone)
+
+    @property
+    def available(self) -> bool:
+        return not self.results or self.results[-1].outcome is not Outcome.UNAVAILABLE
+
+    def run(self, trial: Trial) -> None:
+        result = trial.run(self._subject, strict=self._strict, explain=self._diagnose)
+        if self._seconds_left > 0 and self._is_news(result):
+            started, seconds = time.monotonic(), min(SHRINK_SECONDS, self._seconds_left)
+            result = with_shrunk_case(
+                result, trial.case, self._subject, trial.precision, self._strict, seconds
+            )
+            features = Case.parse(result.shrunk or result.token).features
+            self._shrunk.append((result.outcome, result.diagnosis, set(features)))
+            self._seconds_left -= time.monotonic() - started
+        self.results.append(result)
+
+    def _is_news(self, result: CaseResult) -> bool:
+        """Whether a failure is unlike all that were shrunk."""
+        return result.outcome.can_be_shrunk and not any(
+            outcome is result.outcome
+            and (cause == result.diagnosis if result.diagnosis else features <= {*result.features})
+            for outcome, cause, features in self._shrunk
+        )
+
+
+def run_suite(
+    contestants: Sequence[Contestant],
+    *,
+    precision: Precision = "float32",
+    seed: int = 0,
+    budget: float = 0.0,
+    shard: Shard | None = None,
+    cases: Sequence[Case] | None = None,
+    max_size: int | None = None,
+    known_failures: Path | None = None,
+    strict: bool = False,
+    diagnose: bool = True,
+    timeout: float = TIMEOUT,
+) -> list[CaseResult]:
+    """Run `cases`, or the default ones for `seed`, and then random ones for `budget` seconds.
+
+    `known_failures` is a file, or a folder with a file for each implementation.
+    """
+    known = [
+        read_known_failures(known_failures, each.impl) if known_failures else []
+        for each in contestants
+    ]
+    shard = shard or Shard()
+
+    def wanted(case: Case) -> bool:
+        return case in shard and (max_size is None or case.size <= max_size)
+
+    fixed = list(filter(wanted, default_cases(seed) if cases is None else cases))
+    # Idle BLAS threads spin, and would starve the workers.
+    with ExitStack() as stack, threadpool_limits(1):
+        workers = [stack.enter_context(Worker(contestant)) for contestant in contestants]
+        entrants = [_Entrant(InWorker(w, timeout), precision, strict, diagnose) for w in workers]
+
+        def run(chosen: Iterable[Case]) -> None:
+            for case in takewhile(lambda _: any(each.available for each in entrants), chosen):
+                trial = Trial(case, precision)
+                for entrant in entrants:
+                    if entrant.available:
+                        entrant.run(trial)
+
+        run(track(fixed, f"conformance in {precision}", len(fixed)))
+        run(filter(wanted, _for_seconds(random_cases(seed), budget)))
+    return [
+        result
+        for entrant, entries in zip(entrants, known, strict=True)
+        for result in apply_known_failures(entrant.results, entries)
+    ]
+
+
+def _for_seconds(cases: Iterable[Case], seconds: float) -> Iterator[Case]:
+    deadline = time.monotonic() + seconds
+    return takewhile(lambda _: time.monotonic() < deadline, cases)

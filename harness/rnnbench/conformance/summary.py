@@ -1,0 +1,154 @@
+"""Results as text for people, and as JUnit XML for CI."""
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from xml.etree import ElementTree
+
+from rnnbench.conformance.outcomes import CaseResult, Outcome
+from rnnbench.exit_codes import ExitCode
+
+MOST_FINDINGS = 20
+
+
+def _grouped(
+    results: Iterable[CaseResult], key: Callable[[CaseResult], Hashable]
+) -> list[list[CaseResult]]:
+    groups: dict[Hashable, list[CaseResult]] = {}
+    for result in results:
+        groups.setdefault(key(result), []).append(result)
+    return list(groups.values())
+
+
+def _by_run(results: Iterable[CaseResult]) -> list[list[CaseResult]]:
+    return _grouped(results, lambda each: (each.implementation, each.precision))
+
+
+def replay_command(result: CaseResult) -> str:
+    precision = [] if result.precision == "float32" else ["--precision", result.precision]
+    case = ["--case", result.shrunk or result.token]
+    return shlex.join(["rnnbench", "conform", "--impl", result.implementation, *precision, *case])
+
+
+def account(result: CaseResult) -> str:
+    """All that is known of one result, in a few lines."""
+    if result.stale:
+        return f"no case fails as this entry says; remove it: {result.known}"
+    margin = f" (margin {result.margin:.3g})" if result.margin else ""
+    lines = [
+        result.diagnosis and f"cause: {result.diagnosis}",
+        f"{result.token}: {result.message or result.outcome}{margin}".removeprefix(": "),
+        result.token and f"{'shrunk' if result.shrunk else 'replay'}: {replay_command(result)}",
+        result.known and f"known: {result.known}",
+    ]
+    return "\n".join(filter(None, lines))
+
+
+def findings(results: Sequence[CaseResult]) -> list[list[CaseResult]]:
+    """Failures and conventions, those with one cause together, the unexcused first."""
+
+    def cause(result: CaseResult) -> Hashable:
+        symptom = result.message if result.outcome is not Outcome.WRONG else ""
+        general = re.sub(r"\d+", "", symptom)[:80] or result.known or result.features[:1]
+        run = (result.implementation, result.precision)
+        return run, result.outcome, result.exit_code, result.diagnosis or general
+
+    found = [
+        each
+        for each in results
+        if not each.stale and (each.outcome.is_failure or each.outcome is Outcome.CONVENTION)
+    ]
+    groups = _grouped(found, cause) + [[each] for each in results if each.stale]
+    return sorted(groups, key=lambda group: group[0].exit_code is ExitCode.OK)
+
+
+def example_of(finding: Sequence[CaseResult]) -> CaseResult:
+    return next((each for each in finding if each.shrunk), finding[0])
+
+
+def text_summary(results: Sequence[CaseResult], verbose: bool = False) -> str:
+    return "\n".join(line for run in _by_run(results) for line in _lines(run, verbose))
+
+
+def _lines(run: list[CaseResult], verbose: bool) -> Iterator[str]:
+    counts = Counter(each.outcome for each in run)
+    tally = ", ".join(f"{counts[outcome]} {outcome}" for outcome in Outcome if counts[outcome])
+    known = sum(bool(each.known) and not each.stale for each in run)
+    yield f"{run[0].implementation} in {run[0].precision}: {tally}" + f" ({known} known)" * bool(
+        known
+    )
+    if passed := [each for each in run if each.outcome is Outcome.PASSED]:
+        closest = max(passed, key=lambda each: each.margin or 0)
+        yield f"  worst margin of a pass: {closest.margin:.2g} of the bound, in {closest.token}"
+    else:
+        yield "  nothing passed"
+    for each in run if verbose else ():
+        figures = f"  margin {each.margin:.2g}, {each.judged:.0%} judged" if each.margin else ""
+        yield f"  {each.outcome:<11} {each.token}{figures}"
+    groups = findings(run)
+    for group in groups[: None if verbose else MOST_FINDINGS]:
+        example = example_of(group)
+        title = "stale entry" if example.stale else f"{example.outcome}, {_cases(len(group))}"
+        yield f"\n  {title}:"
+        yield from (f"    {line}" for line in account(example).splitlines())
+    if len(groups) > MOST_FINDINGS and not verbose:
+        yield f"\n  and {len(groups) - MOST_FINDINGS} more kinds; --verbose lists them"
+    reasons = Counter(each.message for each in run if each.outcome is Outcome.UNSUPPORTED)
+    yield from [""] * bool(groups and reasons)
+    for reason, count in reasons.most_common(None if verbose else 3):
+        yield f"  unsupported, {_cases(count)}: {reason}"
+    yield ""
+
+
+def _cases(count: int) -> str:
+    return f"{count} case{'s' * (count != 1)}"
+
+
+def junit_xml(results: Sequence[CaseResult], deciding: Collection[str]) -> str:
+    """A test suite for each implementation and precision.
+
+    Only a pass is a bare test case. What does not decide the exit code is marked as skipped.
+    """
+    root = ElementTree.Element("testsuites", name="rnnbench conform")
+    for run in _by_run(results):
+        name = _xml_text(f"{run[0].implementation}.{run[0].precision}")
+        suite = ElementTree.SubElement(root, "testsuite", name=name)
+        decides = run[0].implementation in deciding
+        for result in run:
+            kind = _junit_kind(result, decides)
+            _add_case(suite, result.token or "availability", result.seconds, *kind)
+        if decides and not any(each.outcome is Outcome.PASSED for each in run):
+            _add_case(suite, "something passes", 0, "error", "nothing passed", "")
+        suite.set("tests", str(len(suite)))
+        for attribute, tag in (
+            ("failures", "failure"),
+            ("errors", "error"),
+            ("skipped", "skipped"),
+        ):
+            suite.set(attribute, str(len(suite.findall(f"*/{tag}"))))
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, encoding="unicode") + "\n"
+
+
+def _junit_kind(result: CaseResult, decides: bool) -> tuple[str, str, str]:
+    code = result.exit_code if decides else ExitCode.OK
+    tag = {ExitCode.WRONG: "failure", ExitCode.BROKEN: "error"}.get(code, "skipped")
+    if result.outcome is Outcome.PASSED and not result.stale:
+        tag = ""
+    headline = f"{result.outcome}: {result.diagnosis or result.message}"
+    return tag, "stale known failure" if result.stale else headline, account(result)
+
+
+def _add_case(
+    suite: ElementTree.Element, name: str, seconds: float, tag: str, message: str, text: str
+) -> None:
+    attributes = {"classname": suite.attrib["name"], "name": name, "time": f"{seconds:.3f}"}
+    case = ElementTree.SubElement(suite, "testcase", attributes)
+    if tag:
+        ElementTree.SubElement(case, tag, message=_xml_text(message)).text = _xml_text(text)
+
+
+def _xml_text(text: str) -> str:
+    """XML 1.0 cannot hold control characters, even escaped, and a crash may print any."""
+    return re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]", "?", text)

@@ -1,0 +1,199 @@
+"""Judging one case: its inputs and bounds are made once, for any number of implementations."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from rnnbench.conformance import checks, diagnosis
+from rnnbench.conformance.cases import Case
+from rnnbench.conformance.checks import Observation
+from rnnbench.conformance.outcomes import CaseResult, Outcome
+from rnnbench.conformance.problems import Problem, problems_of
+from rnnops import BuildError, Implementation, Precision, UnavailableError, UnsupportedError
+from rnnops.reference.bounds import Expectation, Judgement
+from rnnops.registry import BUILT_IN
+
+# Trying every known mistake takes a hundred runs of the reference; larger cases are shrunk first.
+_EXPLAINABLE_SIZE, _EXPLAINABLE_STEPS = 2_000_000, 40
+
+
+class NoResult(Exception):
+    """The implementation gave nothing to judge."""
+
+    def __init__(self, outcome: Outcome, message: str) -> None:
+        super().__init__(message)
+        self.outcome = outcome
+
+    @classmethod
+    def raised(cls, is_a: Callable[[type[Exception]], bool], kind: str, text: str) -> "NoResult":
+        if is_a(UnsupportedError):
+            return cls(Outcome.UNSUPPORTED, text)
+        if is_a(UnavailableError) or is_a(BuildError):
+            return cls(Outcome.UNAVAILABLE, text)
+        return cls(Outcome.RAISED, f"{kind}: {text}")
+
+
+class Subject(Protocol):
+    """An implementation under test, here or in a worker."""
+
+    @property
+    def name(self) -> str: ...
+
+    def observe(self, trial: "Trial") -> list[Observation]:
+        """Make the case's calls, or raise NoResult."""
+
+
+class InProcess:
+    def __init__(self, implementation: Implementation) -> None:
+        self.name = implementation.name
+        self._implementation = implementation
+
+    def observe(self, trial: "Trial") -> list[Observation]:
+        try:
+            check = trial.case.check
+            return checks.perform(self._implementation, trial.precision, check, trial.problems)
+        except Exception as error:
+            kind = type(error)
+            raise NoResult.raised(
+                lambda b: issubclass(kind, b), kind.__name__, str(error)
+            ) from error
+
+
+class Trial:
+    def __init__(self, case: Case, precision: Precision) -> None:
+        self.case = case
+        self.precision = precision
+
+    @cached_property
+    def problems(self) -> list[Problem]:
+        return problems_of(self.case, self.precision)
+
+    @cached_property
+    def expectations(self) -> list[Expectation]:
+        return [problem.expect(self.precision) for problem in self.problems]
+
+    def run(self, subject: Subject, *, strict: bool = False, explain: bool = True) -> CaseResult:
+        """`strict` counts another convention as wrong, as it always is for the project's own."""
+        started = time.monotonic()
+        try:
+            observations = subject.observe(self)
+        except NoResult as error:
+            found: dict[str, Any] = {"outcome": error.outcome, "message": str(error)}
+        else:
+            found = self._judge(observations, strict or subject.name in BUILT_IN, explain)
+        identity = (subject.name, self.precision, self.case.token, self.case.features)
+        return CaseResult(*identity, **found, seconds=round(time.monotonic() - started, 4))
+
+    def _judge(
+        self, observations: list[Observation], strict: bool, explain: bool
+    ) -> dict[str, Any]:
+        for seen in observations:
+            if seen.complaint:
+                text = seen.complaint
+                return {"outcome": Outcome.WRONG, "message": text, "diagnosis": text}
+        judged = [
+            (seen, self.expectations[seen.problem].judge(seen.outputs, seen.gradients))
+            for seen in observations
+        ]
+        judgements = [judgement for _, judgement in judged]
+        figures = _figures(judgements)
+        failed = [(seen, judgement) for seen, judgement in judged if judgement.margin > 1]
+        if not failed:
+            if all(judgement.passed for judgement in judgements):
+                return {"outcome": Outcome.PASSED, **figures}
+            return {"outcome": Outcome.UNJUDGED, "message": "too sensitive to rounding"}
+        conventions = [self._convention(seen) for seen, _ in failed]
+        first = conventions.index("") if "" in conventions else 0
+        (seen, judgement), cause = failed[first], conventions[first]
+        outcome = Outcome.CONVENTION if cause and not strict else Outcome.WRONG
+        if explain and not cause:
+            cause = self._cause(seen, judgement, others_passed=len(failed) < len(judged))
+        message = f"{seen.label}: {judgement.account}" if seen.label else judgement.account
+        return {"outcome": outcome, "message": message, "diagnosis": cause, **figures}
+
+    def _convention(self, seen: Observation) -> str:
+        problem, expectation = self.problems[seen.problem], self.expectations[seen.problem]
+        if _has_own_dropout_mask(seen, problem, expectation, self.precision):
+            return "dropout draws a mask of its own, so only the first layer was judged"
+        return diagnosis.convention_of(seen, problem, expectation)
+
+    def _cause(self, seen: Observation, judgement: Judgement, others_passed: bool) -> str:
+        problem, expectation = self.problems[seen.problem], self.expectations[seen.problem]
+        fits = [each.judge(seen.outputs).passed for each in self.expectations]
+        if any(fits) and not fits[seen.problem]:
+            return f"gives another call's results {seen.label}".strip()
+        if others_passed and seen.label:
+            return f"wrong only {seen.label}"
+        if self.case.size > _EXPLAINABLE_SIZE or self.case.cell_steps > _EXPLAINABLE_STEPS:
+            return ""
+        known = diagnosis.explain(seen, judgement, problem, expectation)
+        return known or diagnosis.describe(seen, problem, expectation)
+
+
+def _has_own_dropout_mask(
+    seen: Observation, problem: Problem, expectation: Expectation, precision: Precision
+) -> bool:
+    """The first layer is right, and the others are neither as expected nor as without dropout."""
+    if problem.dropout_seed is None or not 0 < problem.rnn.dropout < 1:
+        return False
+    part = expectation.judge(seen.outputs).part
+    if part is None or not part.layer or not np.isfinite(seen.outputs[0]).all():
+        return False
+    without = replace(problem, upstream=None, dropout_seed=None).expect(precision)
+    return not without.judge(seen.outputs).passed
+
+
+def _figures(judgements: Sequence[Judgement]) -> dict[str, float | None]:
+    def rounded(value: float) -> float | None:
+        return float(f"{value:.4g}") if math.isfinite(value) else None
+
+    return {
+        "margin": rounded(max(each.margin for each in judgements)),
+        "error": rounded(max(each.error for each in judgements)),
+        "judged": rounded(min(each.judged for each in judgements)),
+    }
+
+
+def with_shrunk_case(
+    result: CaseResult,
+    case: Case,
+    subject: Subject,
+    precision: Precision,
+    strict: bool,
+    seconds: float,
+) -> CaseResult:
+    """The failure, with the smallest case like it that is found in time, and that one's cause."""
+
+    def still_fails(smaller: Case) -> bool:
+        outcome = Trial(smaller, precision).run(subject, strict=strict, explain=False).outcome
+        return outcome is result.outcome
+
+    smallest = diagnosis.shrink(case, still_fails, time.monotonic() + seconds)
+    if smallest == case:
+        return result
+    cause = result.diagnosis
+    if result.outcome is Outcome.WRONG and not cause:
+        cause = Trial(smallest, precision).run(subject, strict=strict).diagnosis
+    return replace(result, shrunk=smallest.token, diagnosis=cause)
+
+
+def judge_case(
+    case: Case | str,
+    implementation: Implementation,
+    precision: Precision = "float32",
+    *,
+    strict: bool = True,
+    shrink_seconds: float = 0.0,
+) -> CaseResult:
+    """Run one case, or its token, in this process."""
+    case = Case.parse(case) if isinstance(case, str) else case
+    subject = InProcess(implementation)
+    result = Trial(case, precision).run(subject, strict=strict)
+    if shrink_seconds and result.outcome.can_be_shrunk:
+        return with_shrunk_case(result, case, subject, precision, strict, shrink_seconds)
+    return result
