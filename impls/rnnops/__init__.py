@@ -1,5 +1,8 @@
 """What an RNN is, and the ways to compute one."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from rnnops.compiled import CompiledRNN, compile
 from rnnops.errors import (
     BuildError,
@@ -49,3 +52,11 @@ __all__ = [
     "to_cudnn",
     "to_onnx",
 ]
+
+if not TYPE_CHECKING:  # a type checker would take every misspelt name for this
+
+    def __getattr__(name):
+        """`rnnops.torch` loads PyTorch, so it waits until it is used."""
+        if name != "torch":
+            raise AttributeError(f"module 'rnnops' has no attribute {name!r}")
+        return importlib.import_module("rnnops.torch")

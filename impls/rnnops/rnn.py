@@ -233,7 +233,7 @@ def _check_options(rnn: RNN) -> None:
     activations = {
         name: getattr(rnn.reverse_cell, name, "relu") for name in rnn.cell.activation_options()
     }
-    if replace(rnn.cell, **activations) != rnn.reverse_cell:  # type: ignore[arg-type]
+    if replace(rnn.cell, **activations) != rnn.reverse_cell:
         raise InputError(
             f"reverse_cell is {rnn.reverse_cell}; expected cell, but for its activations"
         )

@@ -20,7 +20,7 @@ from torch.autograd import forward_ad
 from torch.nn.utils import parametrize
 from torch.nn.utils.rnn import PackedSequence
 
-from rnnops.torch_autograd import Call, Exchange, Recurrence, exchange_for
+from rnnops.torch_autograd import Call, Exchange, Recurrence, exchange_for, outside_torch_compile
 
 __all__ = ["GRU", "LSTM", "RNN", "convert"]
 
@@ -65,12 +65,8 @@ class _Layer(torch.nn.RNNBase):
         chosen = (f", {name}={value!r}" for name, value in options.items() if value is not None)
         return super().extra_repr() + "".join(chosen)
 
+    @outside_torch_compile
     def forward(self, input: Tensor | PackedSequence, hx: Any = None) -> tuple[Any, Any]:
-        if torch.compiler.is_compiling():
-            return torch.compiler.disable(self._forward)(input, hx)  # type: ignore[no-any-return]
-        return self._forward(input, hx)
-
-    def _forward(self, input: Tensor | PackedSequence, hx: Any) -> tuple[Any, Any]:
         y: Tensor | PackedSequence
         states = self._initial_states(hx)
         if isinstance(input, PackedSequence):
@@ -121,7 +117,9 @@ class _Layer(torch.nn.RNNBase):
                 state[:, order] if state is not None and state.shape[1:2] == (batch,) else state
                 for state in states
             ]
-        y, *last = self._run(x.unflatten(0, (steps, batch)), states, valid.sum(0).numpy(), False)
+        y, *last = self._run(
+            x.view(steps, batch, *data.shape[1:]), states, valid.sum(0).numpy(), False
+        )
         if inverse is not None:
             last = [state.index_select(1, inverse) for state in last]
         y = y.flatten(0, 1).index_select(0, positions)
@@ -207,15 +205,15 @@ def _matched(tensors: list[Any], dtype: torch.dtype, device: torch.device) -> li
     return tensors
 
 
-class LSTM(_Layer, torch.nn.LSTM):  # type: ignore[misc]
+class LSTM(_Layer, torch.nn.LSTM):
     """`torch.nn.LSTM`, with the keyword arguments `impl`, `precision` and `threads` besides."""
 
 
-class GRU(_Layer, torch.nn.GRU):  # type: ignore[misc]
+class GRU(_Layer, torch.nn.GRU):
     """`torch.nn.GRU`, with the keyword arguments `impl`, `precision` and `threads` besides."""
 
 
-class RNN(_Layer, torch.nn.RNN):  # type: ignore[misc]
+class RNN(_Layer, torch.nn.RNN):
     """`torch.nn.RNN`, with the keyword arguments `impl`, `precision` and `threads` besides."""
 
 
@@ -251,8 +249,8 @@ def convert(
             module.impl, module.precision, module.threads = impl, precision, threads
         elif isinstance(module, torch.nn.RNNBase):
             warnings.warn(
-                f"{name or 'the model'} is left as it is: {plain.__name__} is a subclass, which may "
-                "compute something else. Derive it from the class in rnnops.torch instead",
+                f"{name or 'the model'} is left as it is: {plain.__name__} is a subclass, which "
+                "may compute something else. Derive it from the class in rnnops.torch instead",
                 stacklevel=2,
             )
     return model

@@ -1,10 +1,11 @@
 """A compiled RNN as one node of PyTorch's autograd graph, on the tensors' own memory."""
 
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import cache
-from typing import Any, NamedTuple
+from functools import cache, wraps
+from typing import Any, NamedTuple, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -13,6 +14,24 @@ from rnnops.arrays import Array
 from rnnops.compiled import CompiledRNN, Pullback
 from rnnops.errors import UnsupportedError, import_extra
 from rnnops.implementation import Outputs
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def outside_torch_compile(function: Function) -> Function:
+    """`torch.compiler.disable`, without the second or more that importing the compiler takes."""
+    compiler: Any = torch.compiler
+    disabled: list[Function] = []
+
+    @wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if "torch._dynamo" not in sys.modules:
+            return function(*args, **kwargs)
+        if not disabled:
+            disabled.append(compiler.disable(function))
+        return disabled[0](*args, **kwargs)
+
+    return cast(Function, call)
 
 
 class Exchange(NamedTuple):
@@ -87,6 +106,7 @@ class Recurrence(torch.autograd.Function):
         return outputs
 
     @staticmethod
+    @outside_torch_compile
     def backward(ctx: Any, *upstream: Tensor | None) -> tuple[Tensor | None, ...]:
         if torch.is_grad_enabled():
             raise UnsupportedError(

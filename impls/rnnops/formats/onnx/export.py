@@ -95,7 +95,7 @@ def to_node_chain(
 
 
 class _Graph:
-    """A graph under construction. Layer n reads `h0_ln` and `c0_ln` and writes `h_ln` and `c_ln`."""
+    """A graph in the making. Layer n reads `h0_ln` and `c0_ln` and writes `h_ln` and `c_ln`."""
 
     def __init__(
         self, rnn: RNN, inputs: GraphInputs, precision: str, shape: tuple[int | str, int | str]

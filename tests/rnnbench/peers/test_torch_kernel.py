@@ -1,0 +1,146 @@
+"""The PyTorch peers. Their float64 gradients are compared in the reference's tests."""
+
+import sys
+import warnings
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+pytest.importorskip("torch")
+
+import torch
+
+import rnnops
+from rnnbench.peers import resolve
+from rnnbench.peers.torch_cuda import forbid_tf32
+from rnnops.implementation import why_unavailable
+from support.specimens import (
+    COMMON,
+    ONNX_ONLY,
+    TORCH,
+    arguments,
+    assert_all_close,
+    gradient_arrays,
+    oracle,
+    upstream_for,
+    weight_arrays,
+)
+from support.torch_devices import needs_gpu
+
+pytestmark = pytest.mark.filterwarnings("ignore:LSTM with projections")
+each_peer = pytest.mark.parametrize(
+    "spec",
+    [
+        "torch",
+        "torch:rnnops.torch",
+        pytest.param("torch-cuda", marks=needs_gpu),
+        pytest.param("torch-cuda:rnnops.torch", marks=needs_gpu),
+    ],
+)
+
+
+def compiled(rnn, spec="torch", precision="float32"):
+    return rnnops.compile(rnn, resolve(spec), precision, threads=1)
+
+
+def on_host(tensors):
+    return [each.detach().cpu().numpy() for each in tensors]
+
+
+@each_peer
+@pytest.mark.parametrize("name", TORCH)
+def test_outputs_and_gradients(name, spec):
+    rnn = TORCH[name]
+    run = compiled(rnn, spec)
+    for given in (
+        arguments(rnn, lengths=(2, 4, 1)),
+        arguments(rnn, states=False, lengths=None, steps=1),
+        {key: value[::-1] for key, value in arguments(rnn).items() if key != "h0"},
+    ):
+        expected, expected_pullback = oracle(rnn).vjp(**given)
+        assert_all_close(run(**given), expected, 2e-5)
+        outputs, pullback = run.vjp(**given)
+        assert_all_close(outputs, expected, 2e-5)
+        every = upstream_for(expected)
+        for upstream in (every, every[:1]):
+            got, wanted = pullback(*upstream), expected_pullback(*upstream)
+            assert_all_close(gradient_arrays(got), gradient_arrays(wanted), 1e-4)
+
+
+@each_peer
+def test_the_bare_calls_do_all_the_work(spec):
+    rnn = COMMON["lstm-stack-both"]
+    x = arguments(rnn)["x"]
+    outputs, pullback = oracle(rnn).vjp(x)
+    dy = upstream_for(outputs)[0].astype(np.float32)
+    kernel = compiled(rnn, spec).kernel
+    y, states = kernel.bare_call(x, None)()
+    assert_all_close(on_host([y, *states]), outputs, 2e-5)
+    lengths = np.array([2, 5, 1])
+    _, states = kernel.bare_call(x, lengths)()
+    assert_all_close(on_host(states), oracle(rnn)(x, lengths=lengths)[1:], 2e-5)
+    train, expected = kernel.bare_training_call(x, dy), pullback(dy)
+    for _ in range(2):
+        assert_all_close(on_host(train()), [expected.x, *weight_arrays(expected.weights)], 1e-4)
+
+
+def test_the_thread_ceiling_is_set_and_onednn_is_left_on():
+    torch.set_num_threads(2)
+    compiled(COMMON["lstm"])(np.ones((1, 1, 3)))
+    assert (torch.get_num_threads(), torch.backends.mkldnn.enabled) == (1, True)
+
+
+@pytest.mark.parametrize("name", ONNX_ONLY)
+def test_options_that_pytorch_lacks_are_not_claimed(name):
+    assert "PyTorch" in resolve("torch").unsupported(ONNX_ONLY[name], "float32")
+
+
+def test_calls_that_pytorch_cannot_express_are_unsupported():
+    rnn = rnnops.RNN.random(rnnops.GRUCell(), 3, 4, 2, dropout=0.5)
+    run = compiled(rnn)
+    with pytest.raises(rnnops.UnsupportedError, match="length 0"):
+        run(**arguments(rnn, lengths=(2, 0, 1)))
+    with pytest.raises(rnnops.UnsupportedError, match="no steps"):
+        run(np.ones((0, 1, 3)))
+    with pytest.raises(rnnops.UnsupportedError, match="dropout"):
+        run.vjp(np.ones((1, 1, 3)), dropout_seed=1)
+
+
+def test_a_user_s_layer_gets_the_caller_s_memory_and_no_invented_state(monkeypatch):
+    class GRU(torch.nn.GRU):
+        def forward(self, x, hx=None):
+            assert hx is None
+            return super().forward(x.zero_())
+
+    monkeypatch.setitem(sys.modules, "careless", SimpleNamespace(GRU=GRU))
+    x = np.ones((2, 1, 3), np.float32)
+    compiled(COMMON["gru"], "torch:careless")(x)
+    assert not x.any()
+    assert "no class named LSTM" in resolve("torch:careless").unsupported(COMMON["lstm"], "float32")
+
+
+def test_tf32_is_off_for_recurrent_layers():
+    forbid_tf32()
+    assert torch.backends.cudnn.rnn.fp32_precision == "ieee"
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_without_a_gpu_cudnn_says_what_is_missing():
+    assert why_unavailable(resolve("torch-cuda")).startswith(
+        ("PyTorch finds no GPU", "cupy is not")
+    )
+
+
+@needs_gpu
+@pytest.mark.parametrize(
+    ("precision", "tolerance"), [("float32", 1e-5), ("float16", 1e-2), ("bfloat16", 8e-2)]
+)
+def test_cuda_has_flat_weights_and_the_precision_asked_for(precision, tolerance):
+    rnn = rnnops.RNN.random(rnnops.LSTMCell(), 256, 256, 2)
+    given = arguments(rnn, lengths=None, batch=16)
+    run = compiled(rnn, "torch-cuda", precision)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*single contiguous chunk")
+        assert_all_close(run(**given), oracle(rnn)(**given), tolerance)
+    assert resolve("torch-cuda").details()["float32 kernels"] == "cuDNN"

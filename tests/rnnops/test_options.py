@@ -1,0 +1,37 @@
+import pytest
+
+from rnnops import Activation, DarknetCell, GRUCell, InputError, LSTMCell, VanillaCell
+from rnnops.options import why_no_gradient
+
+
+def test_a_name_stands_for_an_activation_with_its_usual_parameters():
+    assert VanillaCell("leaky_relu") == VanillaCell(Activation("leaky_relu", 0.01))
+    assert VanillaCell("leaky_relu") != VanillaCell(Activation("leaky_relu", 0.1))
+
+
+def test_a_cell_prints_as_the_code_that_makes_it():
+    cell = LSTMCell(gate_activation=Activation("hard_sigmoid", 0.3), clip=2.0)
+    assert eval(repr(cell)) == cell
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: VanillaCell("gelu"), "activation is 'gelu'; expected one of sigmoid, tanh"),
+        (lambda: GRUCell(gate_activation=["tanh"]), r"activation is \['tanh'\]"),
+        (lambda: Activation("elu", float("nan")), "alpha is nan"),
+        (lambda: Activation("affine", 1, "2"), "beta is '2'"),
+        (lambda: LSTMCell(clip=0), "clip is 0"),
+        (lambda: LSTMCell(clip=float("inf")), "clip is inf"),
+        (lambda: GRUCell(clip="1"), "clip is '1'"),
+    ],
+)
+def test_a_bad_option_is_named(make, message):
+    with pytest.raises(InputError, match=message):
+        make()
+
+
+def test_what_has_no_gradient_is_named():
+    assert why_no_gradient(LSTMCell(), VanillaCell("relu")) is None
+    assert "elu" in why_no_gradient(GRUCell(), GRUCell(candidate_activation="elu"))
+    assert "Darknet" in why_no_gradient(DarknetCell())

@@ -1,0 +1,160 @@
+"""The layers inside autograd: what is saved, when it is freed, and what is refused."""
+
+import gc
+import weakref
+
+import pytest
+
+pytest.importorskip("torch")
+
+import torch
+from torch.autograd import forward_ad
+from torch.utils.checkpoint import checkpoint
+
+import rnnops
+from rnnops.reference import REFERENCE
+from support.torch_devices import on_each_device
+from support.torch_layers import assert_close, make, twin_of
+
+
+def sample(device="cpu"):
+    return torch.randn(4, 2, 5).to(device).requires_grad_()
+
+
+class Watched:
+    """The reference, noting its calls and which of its pullbacks are still alive."""
+
+    name = "watched"
+    unsupported = staticmethod(REFERENCE.unsupported)
+
+    def __init__(self):
+        self.calls, self.tapes, self.threads = [], weakref.WeakSet(), None
+
+    def prepare(self, rnn, precision, threads):
+        self._kernel, self.threads = REFERENCE.prepare(rnn, precision, threads), threads
+        return self
+
+    def __call__(self, *arguments):
+        self.calls.append("forward")
+        return self._kernel(*arguments)
+
+    def vjp(self, *arguments):
+        self.calls.append("vjp")
+        outputs, pullback = self._kernel.vjp(*arguments)
+        self.tapes.add(pullback)
+        return outputs, pullback
+
+
+@pytest.fixture
+def watched():
+    gc.disable()  # memory must not wait for the cycle collector
+    yield Watched()
+    gc.enable()
+
+
+def test_nothing_is_recorded_when_no_gradient_is_needed(watched):
+    layer = make("LSTM", "cpu", impl=watched)
+    with torch.no_grad():
+        layer(sample())
+    with torch.inference_mode():
+        layer(sample())
+    assert not layer.requires_grad_(False)(sample().detach())[0].requires_grad
+    assert watched.calls == ["forward"] * 3
+    assert watched.threads == torch.get_num_threads()
+
+
+def test_the_tape_goes_when_autograd_frees_its_own(watched):
+    layer = make("LSTM", "cpu", impl=watched)
+    loss = layer(sample())[0].sum()
+    loss.backward(retain_graph=True)
+    assert len(watched.tapes) == 1
+    loss.backward()
+    assert (len(watched.tapes), watched.calls) == (0, ["vjp"])
+    with pytest.raises(RuntimeError, match="a second time"):
+        loss.backward()
+    layer(sample())
+    assert not watched.tapes
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_checkpointing_keeps_no_tape_and_the_same_dropout(reentrant, watched):
+    layer, x = make("GRU", "cpu", num_layers=2, dropout=0.5, impl=watched), sample()
+    torch.manual_seed(1)
+    expected = torch.autograd.grad(layer(x)[0].sum(), [x, *layer.parameters()])
+    torch.manual_seed(1)
+    y = checkpoint(lambda x: layer(x)[0], x, use_reentrant=reentrant)
+    assert not watched.tapes
+    y.sum().backward()
+    assert_close([x.grad, *(each.grad for each in layer.parameters())], expected, 0)
+
+
+@on_each_device
+@pytest.mark.parametrize("used", ["y", "h", "c"])
+def test_gradients_accumulate_from_any_one_output(used, device):
+    layer, x = make("LSTM", device), sample()
+    twin = twin_of(layer)
+    for module, given in [(layer, x.to(device)), (twin, x.double())] * 2:
+        y, (h, c) = module(given.detach())
+        {"y": y, "h": h, "c": c}[used].sum().backward()
+    assert_close([p.grad for p in layer.parameters()], [p.grad for p in twin.parameters()])
+
+
+@on_each_device
+def test_two_graphs_of_one_layer_do_not_disturb_each_other(device):
+    layer, x = make("GRU", device), sample()
+
+    def gradients(module, x):
+        first, h = module(x)
+        second, _ = module(x * 2, h)
+        return torch.autograd.grad((first * second).sum(), list(module.parameters()))
+
+    assert_close(gradients(layer, x.to(device)), gradients(twin_of(layer), x.double()))
+
+
+@on_each_device
+@pytest.mark.parametrize("changed", ["x", "h0", "y", "weight"])
+def test_a_change_to_what_the_backward_pass_reads_is_refused(changed, device):
+    layer, x, h0 = make("GRU", device), sample(device), torch.ones(1, 2, 8, device=device)
+    y, h = layer(x, h0)
+    with torch.no_grad():
+        {"x": x, "h0": h0, "y": y, "weight": layer.weight_hh_l0}[changed].mul_(2)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        h.sum().backward()
+
+
+@on_each_device
+def test_the_final_states_may_be_changed_in_place(device):
+    layer, x = make("LSTM", device), sample(device)
+    expected = torch.autograd.grad(layer(x)[0].sum(), x)
+    y, (h, c) = layer(x)
+    h.zero_(), c.zero_()
+    assert_close(torch.autograd.grad(y.sum(), x), expected, 0)
+
+
+@on_each_device
+def test_a_second_derivative_is_refused(device):
+    x = sample(device)
+    with pytest.raises(rnnops.UnsupportedError, match="no second derivative"):
+        torch.autograd.grad(make("GRU", device)(x)[0].sum(), x, create_graph=True)
+
+
+def test_forward_mode_is_refused_even_with_frozen_parameters():
+    layer, x = make("GRU", "cpu").requires_grad_(False), sample().detach()
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="jvp"):
+        layer(forward_ad.make_dual(x, torch.ones_like(x)))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.trace")
+def test_tracing_is_refused_since_it_would_record_constants():
+    with torch.no_grad(), pytest.raises(rnnops.UnsupportedError, match="cannot be traced"):
+        torch.jit.trace(make("GRU", "cpu"), sample())
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_torch_compile_runs_the_layer_between_its_graphs():
+    layer, x = make("LSTM", "cpu"), sample()
+
+    def step(x):
+        return torch.autograd.grad(layer(x.sin())[0].cos().sum(), x)
+
+    assert_close(torch.compile(step, backend="eager")(x), step(x), 0)

@@ -1,0 +1,7 @@
+"""The devices that the PyTorch tests run on. `-k cuda` picks the GPU's share."""
+
+import pytest
+import torch
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch finds no GPU")
+on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
