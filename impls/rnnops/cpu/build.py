@@ -18,6 +18,7 @@ from rnnops.errors import BuildError, UnavailableError
 SOURCE_DIRECTORY = Path(__file__).parent / "kernels"
 COMMON_FLAGS = (
     *("-std=c++17", "-O2", "-ffp-contract=fast", "-Wall", "-Wextra"),
+    "-fno-tree-slp-vectorize",  # it merges scalar fields into loads that stall every step
     *("-shared", "-fPIC", "-fvisibility=hidden", "-pthread"),
 )
 _DIAGNOSTIC_LINES = 30

@@ -147,9 +147,14 @@ class Backward {
   void through_gate(Grid d_sums, Index rows, Index sum, Index gate, Grid matrix, Range columns,
                     Rows c, bool accumulate, bool backwards) const {
     if (!columns.size()) return;
-    multiply({rows, layer_.hidden, columns.size(), d_sums.from(0, sum * layer_.blocks),
-              matrix.from(columns.begin / lanes, gate * layer_.hidden),
-              c.from_column(columns.begin), accumulate, backwards});
+    multiply({rows,
+              layer_.hidden,
+              columns.size(),
+              d_sums.from(0, sum * layer_.blocks),
+              {matrix.from(columns.begin / lanes, gate * layer_.hidden)},
+              c.from(0, columns.begin),
+              accumulate,
+              backwards});
   }
 
   static Range padded(Range blocks) { return {blocks.begin * lanes, blocks.end * lanes}; }
@@ -189,9 +194,12 @@ class Backward {
                    at.piece.backwards);
       code_.reset_backward(cell, panel);
     } else {
-      multiply({panel.rows, layer_.width, blocks.size() * lanes,
+      multiply({panel.rows,
+                layer_.width,
+                blocks.size() * lanes,
                 s.d_projected.from(entries.begin - at.chunk.begin),
-                at.w.projection.from(blocks.begin), d_out.from(0, blocks.begin)});
+                {at.w.projection.from(blocks.begin)},
+                d_out.from(0, blocks.begin)});
       code_.backward(cell, panel);
     }
   }
@@ -240,8 +248,15 @@ class Backward {
     // gradient (+)= the transpose of d, times what the matrix multiplied, for this piece's rows.
     const auto outer = [&](Rows d, Index rows, Grid operand, Index columns, float* gradient) {
       const Range own = at.piece.of(rows);
-      multiply({own.size(), at.chunk.size(), columns, Rows{d.data + own.begin, 1}, operand,
-                Rows{gradient + own.begin * columns, columns}, accumulate, false, d.stride});
+      multiply({own.size(),
+                at.chunk.size(),
+                columns,
+                Rows{d.data + own.begin, 1},
+                {operand},
+                Rows{gradient + own.begin * columns, columns},
+                accumulate,
+                false,
+                d.stride});
     };
     const Record& record = at.chain.record;
     const Arrays& to = at.s.gradients;

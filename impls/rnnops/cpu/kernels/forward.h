@@ -80,7 +80,7 @@ class Forward {
     const Record& record = chain.record;
     const bool recording = record.sums.data, last_round = round == layer_.rounds - 1;
 
-    const auto product = [&](Rows a, Index count, Index depth, Grid b, Range strips, Grid c) {
+    const auto product = [&](Rows a, Index count, Index depth, Strips b, Range strips, Grid c) {
       multiply({count, depth, strips.size() * lanes, a, b.from(strips.begin),
                 c.from(0, strips.begin), false, piece.backwards});
     };
@@ -96,7 +96,10 @@ class Forward {
                              last_round ? next_h : s.middle,
                              recording ? record.sums.from(0, entries.begin * code.taped) : Grid{}};
 
+    if (plan_.shares > 1 && rows <= 8) prefetch(round ? s.middle : h, rows);
     if (round == 0) {
+      // A step late, so that these stores drain during the product and hold up no barrier.
+      if (step) emit(chain, walk.time(step - 1), h_blocks, h);
       // Only this piece's blocks read its part of the input product, so that needs no phase.
       if (into_chunk == 0) {
         const Rows x{arrays_.x, layer_.inputs, chain.group.source + chunk.begin};
@@ -114,7 +117,14 @@ class Forward {
     } else {
       product(s.middle, rows, layer_.hidden, w.projection, h_blocks, next_h);
     }
-    if (last_round) emit(chain, t, rows, h_blocks, next_h);
+    if (last_round && step == plan_.steps - 1) emit(chain, t, h_blocks, next_h);
+  }
+
+  // Asks for all the lines that other threads wrote at once; the product would wait for each.
+  static void prefetch(Grid state, Index rows) {
+    const char* const end = reinterpret_cast<char*>(state[rows]);
+    for (auto* line = reinterpret_cast<char*>(state.data); line < end; line += cache_line)
+      __builtin_prefetch(line);
   }
 
   static void keep(Grid from, Range entries, Range blocks, Grid strips) {
@@ -123,7 +133,8 @@ class Forward {
     }
   }
 
-  void emit(const Chain& chain, Index t, Index rows, Range blocks, Grid h) const {
+  void emit(const Chain& chain, Index t, Range blocks, Grid h) const {
+    const Index rows = chain.group.at(t).size();
     const Index width = layer_.width, stride = layer_.directions * width;
     const Rows y{arrays_.y + t * plan_.batch * stride + chain.direction * width, stride,
                  chain.group.row};

@@ -22,7 +22,7 @@ struct Arrays {
 struct Direction {
   bool reversed;
   CellWeights cell;
-  Grid input, recurrent, projection;  // strips
+  Strips input, recurrent, projection;
 };
 
 // Nothing changes a layer once it is made, so any number of calls can share it.
@@ -47,13 +47,17 @@ struct Layer {
         rounds(projects || code.reset_before ? 2 : 1),
         packing_threads(d.packing_threads) {
     Arena::fill(memory_, [&](Arena& arena) {
+      const auto matrix = [&](Index together, Index depth) {
+        const Index bundle = bundle_for(together);
+        return Strips{arena.grid(blocks * code.gates / bundle, depth * bundle), bundle};
+      };
       for (Index i = 0; i < directions; ++i) {
         direction[i] = {i || d.first_reversed,
                         {options[i], blocks, arena.grid(blocks, code.sums),
                          arena.grid(blocks, options[i].peepholes ? 3 : 0)},
-                        arena.grid(blocks * code.gates, inputs),
-                        arena.grid(blocks * code.gates, width),
-                        arena.grid(h_blocks, projects ? hidden : 0)};
+                        matrix(code.gates, inputs),
+                        matrix(code.reset_before ? 1 : code.gates, width),
+                        {arena.grid(h_blocks, projects ? hidden : 0)}};
       }
     });
     run_parts(packing_threads, [&](Index part, Index parts) {
@@ -65,7 +69,7 @@ struct Layer {
       for (Index i = projected.begin; i < projected.end; ++i) {
         const Index first = i % h_blocks * lanes;
         pack_transposed(arrays[i / h_blocks].projection + first * hidden, width - first, hidden,
-                        direction[i / h_blocks].projection[i % h_blocks]);
+                        direction[i / h_blocks].projection, i % h_blocks);
       }
     });
   }
@@ -78,9 +82,9 @@ struct Layer {
     for (Index g = 0; g < code.gates; ++g) {
       const Index row = g * hidden + unit;
       const Index strip = recurrent_strip(code.reset_before, code.gates, blocks, block, g);
-      pack_transposed(from.weight_ih + row * inputs, units, inputs,
-                      to.input[block * code.gates + g]);
-      pack_transposed(from.weight_hh + row * width, units, width, to.recurrent[strip]);
+      pack_transposed(from.weight_ih + row * inputs, units, inputs, to.input,
+                      block * code.gates + g);
+      pack_transposed(from.weight_hh + row * width, units, width, to.recurrent, strip);
       if (!from.bias_ih) continue;
       bias[g] += load(from.bias_ih + row, units);
       bias[code.recurrent_sum[g]] += load(from.bias_hh + row, units);

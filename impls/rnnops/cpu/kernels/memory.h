@@ -31,7 +31,10 @@ struct Rows {
   const Index* index = nullptr;
 
   float* operator[](Index row) const { return data + (index ? index[row] : row) * stride; }
-  Rows from_column(Index column) const { return {data + column, stride, index}; }
+  Rows from(Index row, Index column) const {
+    if (index) return {data + column, stride, index + row};
+    return {data + row * stride + column, stride};
+  }
 };
 
 // Rows of whole, aligned vectors.

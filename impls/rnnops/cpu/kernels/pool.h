@@ -27,7 +27,7 @@ struct Split {
 namespace pool {
 
 constexpr Index most_helpers = 255;
-constexpr Index patience = 32;              // spins before a thread looks into another's share
+constexpr Index patience = 128;             // spins before a thread looks into another's share
 constexpr Index spin_nanoseconds = 200000;  // before an idle thread sleeps
 
 class Stopwatch {

@@ -1,8 +1,8 @@
 // The one matrix product, C = A B, that every pass is made of.
 //
 // B is packed in strips: strip s holds columns [s * lanes, (s + 1) * lanes), one vector for each
-// k. A tile of any shape can read that layout. Every element of C is summed in the order of k, so
-// its value does not depend on the tile, or the thread, that it falls to.
+// k. Every element of C is summed in the order of k, so its value does not depend on the tile, or
+// the thread, that it falls to.
 #pragma once
 
 #include <array>
@@ -11,10 +11,19 @@
 
 namespace rnnops {
 
+// A row of the grid holds `bundle` strips, as [k][strip]. Single strips suit a tile of any width.
+// Bundles make fewer streams, which L2 delivers faster to a product of one or two rows.
+struct Strips {
+  Grid grid;
+  Index bundle = 1;
+
+  Strips from(Index strip) const { return {grid.from(strip / bundle), bundle}; }
+};
+
 struct Product {
-  Index rows, depth, columns;
-  Rows a;  // A(r, k) is a[r][k * a_step]
-  Grid b;  // one strip to a row
+  Index rows, depth, columns;  // with bundles, the columns fill whole ones
+  Rows a;                      // A(r, k) is a[r][k * a_step]
+  Strips b;
   Rows c;  // overlaps neither; only `columns` floats of a row are touched
   bool accumulate = false;
   bool backwards = false;  // last strip first, to find in cache what the previous product left
@@ -28,22 +37,31 @@ constexpr int most_rows = registers == 32 ? 6 : 4, most_strips = 8;
 // A tile holds its sums, a vector of each strip and one element of A in registers.
 constexpr int widest(int rows) { return std::min(most_strips, (registers - 1) / (rows + 1)); }
 
-template <int Height, int Width>
-void tile(const Product& p, Index row, const Vec* b, float* const* c, bool accumulate) {
+template <int Height, int Width, int Bundle>
+void tile(const Product& p, Index row, Index bundle) {
+  const Index column = bundle * Bundle * lanes;
   const float* a[Height];
   Vec sums[Height][Width];
 #pragma GCC unroll 8
   for (int r = 0; r < Height; ++r) {
     a[r] = p.a[row + r];
+    const float* const to = p.c[row + r] + column;
 #pragma GCC unroll 8
-    for (int s = 0; s < Width; ++s) sums[r][s] = Vec{};
+    for (int s = 0; s < Width; ++s) {
+      sums[r][s] = Vec{};
+      if (Height > 2) __builtin_prefetch(to + s * lanes, 1);
+    }
   }
-  const Index a_step = p.a_step, b_stride = p.b.stride;
-  const Vec* const end = b + p.depth;
-  for (Index k = 0; b != end; k += a_step, ++b) {
+  const Vec* b = p.b.grid[bundle];
+  const Index a_step = p.a_step, b_stride = p.b.grid.stride;
+  const Vec* const end = b + p.depth * Bundle;
+  for (Index k = 0; b != end; k += a_step, b += Bundle) {
     Vec weights[Width];
 #pragma GCC unroll 8
-    for (int s = 0; s < Width; ++s) weights[s] = b[s * b_stride];
+    for (int s = 0; s < Width; ++s) {
+      weights[s] = b[s / Bundle * b_stride + s % Bundle];
+      if (Height > 1) weights[s] = in_register(weights[s]);
+    }
 #pragma GCC unroll 8
     for (int r = 0; r < Height; ++r) {
       const Vec element = broadcast(a[r][k]);
@@ -51,25 +69,38 @@ void tile(const Product& p, Index row, const Vec* b, float* const* c, bool accum
       for (int s = 0; s < Width; ++s) sums[r][s] = multiply_add(element, weights[s], sums[r][s]);
     }
   }
+  const bool accumulate = p.accumulate;
+  const Index last = Bundle == 1 ? p.columns - column - (Width - 1) * lanes : lanes;
+  float* c[Height];
 #pragma GCC unroll 8
-  for (int r = 0; r < Height; ++r) {
-    float* const to = c[r];
+  for (int r = 0; r < Height; ++r) c[r] = p.c[row + r] + column;
+#pragma GCC unroll 8
+  for (int s = 0; s < Width; ++s) {
+    const Index count = s == Width - 1 ? last : lanes;
     if (accumulate) {
 #pragma GCC unroll 8
-      for (int s = 0; s < Width; ++s) sums[r][s] += load(to + s * lanes);
+      for (int r = 0; r < Height; ++r) sums[r][s] += load(c[r] + s * lanes, count);
     }
 #pragma GCC unroll 8
-    for (int s = 0; s < Width; ++s) store(to + s * lanes, sums[r][s]);
+    for (int r = 0; r < Height; ++r) store(c[r] + s * lanes, sums[r][s], count);
   }
 }
 
-template <int... Shape>
-constexpr auto tabulate(std::integer_sequence<int, Shape...>) {
-  return std::array{&tile<Shape / most_strips + 1,
-                          std::min(Shape % most_strips + 1, widest(Shape / most_strips + 1))>...};
+template <int Bundle, int Height, int... Count>
+constexpr auto tiles_of_height(std::integer_sequence<int, Count...>) {
+  return std::array{
+      &tile<Height, std::min(Count + 1, widest(Height) / Bundle) * Bundle, Bundle>...};
 }
 
-constexpr auto by_shape = tabulate(std::make_integer_sequence<int, most_rows * most_strips>{});
+template <int Bundle, int... Height>
+constexpr auto tabulate(std::integer_sequence<int, Height...>) {
+  constexpr auto counts = std::make_integer_sequence<int, most_strips / Bundle>{};
+  return std::array{tiles_of_height<Bundle, Height + 1>(counts)...};
+}
+
+// [rows - 1][bundles - 1]
+template <int Bundle>
+constexpr auto by_shape = tabulate<Bundle>(std::make_integer_sequence<int, most_rows>{});
 
 // Cuts a length into the fewest parts of at most `limit`, all within 1 of each other: a thin tile
 // at the edge would run at a fraction of the speed.
@@ -89,40 +120,35 @@ struct EvenCut {
   }
 };
 
-RNNOPS_INLINE void fill(const Product& p, Range rows, Range strips) {
-  const auto run = by_shape[(rows.size() - 1) * most_strips + strips.size() - 1];
-  const Range columns = floats_of(strips, p.columns);
-  float* c[most_rows];
-  if (columns.end == strips.end * lanes) {
-    for (Index r = 0; r < rows.size(); ++r) c[r] = p.c[rows.begin + r] + columns.begin;
-    return run(p, rows.begin, p.b[strips.begin], c, p.accumulate);
-  }
-  Vec edge[most_rows][most_strips];
-  for (Index r = 0; r < rows.size(); ++r) c[r] = reinterpret_cast<float*>(edge[r]);
-  run(p, rows.begin, p.b[strips.begin], c, false);
-  for (Index r = 0; r < rows.size(); ++r) {
-    float* const to = p.c[rows.begin + r] + columns.begin;
-    for (Index s = 0; s < strips.size(); ++s) {
-      const Index left = columns.size() - s * lanes;
-      if (p.accumulate) edge[r][s] += load(to + s * lanes, left);
-      store(to + s * lanes, edge[r][s], left);
+template <int Bundle>
+RNNOPS_OUTLINE void cover(const Product& p) {
+  if constexpr (Bundle <= widest(most_rows)) {
+    const EvenCut down(p.rows, most_rows);
+    const EvenCut across(vectors_for(p.columns) / Bundle, widest(down.longest()) / Bundle);
+    for (Index j = 0; j < across.parts; ++j) {
+      const Range bundles = across[p.backwards ? across.parts - 1 - j : j];
+      for (Index i = 0; i < down.parts; ++i) {
+        by_shape<Bundle>[down[i].size() - 1][bundles.size() - 1](p, down[i].begin, bundles.begin);
+      }
     }
   }
 }
 
 }  // namespace tiles
 
-RNNOPS_OUTLINE inline void multiply(const Product& p) {
-  if (!p.rows || !p.columns) return;
-  const tiles::EvenCut down(p.rows, tiles::most_rows);
-  const tiles::EvenCut across(vectors_for(p.columns), tiles::widest(down.longest()));
-  for (Index j = 0; j < across.parts; ++j) {
-    const Range strips = across[p.backwards ? across.parts - 1 - j : j];
-    for (Index i = 0; i < down.parts; ++i) tiles::fill(p, down[i], strips);
-  }
+// The bundle for a matrix whose strips are used `together` at a time.
+constexpr Index bundle_for(Index together) {
+  return together >= 3 && together <= tiles::widest(tiles::most_rows) ? together : 1;
 }
 
-// Packs these strips of a matrix B that has `depth` rows of `columns` floats.
+RNNOPS_INLINE void multiply(const Product& p) {
+  if (!p.rows || !p.columns) return;
+  if (p.b.bundle == 4) return tiles::cover<4>(p);
+  if (p.b.bundle == 3) return tiles::cover<3>(p);
+  tiles::cover<1>(p);
+}
+
+// Packs these strips, singly, of a matrix B that has `depth` rows of `columns` floats.
 inline void pack_strips(Rows b, Index depth, Index columns, Range strips, Grid to) {
   for (Index first = 0; first < depth; first += lanes) {
     for (Index s = strips.begin; s < strips.end; ++s) {
@@ -134,7 +160,8 @@ inline void pack_strips(Rows b, Index depth, Index columns, Range strips, Grid t
 }
 
 // Packs one strip from B's transpose: `count` rows, or the first `lanes` of them, of `depth`.
-inline void pack_transposed(const float* from, Index count, Index depth, Vec* strip) {
+inline void pack_transposed(const float* from, Index count, Index depth, Strips to, Index strip) {
+  Vec* const start = to.grid[strip / to.bundle] + strip % to.bundle;
   for (Index k = 0; k < depth; k += lanes) {
     Vec square[lanes];
 #pragma GCC unroll 16
@@ -144,7 +171,7 @@ inline void pack_transposed(const float* from, Index count, Index depth, Vec* st
     transpose(square);
 #pragma GCC unroll 16
     for (int i = 0; i < lanes; ++i) {
-      if (k + i < depth) strip[k + i] = square[i];
+      if (k + i < depth) start[(k + i) * to.bundle] = square[i];
     }
   }
 }

@@ -66,6 +66,27 @@ RNNOPS_INLINE void store(float* to, Vec v, Index count) {
 #endif
 }
 
+// Both give x when it is NaN.
+RNNOPS_INLINE Vec at_least(Vec x, float low) {
+#if defined(__AVX512F__)
+  return _mm512_maskz_max_ps(-1, broadcast(low), x);
+#elif defined(__AVX2__)
+  return _mm256_max_ps(broadcast(low), x);
+#else
+  return x < low ? broadcast(low) : x;
+#endif
+}
+
+RNNOPS_INLINE Vec at_most(Vec x, float high) {
+#if defined(__AVX512F__)
+  return _mm512_maskz_min_ps(-1, broadcast(high), x);
+#elif defined(__AVX2__)
+  return _mm256_min_ps(broadcast(high), x);
+#else
+  return x > high ? broadcast(high) : x;
+#endif
+}
+
 // Left to itself, a compiler fuses in some tile shapes and not in others, and results would then
 // depend on how the work was split.
 RNNOPS_INLINE Vec multiply_add(Vec a, Vec b, Vec c) {
@@ -80,6 +101,14 @@ RNNOPS_INLINE Vec multiply_add(Vec a, Vec b, Vec c) {
 #else
   return a * b + c;
 #endif
+}
+
+// Stops the compiler from loading the value again at each use, which GCC finds worthwhile.
+RNNOPS_INLINE Vec in_register(Vec v) {
+#if defined(__x86_64__) && !defined(__clang__)
+  asm("" : "+v"(v));
+#endif
+  return v;
 }
 
 template <int From, int... Lane>

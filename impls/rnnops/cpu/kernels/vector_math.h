@@ -11,18 +11,21 @@ struct Exponential {
 };
 
 RNNOPS_INLINE Exponential exponential(Vec x) {
-  x = x < -87.0f ? broadcast(-87.0f) : x;
-  x = x > 88.0f ? broadcast(88.0f) : x;
+  x = at_most(at_least(x, -87.0f), 88.0f);
   // Adding 1.5 * 2^23 rounds to a whole number and leaves it in the low bits, here with the
   // exponent's bias.
   constexpr float rounder = 12582912.0f + 127.0f;
   const Vec rounded = x * 1.44269504f + rounder, n = rounded - rounder;
-  const Vec r = (x - n * 0.693359375f) + n * 2.12194440e-4f;  // ln 2 in two parts
-  // (expm1(r) - r) / r^2 for |r| <= ln(2) / 2, paired up so that the chain is short.
+#if defined(__FMA__) || defined(__aarch64__)
+  const Vec r = multiply_add(n, broadcast(-0.693147181f), x);
+#else
+  const Vec r = (x - n * 0.693359375f) + n * 2.12194440e-4f;  // the first product is exact
+#endif
+  // A minimax fit to expm1(r) for |r| <= ln(2) / 2, paired up so that the chain is short.
   const Vec r2 = r * r;
   const Vec low = 0.499999982f + 0.166665435f * r, high = 0.0416672004f + 0.00836653816f * r;
-  const Vec series = low + r2 * (high + 0.0013882518f * r2);
-  return {Vec(Bits(rounded) << 23), r + r2 * series};
+  const Vec head = multiply_add(r2, low, r), tail = high + 0.0013882518f * r2;
+  return {Vec(Bits(rounded) << 23), multiply_add(r2 * r2, tail, head)};
 }
 
 RNNOPS_INLINE Vec exp(Vec x) {
