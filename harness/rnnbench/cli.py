@@ -1,6 +1,5 @@
 """The command line: its commands, and how errors become messages and exit codes."""
 
-import importlib.util
 import os
 import sys
 import traceback
@@ -11,7 +10,10 @@ import typer
 import rnnops
 from rnnbench import settings
 from rnnbench.commands.bench import bench
+from rnnbench.commands.conform import conform
 from rnnbench.commands.implementations import build, list_implementations
+from rnnbench.commands.report import report
+from rnnbench.commands.run import run
 from rnnbench.exit_codes import ExitCode
 from rnnbench.worker import WorkerError, WorkerRaised
 
@@ -34,14 +36,12 @@ def _rnnbench(context: typer.Context) -> None:
     context.default_map = {name: settings.defaults_for(name, group.commands, settings.read())}
 
 
+app.command()(run)
 app.command("list")(list_implementations)
 app.command()(build)
+app.command()(conform)
 app.command()(bench)
-
-if importlib.util.find_spec("rnnbench.commands.conform"):
-    from rnnbench.commands.conform import conform
-
-    app.command()(conform)
+app.command()(report)
 
 
 def main() -> None:

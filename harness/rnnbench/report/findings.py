@@ -5,8 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from rnnbench.conformance import summary
 from rnnbench.conformance.outcomes import CaseResult, Outcome
-from rnnbench.report.wording import count
+from rnnbench.report.wording import plural
 from rnnbench.results import Measurement, Run
 
 _NOT_RUN = (Outcome.UNSUPPORTED, Outcome.UNAVAILABLE, Outcome.UNJUDGED)
@@ -20,6 +21,12 @@ class Finding:
     extent: str
     replay: str
     decides: bool
+
+    @property
+    def kind(self) -> str:
+        if self.example.stale:
+            return "listed as a known failure, but no longer fails"
+        return f"{self.example.outcome}{', as known' if self.example.known else ''}"
 
 
 @dataclass(frozen=True)
@@ -43,11 +50,12 @@ def findings(runs: Sequence[Run]) -> list[Finding]:
     found = []
     for run in runs:
         deciding = {each.implementation for each in run.entrants if each.decides}
-        for group in _by_cause([*run.conformance, *run.measurements]):
-            example = min(group, key=lambda each: (not each.shrunk, len(each.shrunk or each.token)))
+        judged = [each for each in run.measurements if each.outcome not in _NOT_RUN]
+        for group in [*summary.findings(run.conformance), *summary.findings(judged)]:
+            example = summary.example_of(group)
             noun = "workload" if isinstance(example, Measurement) else "case"
             decides = bool(example.exit_code) and example.implementation in deciding
-            extent = count(len({each.token for each in group}), noun)
+            extent = plural(len({each.token for each in group}), noun)
             found.append(Finding(example, extent, replay(example, run), decides))
     return sorted(found, key=lambda each: (not each.decides, not each.example.outcome.is_failure))
 
@@ -55,14 +63,13 @@ def findings(runs: Sequence[Run]) -> list[Finding]:
 def replay(result: CaseResult, run: Run) -> str:
     """The command that runs this one case or workload again."""
     if not isinstance(result, Measurement):
-        words = ["conform", "--case", result.shrunk or result.token]
-    else:
-        model, colon, _ = result.token.partition(":")
-        words = ["bench", "--model", model] if colon else ["bench", "--shape", result.token]
-        words += ["--threads", str(result.threads)] if result.threads else []
-        words += ["--seed", str(seed)] if (seed := run.settings.get("seed")) else []
+        return summary.replay_command(result) if result.token else ""
+    model, colon, _ = result.token.partition(":")
+    words = ["--model", model] if colon else ["--shape", result.token]
     words += ["--precision", result.precision] if result.precision != "float32" else []
-    return shlex.join(["rnnbench", *words, "--impl", result.implementation])
+    words += ["--threads", str(result.threads)] if result.threads else []
+    words += ["--seed", str(seed)] if (seed := run.settings.get("seed")) else []
+    return shlex.join(["rnnbench", "bench", "--impl", result.implementation, *words])
 
 
 def omissions(runs: Sequence[Run]) -> list[Omission]:
@@ -75,7 +82,7 @@ def omissions(runs: Sequence[Run]) -> list[Omission]:
             if each.outcome in _NOT_RUN:
                 skipped[each.implementation, each.precision, each.message].add(each.token)
         for (name, precision, why), tokens in skipped.items():
-            extent = count(len(tokens), "workload") if len(tokens) > 1 else min(tokens)
+            extent = plural(len(tokens), "workload") if len(tokens) > 1 else min(tokens)
             found.append(Omission(f"{name} on {extent} in {precision}", why))
     return [each for each in dict.fromkeys(found) if each.why]
 
@@ -96,13 +103,3 @@ def tallies(run: Run) -> list[Tally]:
 
 def _passed(result: CaseResult) -> bool:
     return result.outcome is Outcome.PASSED
-
-
-def _by_cause(results: Sequence[CaseResult]) -> list[list[CaseResult]]:
-    groups: dict[object, list[CaseResult]] = defaultdict(list)
-    for each in results:
-        faulty = each.outcome.is_failure and each.outcome not in _NOT_RUN
-        if faulty or each.stale or each.outcome is Outcome.CONVENTION:
-            source = (type(each), each.implementation, each.precision)
-            groups[*source, each.outcome, each.diagnosis, each.known, each.stale].append(each)
-    return list(groups.values())

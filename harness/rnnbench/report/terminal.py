@@ -82,6 +82,6 @@ def _cell(standing: Standing | None) -> str:
 def _print_finding(finding: Finding) -> None:
     example = finding.example
     label = "FAILED" if finding.decides else "Finding"
-    print(f"\n{label}: {example.implementation}, {example.outcome} on {finding.extent}")
+    print(f"\n{label}: {example.implementation}, {finding.kind} on {finding.extent}")
     for line in filter(None, (example.diagnosis, example.message, finding.replay)):
         print(f"  {line}")

@@ -1,5 +1,6 @@
 """The timed call, for `rnnbench bench` and the pytest-benchmark suite alike."""
 
+import os
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import repeat
@@ -7,6 +8,7 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import rnnops
 from rnnbench.peers.torch import CLASS_NAMES, TorchLayers
@@ -18,6 +20,8 @@ from rnnops.arrays import Array
 from rnnops.errors import import_extra
 from rnnops.formats.torch import mode_of
 from rnnops.implementation import DifferentiableKernel, device_of
+
+_LARGEST_KEPT_BLOCK = 2**25 - 2**16  # bytes
 
 
 class InferenceCall:
@@ -94,10 +98,21 @@ TimedCall = InferenceCall | TrainingCall
 
 def timed_call(implementation: Implementation, problem: Problem, threads: int) -> TimedCall:
     """Everything that stays off the clock: packing, compiling and moving the inputs."""
+    os.environ.pop("RNNOPS_CHECK", None)  # it would put the reference on the clock
+    threadpool_limits(threads, user_api="blas")  # NumPy's, which no implementation can set
     if problem.dy is None:
         return InferenceCall(implementation, problem, threads)
     _require_backward_pass(implementation, problem)
     return TrainingCall(implementation, problem, threads)
+
+
+def settle_allocator() -> None:
+    """Make a time independent of what the process has run before.
+
+    glibc gives large blocks back to the system, to be faulted in again at every call, until it
+    has once freed a larger one. This takes it to the limit of that rule, as a long life would.
+    """
+    np.empty(_LARGEST_KEPT_BLOCK, np.uint8)
 
 
 def in_miniature(problem: Problem) -> Problem:

@@ -2,12 +2,9 @@
 
 import gc
 import math
-import os
 from time import perf_counter
 
-from threadpoolctl import threadpool_limits
-
-from rnnbench.timing.calls import TimedCall, in_miniature, timed_call
+from rnnbench.timing.calls import TimedCall, in_miniature, settle_allocator, timed_call
 from rnnbench.timing.problem import Problem
 from rnnbench.wire import Plain
 from rnnbench.worker_process import Session
@@ -18,13 +15,13 @@ LONG_CALL_SECONDS = 0.05  # a cold start is lost in such a call, so it gets no w
 
 
 def answer(session: Session, plain: Plain, threads: int) -> Plain:
-    return _call_for(session, Problem.decode(plain), threads).answer()
+    return timed_call(session.implementation, Problem.decode(plain), threads).answer()
 
 
 def prepare(session: Session, plain: Plain, threads: int) -> None:
     session.state.clear()
-    call = _call_for(session, Problem.decode(plain), threads)
-    call.seconds(1)  # the first call may compile or allocate
+    settle_allocator()
+    call = timed_call(session.implementation, Problem.decode(plain), threads)
     session.state.update(call=call, seconds=0.0)
 
 
@@ -45,21 +42,17 @@ def take_turn(session: Session) -> float:
 def peak_bytes(session: Session, plain: Plain, threads: int) -> int:
     """Of two steps, after a tiny one that loads the code. Workspace that is kept counts."""
     problem = Problem.decode(plain)
-    _call_for(session, in_miniature(problem), threads).seconds(1)
-    call = _call_for(session, problem, threads)
+    timed_call(session.implementation, in_miniature(problem), threads).seconds(1)
+    call = timed_call(session.implementation, problem, threads)
     return call.device.peak_bytes(lambda: call.seconds(2))
-
-
-def _call_for(session: Session, problem: Problem, threads: int) -> TimedCall:
-    os.environ.pop("RNNOPS_CHECK", None)  # it would put the reference on the clock
-    threadpool_limits(threads, user_api="blas")  # NumPy's, which no implementation can set
-    return timed_call(session.implementation, problem, threads)
 
 
 def _warm_up(call: TimedCall) -> float:
     """Returns the least time that a call took."""
-    until = perf_counter() + WARM_UP_SECONDS
+    start = perf_counter()
     least = call.seconds(1)
+    # Weights that fill the last cache take about three passes to settle in it.
+    until = start + max(WARM_UP_SECONDS, 3 * min(least, WARM_UP_SECONDS))
     while perf_counter() < until:
         least = min(least, call.seconds(1))
     return least

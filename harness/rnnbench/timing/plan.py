@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rnnbench.conformance.outcomes import Outcome
+from rnnbench.conformance.trial import NoResult
 from rnnbench.results import Entrant, Measurement, Role
 from rnnbench.results.surroundings import available_cpus
 from rnnbench.timing.problem import Problem
 from rnnbench.timing.workloads import Workload
 from rnnbench.wire import Plain
 from rnnbench.worker import Contestant, Worker, WorkerError, WorkerRaised, WorkerTimedOut
-from rnnops import BuildError, DeviceMemoryError, Precision, UnavailableError, UnsupportedError
+from rnnops import DeviceMemoryError, Precision
 
 
 @dataclass(frozen=True)
@@ -57,13 +58,10 @@ class Heat:
         if not isinstance(error, WorkerRaised):
             outcome = Outcome.TIMED_OUT if isinstance(error, WorkerTimedOut) else Outcome.CRASHED
             return self.result(lane, outcome, message=str(error))
-        if error.is_a(UnsupportedError):
-            outcome = Outcome.UNSUPPORTED
-        elif any(map(error.is_a, (UnavailableError, BuildError, DeviceMemoryError))):
-            outcome = Outcome.UNAVAILABLE
-        else:
-            outcome = Outcome.RAISED
-        return self.result(lane, outcome, message=error.explanation)
+        if error.is_a(DeviceMemoryError):  # the machine's limit, and no wrong answer
+            return self.result(lane, Outcome.UNAVAILABLE, message=error.message)
+        cause = NoResult.raised(error.is_a, error.type_name, error.message)
+        return self.result(lane, cause.outcome, message=str(cause))
 
 
 def lanes_for(entrants: Sequence[Entrant], ceiling: int) -> list[Lane]:

@@ -44,7 +44,8 @@ class Problem:
 
     @classmethod
     def decode(cls, plain: Plain) -> "Problem":
-        return cls(**plain | {"rnn": decode_rnn(plain["rnn"])})
+        fields: Plain = plain | {"rnn": decode_rnn(plain["rnn"])}
+        return cls(**fields)
 
     def expectation(self) -> Expectation:
         upstream = None if self.dy is None else (self.dy, None, None)

@@ -45,6 +45,7 @@ class League:
     device: str
     precision: str
     implementations: tuple[str, ...]  # those with at least one time, or a failure
+    peers: tuple[str, ...]  # those of them that speed-ups are measured against
     rows: tuple[Row, ...]
     means: dict[str, Mean]
 
@@ -66,7 +67,8 @@ def leagues(run: Run) -> list[League]:
         rows = tuple(_row(workloads[token], own, peers) for token, own in by_token.items())
         if names := _worth_a_column(rows):
             means = {name: mean for name in names if (mean := _mean(rows, name))}
-            found.append(League(*key, names, rows, means))
+            rivals = tuple(name for name in names if name in peers)
+            found.append(League(*key, names, rivals, rows, means))
     return found
 
 

@@ -1,0 +1,45 @@
+"""Chooses the workloads and implementations, with options named as those of `rnnbench bench`."""
+
+from pathlib import Path
+
+import pytest
+
+import rnnops
+from rnnbench.results.pytest_format import benchmark_id
+from rnnbench.results.surroundings import available_cpus
+from rnnbench.roster import muster
+from rnnbench.timing.benchmark import programme
+from rnnbench.timing.plan import Heat, lanes_for
+from rnnops.implementation import PRECISIONS
+
+
+def pytest_addoption(parser):
+    group = parser.getgroup("rnnbench workloads")
+    for name in ("impl", "suite", "shape"):
+        group.addoption(f"--{name}", action="append", default=[], help="as for rnnbench bench")
+    group.addoption("--model", action="append", default=[], type=Path)
+    group.addoption("--precision", action="append", default=[], choices=PRECISIONS)
+    group.addoption("--threads", type=int, default=available_cpus(), help="the ceiling")
+
+
+def pytest_generate_tests(metafunc):
+    option = metafunc.config.option
+    named = (option.suite, option.shape, option.model)
+    try:
+        workloads = programme(*named, usual=not any(named)).workloads
+        roster = muster(option.impl)
+    except rnnops.Error as error:
+        pytest.exit(str(error), pytest.ExitCode.USAGE_ERROR)
+    for entrant in roster.entrants:
+        if entrant.decides and entrant.absence:
+            pytest.exit(f"{entrant.implementation}: {entrant.absence}", pytest.ExitCode.USAGE_ERROR)
+    pairs = {
+        benchmark_id(workload.token, precision, lane.contestant.impl, lane.threads): (
+            Heat(workload, precision),
+            lane,
+        )
+        for precision in option.precision or ["float32"]
+        for workload in workloads
+        for lane in lanes_for(roster.present, option.threads)
+    }
+    metafunc.parametrize(("heat", "lane"), list(pairs.values()), ids=list(pairs))

@@ -1,0 +1,65 @@
+"""`rnnbench run`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rnnbench.commands import options
+from rnnbench.conformance import run_suite
+from rnnbench.report.site import PAGE, require_site, write_site
+from rnnbench.report.terminal import print_summary
+from rnnbench.results.surroundings import available_cpus
+from rnnbench.roster import muster
+from rnnbench.timing.benchmark import benchmark, programme
+from rnnbench.timing.plan import Effort
+from rnnbench.worker import Contestant
+
+
+def run(
+    impl: options.Impls = None,
+    also: options.Also = None,
+    model: options.Models = None,
+    suite: options.Suites = None,
+    shape: options.Shapes = None,
+    precision: options.Precisions = None,
+    threads: options.Threads = None,
+    processes: options.Processes = Effort.processes,
+    seconds: options.Seconds = Effort.seconds,
+    timeout: options.Timeout = Effort.timeout,
+    seed: options.Seed = Effort.seed,
+    known_failures: Annotated[
+        Path | None, typer.Option(exists=True, help="As for conform.")
+    ] = None,
+    max_size: Annotated[int | None, typer.Option(min=0, help="As for conform.")] = None,
+    out: options.Site = options.DEFAULT_SITE,
+) -> None:
+    """Build, check and time, and write a report.
+
+    Without --suite or --shape, every suite is timed. A --model is timed as well.
+    """
+    precisions = options.checked_precisions(precision)
+    chosen = programme(suite or (), shape or (), model or (), usual=not (suite or shape))
+    require_site(out)
+    roster = muster(impl or (), also or ())
+    cases = tuple(
+        result
+        for each in precisions
+        for result in run_suite(
+            [Contestant(entrant.implementation) for entrant in roster.present],
+            precision=each,
+            seed=seed,
+            max_size=max_size,
+            known_failures=known_failures,
+            timeout=timeout,
+        )
+    )
+    effort = Effort(processes, seconds, timeout, threads or available_cpus(), seed)
+    timed = benchmark("run", roster, chosen, precisions, effort)
+    code = roster.exit_code([*cases, *timed.measurements])
+    record = replace(timed, conformance=cases, exit_code=code)
+    write_site(out, [record])
+    print_summary([record])
+    print(f"Report: {out / PAGE}")
+    raise typer.Exit(code)

@@ -1,0 +1,120 @@
+"""Each session makes an environment and calls a command line. `ci/nox --list` shows them."""
+
+import subprocess
+from pathlib import Path
+
+import nox
+from nox.command import CommandFailed
+
+nox.options.sessions = ["gcc", "clang", "compare"]
+nox.options.reuse_existing_virtualenvs = True
+
+PROJECT = nox.project.load_toml("pyproject.toml")
+REPORTS = "reports/local"
+KERNEL_SUFFIXES = {".h", ".cpp", ".cu", ".cuh"}
+SILERO_LSTM = "silero_vad/data/silero_vad_16k_sequence.onnx"
+WITHOUT_DEPENDENCIES = {"openvino", "models"}  # pyproject.toml says why
+
+
+def install(session: nox.Session, *, extras: str = "", groups: str = "") -> None:
+    """The project in editable form, with these extras and dependency groups."""
+    named = set(groups.split())
+    project = f".[{','.join(extras.split())}]" if extras else "."
+    session.install("--no-compile", "-e", project, *requirements(named - WITHOUT_DEPENDENCIES))
+    if bare := named & WITHOUT_DEPENDENCIES:
+        session.install("--no-compile", "--no-deps", *requirements(bare))
+
+
+def requirements(groups: set[str]) -> tuple[str, ...]:
+    return nox.project.dependency_groups(PROJECT, *sorted(groups))
+
+
+def check_variant(session: nox.Session, name: str) -> None:
+    install(session)
+    try:
+        session.run("rnnbench", "list", name)
+    except CommandFailed:
+        session.skip(f"not run: this machine cannot build {name}; the remedy is above")
+    session.run("rnnbench", "build", name)
+    results = f"{REPORTS}/{name}.json"
+    session.run("rnnbench", "conform", "--impl", name, "--json", results, *session.posargs)
+
+
+def run_main_job(session: nox.Session, *options: str) -> None:
+    # Importing the package would need PyTorch, so its file is found through the metadata.
+    locate = "import importlib.metadata as m, sys; print(m.distribution('silero-vad').locate_file(sys.argv[1]))"  # noqa: E501
+    model = session.run("python", "-c", locate, SILERO_LSTM, silent=True, log=False)
+    job = ["run", "--model", str(model).strip(), "--out", REPORTS]
+    session.run("rnnbench", *job, *options, *session.posargs)
+
+
+def has_gpu() -> bool:
+    try:
+        return b"GPU 0" in subprocess.run(["nvidia-smi", "-L"], capture_output=True).stdout
+    except FileNotFoundError:
+        return False
+
+
+@nox.session
+def gcc(session: nox.Session) -> None:
+    """Build the CPU kernels with GCC, and check them."""
+    check_variant(session, "gcc")
+
+
+@nox.session
+def clang(session: nox.Session) -> None:
+    """Build the CPU kernels with Clang, and check them."""
+    check_variant(session, "clang")
+
+
+@nox.session
+def compare(session: nox.Session) -> None:
+    """Check and time both builds beside ONNX Runtime, and write reports/local/index.html."""
+    install(session, extras="onnxruntime", groups="models")
+    run_main_job(session, "--also", "gcc", "--also", "clang")
+
+
+@nox.session
+def peers(session: nox.Session) -> None:
+    """Check and time beside PyTorch and OpenVINO too, training included."""
+    install(session, extras="onnxruntime", groups="torch openvino models")
+    run_main_job(session)
+
+
+@nox.session
+def cuda(session: nox.Session) -> None:
+    """With a GPU, check and time beside cuDNN. Without one, only compile the kernels."""
+    if has_gpu():
+        install(session, extras="cuda", groups="torch")
+        precisions = [f"--precision={each}" for each in ("float32", "float16", "bfloat16")]
+        job = ["run", "--impl", "cuda", "--also", "torch-cuda", "--out", f"{REPORTS}/cuda"]
+        session.run("rnnbench", *job, *precisions, *session.posargs)
+    else:
+        install(session, extras="nvrtc")
+        for arch in ("sm_80", "sm_90"):
+            session.run("rnnbench", "build", "cuda", "--arch", arch)
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Run the tests. Arguments after -- go to pytest."""
+    install(session, extras="onnxruntime nvrtc", groups="test torch openvino models")
+    session.run("pytest", *(session.posargs or ["--numprocesses=auto", "--maxprocesses=8"]))
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Check the Python with ruff, and the layout of the kernels with clang-format."""
+    session.install(*requirements({"lint"}))
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    files = (path for top in ("impls", "tests", "examples") for path in Path(top).rglob("*"))
+    kernels = sorted(path for path in files if path.suffix in KERNEL_SUFFIXES)
+    session.run("clang-format", "--dry-run", "--Werror", *kernels)
+
+
+@nox.session
+def typecheck(session: nox.Session) -> None:
+    """Check the source's types with mypy, strictly."""
+    install(session, extras="onnx nvrtc", groups="typecheck torch")
+    session.run("mypy", *session.posargs)
