@@ -75,7 +75,7 @@ class _Kernel:
 
 @dataclass(frozen=True)
 class Rounded:
-    """`everything` rounds the sums, the gates and c too. `actually` computes in another precision."""
+    """`everything` rounds the sums, the gates and c too. `actually` is a false claim."""
 
     name: str = "rounded"
     everything: bool = False

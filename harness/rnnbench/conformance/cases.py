@@ -210,12 +210,12 @@ class Case:
 
     def cells(self) -> tuple[Cell, Cell | None]:
         """The cell, and the reverse direction's if it has its own."""
-        kind = CELLS[self.cell]
+        kind: Any = CELLS[self.cell]
         options = {k: v for k, v in self.options().items() if k in kind.__dataclass_fields__}
         if self.clip:
             options["clip"] = CLIP
 
-        def cell(names: tuple[str, ...]) -> Cell:
+        def cell(names: tuple[str, ...]) -> Any:
             chosen = zip(kind.activation_options(), names, strict=False)
             return kind(**options, **{option: NAMED_ACTIVATIONS[name] for option, name in chosen})
 

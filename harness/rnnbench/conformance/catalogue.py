@@ -81,14 +81,21 @@ _LONG = (
 
 
 def default_cases(seed: int = 0, max_size: int | None = None) -> list[Case]:
-    """The fixed set, smallest first. Another seed gives the same cases other values.
+    """The fixed set, small and plain cases first. Another seed gives the same cases other values.
 
     `max_size` keeps those whose `size`, in multiply-adds, is no greater.
     """
     tokens = itertools.chain(_small(), _activations(), _gradients(), _sizes(), _LONG)
     cases = dict.fromkeys(replace(Case.parse(token), seed=seed) for token in tokens)
     kept = [case for case in cases if max_size is None or case.size <= max_size]
-    return sorted(kept, key=lambda case: (case.size.bit_length() // 4, len(case.options())))
+    return sorted(kept, key=_plainest_first)
+
+
+def _plainest_first(case: Case) -> tuple[int, ...]:
+    """A fault should first show where it is easiest to read: small, ordinary, and with a state."""
+    odd = bool(case.values) or case.hidden < 4 or case.steps < 2 or not case.batch
+    bulk = max(case.size.bit_length() // 2, 8)
+    return bulk, bool(case.check), odd, not case.states, len(case.options())
 
 
 def _token(form: str, shape: str, *words: str) -> str:
@@ -112,6 +119,7 @@ def _small() -> Iterator[str]:
             yield _token(form, "t5n4i3h6", "state-inf")
         for shape in ("t0n2i3h4", "t3n0i3h4"):
             yield from (_token(form, shape, words) for words in ("state", "bi-l2"))
+        yield _token(form, "t0n2i3h4", "resized")
         for option in _OPTIONS[form]:
             yield _token(form, "t4n3i5h7", option, "state")
             yield _token(form, "t4n5i6h19", option, "l2-bi-state-ragged")

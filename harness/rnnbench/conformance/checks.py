@@ -184,21 +184,21 @@ def _threads(bench: _Bench, problem: Problem) -> Calls:
 
 
 def _pullback_twice(bench: _Bench, *problems: Problem) -> Calls:
-    lent: list[Any] = [bench.lend(problem) for problem in problems]
+    lent = [bench.lend(problem) for problem in problems]
     outputs, pullback = bench.compile(lent[0].rnn).vjp(*lent[0].arguments, lent[0].dropout_seed)
     for label, index in (("", 0), ("in a pullback's second call", 1), ("in its third call", 0)):
-        yield Observation(label, index, outputs, pullback(*lent[index].upstream))
+        yield Observation(label, index, outputs, pullback(*lent[index].upstream or ()))
 
 
 def _live_pullbacks(bench: _Bench, *problems: Problem) -> Calls:
     yield from _once(bench, problems[0])
-    lent: list[Any] = [bench.lend(problem) for problem in problems]
+    lent = [bench.lend(problem) for problem in problems]
     run = bench.compile(lent[0].rnn)
     live = [run.vjp(*each.arguments, each.dropout_seed) for each in lent]
     run(*lent[1].arguments)
     for index, (outputs, pullback) in enumerate(live):
         label = f"with two pullbacks alive, from the {('first', 'second')[index]}"
-        yield Observation(label, index, outputs, pullback(*lent[index].upstream))
+        yield Observation(label, index, outputs, pullback(*lent[index].upstream or ()))
 
 
 _CHECKS: dict[Check, Callable[..., Calls]] = {

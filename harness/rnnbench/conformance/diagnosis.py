@@ -11,7 +11,7 @@ from rnnbench.conformance import mistakes
 from rnnbench.conformance.cases import DEFAULTS, Case, Check
 from rnnbench.conformance.checks import Observation
 from rnnbench.conformance.problems import Answer, Problem
-from rnnops import InputError, Precision
+from rnnops import InputError, Precision, UnsupportedError
 from rnnops.reference.bounds import Expectation, Judgement
 from rnnops.reference.parts import named_arrays
 
@@ -47,12 +47,14 @@ def explain(
         return ""
     backward = judgement.part.is_gradient
     limit = min(_LOOSENESS, judgement.margin / _LOOSENESS)
-    for text, mistake in (mistakes.gradient_mistakes if backward else mistakes.forward_mistakes)(
-        problem
-    ):
-        outputs, gradients = _answer(mistake)
-        if _distance(seen, expectation, (outputs, gradients if backward else None)) <= limit:
-            return text
+    known = mistakes.gradient_mistakes if backward else mistakes.forward_mistakes
+    if not backward and problem.dropout_seed is None:
+        problem = replace(problem, upstream=None)
+    for text, mistake in known(problem):
+        with contextlib.suppress(UnsupportedError):  # not every changed cell can be trained
+            outputs, gradients = _answer(mistake)
+            if _distance(seen, expectation, (outputs, gradients if backward else None)) <= limit:
+                return text
     return ""
 
 
@@ -66,7 +68,12 @@ def describe(seen: Observation, problem: Problem, expectation: Expectation) -> s
             return "y is right, but not zero in the padding"
         if not np.isfinite(problem.x[~problem.valid[:, :, 0]]).all() and _has_nan(seen):
             return "NaN in the padding reaches the results"
-    if _has_nan(seen) and not np.isnan(expectation.outputs.y).any():
+    if not problem.ends.any():
+        return "with no steps, the state is neither the initial one nor zero: unwritten memory?"
+    due = np.isnan(expectation.outputs.y).any(axis=(0, 2))
+    if due.any() and np.isnan(seen.outputs[0])[:, ~due].any():
+        return "a NaN in one row's input reaches other rows"
+    if _has_nan(seen) and not due.any():
         return "NaN where a number is due: an overflow, or memory that was never written"
     for precision in _LOWER_PRECISIONS:
         judgement = problem.expect(precision).judge(seen.outputs, seen.gradients)
@@ -90,10 +97,9 @@ def _answer(mistake: Problem | Callable[[], Answer]) -> Answer:
 def _distance(seen: Observation, expectation: Expectation, answer: Answer) -> float:
     """The margin of what was seen, were `answer` the right one."""
     outputs, gradients = answer
-    bounds = {  # a mistake may put values into the padding, where the bound was 0
-        part: np.where(bound == 0, bound[np.isfinite(bound)].max(initial=0), bound)
-        for part, bound in expectation.bounds.items()
-    }
+    # A mistake may put values into the padding, where the bound was 0.
+    widest = max(each[np.isfinite(each)].max(initial=0) for each in expectation.bounds.values())
+    bounds = {part: np.where(each == 0, widest, each) for part, each in expectation.bounds.items()}
     other = replace(expectation, outputs=outputs, gradients=gradients, bounds=bounds)
     judgement = other.judge(seen.outputs, gradients and seen.gradients)
     return judgement.margin if judgement.judged else np.inf

@@ -26,6 +26,11 @@ def forward_mistakes(problem: Problem) -> Mistakes:
     """Those that could apply, the likelier first."""
     for family in (_options, _lengths, _biases, _layouts, _states, _directions, _rounding):
         yield from family(problem)
+    for first, changed in _options(problem):  # whoever ignores one option often ignores two
+        if first.endswith("no effect") and isinstance(changed, Problem):
+            for second, mistake in (*_options(changed), *_lengths(changed)):
+                if second.endswith("no effect"):
+                    yield f"{first}, and {second}", mistake
 
 
 def conventions(problem: Problem) -> Mistakes:
@@ -102,7 +107,12 @@ def _options(problem: Problem) -> Mistakes:
         def from_above(activation: Activation, pre: Array, bound: float | None) -> Activated:
             return with_slope(activation, np.minimum(pre, clip) if bound else pre, None)
 
+        def sparing(spared: Activation, activation: Activation, pre: Array, bound: Any) -> Any:
+            return with_slope(activation, pre, None if activation == spared else bound)
+
         yield "clip bounds only from above", _with_act(problem, from_above)
+        for option, spared in zip(cell.activation_options()[:2], cell.activations, strict=False):
+            yield f"clip does not bound {option}", _with_act(problem, partial(sparing, spared))
     if isinstance(cell, LSTMCell) and cell.coupled:
         yield "coupling the gates has no effect", _with_options(problem, coupled=False)
         from_f = _with_arrays(problem, _BY_GATE, _negating(1, rnn.hidden_size))
@@ -325,6 +335,9 @@ def _directions(problem: Problem) -> Mistakes:
     ):
         weights = tuple(tuple(layer[each] for each in taken) for layer in rnn.weights)
         yield text, replace(problem, rnn=replace(rnn, weights=weights))
+    halves = np.arange(rnn.output_size).reshape(2, -1)
+    text = "the directions are interleaved in y"
+    yield text, _then(problem, lambda o: o._replace(y=o.y[:, :, halves.T.ravel()]))
     text = "the halves of y are swapped"
     yield text, _then(problem, lambda o: o._replace(y=np.roll(o.y, rnn.state_size, axis=2)))
 

@@ -71,7 +71,7 @@ class Problem:
 
     @classmethod
     def decode(cls, plain: Plain) -> "Problem":
-        return cls(**plain | {"rnn": decode_rnn(plain["rnn"])})
+        return replace(cls(**plain), rnn=decode_rnn(plain["rnn"]))
 
 
 def problems_of(case: Case, precision: Precision) -> list[Problem]:

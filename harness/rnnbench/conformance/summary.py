@@ -50,7 +50,7 @@ def findings(results: Sequence[CaseResult]) -> list[list[CaseResult]]:
 
     def cause(result: CaseResult) -> Hashable:
         symptom = result.message if result.outcome is not Outcome.WRONG else ""
-        general = re.sub(r"\d+", "", symptom)[:80] or result.known or result.features[:1]
+        general = re.sub(r"\d+|'\w+'", "", symptom)[:80] or result.known or result.features[:1]
         run = (result.implementation, result.precision)
         return run, result.outcome, result.exit_code, result.diagnosis or general
 

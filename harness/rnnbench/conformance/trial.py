@@ -35,7 +35,7 @@ class NoResult(Exception):
             return cls(Outcome.UNSUPPORTED, text)
         if is_a(UnavailableError) or is_a(BuildError):
             return cls(Outcome.UNAVAILABLE, text)
-        return cls(Outcome.RAISED, f"{kind}: {text}")
+        return cls(Outcome.RAISED, f"{kind}: {text}".strip())
 
 
 class Subject(Protocol):
@@ -112,7 +112,8 @@ class Trial:
         (seen, judgement), cause = failed[first], conventions[first]
         outcome = Outcome.CONVENTION if cause and not strict else Outcome.WRONG
         if explain and not cause:
-            cause = self._cause(seen, judgement, others_passed=len(failed) < len(judged))
+            right = {each.problem for each, verdict in judged if verdict.passed}
+            cause = self._cause(seen, judgement, right)
         message = f"{seen.label}: {judgement.account}" if seen.label else judgement.account
         return {"outcome": outcome, "message": message, "diagnosis": cause, **figures}
 
@@ -122,17 +123,23 @@ class Trial:
             return "dropout draws a mask of its own, so only the first layer was judged"
         return diagnosis.convention_of(seen, problem, expectation)
 
-    def _cause(self, seen: Observation, judgement: Judgement, others_passed: bool) -> str:
+    def _cause(self, seen: Observation, judgement: Judgement, right: set[int]) -> str:
+        """`right` holds the problems that some call of the check solved."""
         problem, expectation = self.problems[seen.problem], self.expectations[seen.problem]
         fits = [each.judge(seen.outputs).passed for each in self.expectations]
         if any(fits) and not fits[seen.problem]:
             return f"gives another call's results {seen.label}".strip()
-        if others_passed and seen.label:
+        if seen.problem in right and seen.label:
             return f"wrong only {seen.label}"
-        if self.case.size > _EXPLAINABLE_SIZE or self.case.cell_steps > _EXPLAINABLE_STEPS:
+        if not _explainable(self.case):
             return ""
         known = diagnosis.explain(seen, judgement, problem, expectation)
-        return known or diagnosis.describe(seen, problem, expectation)
+        only = f"wrong only {seen.label}" if right and seen.label else ""
+        return known or only or diagnosis.describe(seen, problem, expectation)
+
+
+def _explainable(case: Case) -> bool:
+    return case.size <= _EXPLAINABLE_SIZE and case.cell_steps <= _EXPLAINABLE_STEPS
 
 
 def _has_own_dropout_mask(
@@ -177,8 +184,10 @@ def with_shrunk_case(
     if smallest == case:
         return result
     cause = result.diagnosis
-    if result.outcome is Outcome.WRONG and not cause:
+    if result.outcome is Outcome.WRONG and not cause and not _explainable(case):
+        # So small a case can match a mistake that is only a part of the truth.
         cause = Trial(smallest, precision).run(subject, strict=strict).diagnosis
+        cause = cause and f"in the shrunk case, {cause}"
     return replace(result, shrunk=smallest.token, diagnosis=cause)
 
 

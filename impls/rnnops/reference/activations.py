@@ -22,7 +22,8 @@ def _elu(x: Array, alpha: float) -> Array:
 
 def _sloped_outside(x: Array, low: float, high: float, slope: float) -> Array:
     """How far x lies outside [low, high], times `slope`."""
-    return slope * (x - bound(x, low, high))
+    sloped: Array = slope * (x - bound(x, low, high))
+    return sloped
 
 
 def _stair(x: Array) -> Array:

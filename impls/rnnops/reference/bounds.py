@@ -28,6 +28,7 @@ from rnnops.rnn import RNN
 
 Upstream: TypeAlias = tuple[Array, Array | None, Array | None]
 
+_TINY = 1e-30  # kernels may flush what is near float32's least value to zero
 _TRIALS = 3
 # The largest of a few deviations is a poor guide, so a narrow RNN gets more trials.
 _NARROW, _NARROW_TRIALS = 24, 8
@@ -147,7 +148,7 @@ def expect(
     pulls = [each for each in given[3:] if each is not None]
     if training:  # a row that nothing pulls on has no gradient to jump
         kinked &= np.any([each.any(axis=(0, 2)) for each in pulls], axis=0)
-    least_gradient = max(0.01 * max(map(_rms, pulls), default=0), np.finfo(np.float32).tiny)
+    least_gradient = max(0.01 * max(map(_rms, pulls), default=0), _TINY)
     bounds = {}
     for part, values in want.items():
         unit = max(_rms(values), least_gradient) if part.is_gradient else 1.0
