@@ -102,11 +102,16 @@ RNNOPS_INLINE V activate(Activation a, V x) {
   return activate_rare(a, x);
 }
 
-// The derivative of sigmoid, tanh or ReLU, from its value y.
+// The derivative of sigmoid or tanh, from its value y.
+template <class V>
+RNNOPS_INLINE V smooth_slope(Kind kind, V y) {
+  return kind == Kind::sigmoid ? y * (1.0f - y) : 1.0f - y * y;
+}
+
+// The same, for ReLU too.
 template <class V>
 RNNOPS_INLINE V slope(Kind kind, V y) {
-  if (kind == Kind::sigmoid) return y * (1.0f - y);
-  if (kind == Kind::tanh) return 1.0f - y * y;
+  if (kind == Kind::sigmoid || kind == Kind::tanh) return smooth_slope(kind, y);
   return y > 0.0f ? splat<V>(1.0f) : y;
 }
 

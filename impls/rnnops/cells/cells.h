@@ -35,13 +35,18 @@ struct Gate {
 };
 
 template <bool Usual, class V>
-RNNOPS_INLINE Gate<V> gate(Activation chosen, Kind usual, float clip, V x) {
-  const Activation activation = Usual ? Activation{usual, 0.0f, 0.0f} : chosen;
-  const bool clips = !Usual && clip > 0.0f;
-  const V y = activate(activation, clips ? bound(x, -clip, clip) : x);
-  const V inside = slope(activation.kind, y);
-  if (!clips) return {y, inside};
-  return {y, math::abs(x) > clip ? V{} : inside};
+RNNOPS_INLINE Gate<V> gate([[maybe_unused]] Activation chosen, [[maybe_unused]] Kind usual,
+                           [[maybe_unused]] float clip, V x) {
+  if constexpr (Usual) {  // arithmetic alone, so V needs no comparisons
+    const V y = usual == Kind::sigmoid ? math::sigmoid(x) : math::tanh(x);
+    return {y, smooth_slope(usual, y)};
+  } else {
+    const bool clips = clip > 0.0f;
+    const V y = activate(chosen, clips ? bound(x, -clip, clip) : x);
+    const V inside = slope(chosen.kind, y);
+    if (!clips) return {y, inside};
+    return {y, math::abs(x) > clip ? V{} : inside};
+  }
 }
 
 template <bool Usual>

@@ -10,9 +10,9 @@ from math import ceil
 from typing import NamedTuple
 
 _FMAS_PER_CYCLE = 2
-_L2_BYTES_PER_CYCLE = 48
-_L3_BYTES_PER_CYCLE = 26
-_BARRIER_CYCLES = 1500
+_L2_BYTES_PER_CYCLE = 58
+_L3_BYTES_PER_CYCLE = 28
+_BARRIER_CYCLES = 2500
 _HANDOVER_CYCLES = 12_000  # to bring one more thread into a job, and to see it out
 _PIECE_CYCLES = 20_000  # the least work that is worth stealing
 _MOST_PIECES = 4
@@ -150,7 +150,7 @@ def _cycles(shape: Shape, steps: int, batch: int, division: _Division, training:
 def _product_cycles(shape: Shape, rows: int, weight_bytes: float) -> float:
     """The first tile of rows waits for the weights, and the others only compute."""
     per_row = weight_bytes / (4 * shape.lanes) / _FMAS_PER_CYCLE
-    near = min(weight_bytes, 0.75 * shape.l2_bytes)
+    near = min(weight_bytes, 0.85 * shape.l2_bytes)
     fetch = near / _L2_BYTES_PER_CYCLE + (weight_bytes - near) / _L3_BYTES_PER_CYCLE
     first = min(rows, _TILE_ROWS)
     return max(fetch, first * per_row) + (rows - first) * per_row + 0.1 * fetch

@@ -45,8 +45,7 @@ class Backward {
   void compute() const {
     run_parts(layer_.packing_threads, [this](Index part, Index parts) { pack(part, parts); });
     for (Index i = 0; i < tape_.count; ++i) read_states(tape_[i], scratch_[i]);
-    const Index chunks = (plan_.steps + plan_.chunk - 1) / plan_.chunk;
-    const Index phases = plan_.steps * layer_.rounds + chunks;
+    const Index phases = plan_.steps * layer_.rounds + plan_.chunks();
     run({plan_.threads, tape_.count, phases, plan_.shares, plan_.pieces},
         [this](Index chain, Index phase, Index piece) { advance(chain, phase, piece); });
     if (tape_.count > 1) {
@@ -136,9 +135,9 @@ class Backward {
     const Index round = into_chunk % layer_.rounds;
     const Walk walk{plan_, chain.group, !layer_.direction[chain.direction].reversed};
     const Place at{chain, scratch_[index],           packed_[chain.direction],
-                   walk,  Piece(plan_, piece, step), walk.chunk_from(first)};
+                   walk,  Piece(plan_, piece, step), walk.entries(plan_.chunk_from(first))};
     if (round == 0 && step > first) pass_through_recurrence(at, step - 1);
-    if (step < std::min(first + plan_.chunk, plan_.steps)) return step_back(at, step, round);
+    if (step < plan_.chunk_from(first).end) return step_back(at, step, round);
     input_gradient(at);
     weight_gradients(at, first > 0);
   }

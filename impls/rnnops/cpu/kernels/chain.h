@@ -11,6 +11,9 @@ namespace rnnops {
 // Mirrored by Plan in plan.py, which explains the fields.
 struct Plan {
   Index steps, batch, threads, groups, shares, pieces, chunk;
+
+  Index chunks() const { return (steps + chunk - 1) / chunk; }
+  Range chunk_from(Index step) const { return {step, std::min(step + chunk, steps)}; }
 };
 
 // A group's rows, longest first, so that those at work in any step are the first few.
@@ -105,9 +108,8 @@ struct Walk {
 
   Index time(Index step) const { return descending ? plan.steps - 1 - step : step; }
 
-  // The entries of the chunk that starts at this step.
-  Range chunk_from(Index first) const {
-    const Index a = time(first), b = time(std::min(first + plan.chunk, plan.steps) - 1);
+  Range entries(Range steps) const {
+    const Index a = time(steps.begin), b = time(steps.end - 1);
     return {group.starts[std::min(a, b)], group.starts[std::max(a, b) + 1]};
   }
 };

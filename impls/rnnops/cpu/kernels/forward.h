@@ -34,11 +34,19 @@ class Forward {
 
   void compute() const {
     for (Index i = 0; i < chains_.count; ++i) read_states(chains_[i], scratch_[i]);
-    run({plan_.threads, chains_.count, plan_.steps * layer_.rounds, plan_.shares, plan_.pieces},
-        [this](Index chain, Index phase, Index piece) {
-          const bool two = layer_.rounds == 2;
-          advance(chains_[chain], scratch_[chain], phase >> two, phase & two, piece);
-        });
+    const Index rounds = layer_.rounds;
+    if (plan_.shares * plan_.pieces == 1) {
+      // With nobody to meet, a phase can be a whole chunk, which saves a small cell much time.
+      run({plan_.threads, chains_.count, plan_.chunks(), 1, 1}, [&](Index chain, Index i, Index) {
+        advance(chain, plan_.chunk_from(i * plan_.chunk), {0, rounds}, 0);
+      });
+    } else {
+      run({plan_.threads, chains_.count, plan_.steps * rounds, plan_.shares, plan_.pieces},
+          [&](Index chain, Index phase, Index piece) {
+            const Index step = phase / rounds, round = phase % rounds;
+            advance(chain, {step, step + 1}, {round, round + 1}, piece);
+          });
+    }
     for (Index i = 0; i < chains_.count; ++i) write_states(chains_[i], scratch_[i]);
   }
 
@@ -66,62 +74,80 @@ class Forward {
     }
   }
 
-  // One piece of one round of a step.
-  void advance(const Chain& chain, const Scratch& s, Index step, Index round, Index index) const {
+  // One piece of these rounds of these steps, which lie in one chunk.
+  void advance(Index index, Range steps, Range rounds, Index piece_index) const {
+    const Chain& chain = chains_[index];
+    const Scratch& s = scratch_[index];
+    const Record& record = chain.record;
     const Direction& w = layer_.direction[chain.direction];
     const CellCode& code = layer_.code;
     const Walk walk{plan_, chain.group, w.reversed};
-    const Piece piece(plan_, index, step);
-    const Index t = walk.time(step), into_chunk = step % plan_.chunk;
-    const Range entries = chain.group.at(t), chunk = walk.chunk_from(step - into_chunk);
+    const Piece piece(plan_, piece_index, steps.begin);
+    const Index into_chunk = steps.begin % plan_.chunk;
+    const Range chunk = walk.entries(plan_.chunk_from(steps.begin - into_chunk));
     const Range blocks = piece.of(layer_.blocks), h_blocks = piece.of(layer_.h_blocks);
-    const Index rows = entries.size();
-    const Grid h = s.h[step & 1], next_h = s.h[~step & 1];
-    const Record& record = chain.record;
-    const bool recording = record.sums.data, last_round = round == layer_.rounds - 1;
 
-    const auto product = [&](Rows a, Index count, Index depth, Strips b, Range strips, Grid c) {
-      multiply({count, depth, strips.size() * lanes, a, b.from(strips.begin),
-                c.from(0, strips.begin), false, piece.backwards});
-    };
     const auto strips = [&](Index gates, Index first = 0) {
       return Range{first + blocks.begin * gates, first + blocks.end * gates};
     };
-    const ForwardPanel panel{rows,
-                             blocks,
-                             s.from_input.from(entries.begin - chunk.begin),
-                             s.from_state,
-                             h,
-                             s.c,
-                             last_round ? next_h : s.middle,
-                             recording ? record.sums.from(0, entries.begin * code.taped) : Grid{}};
-
-    if (plan_.shares > 1 && rows <= 8) prefetch(round ? s.middle : h, rows);
-    if (round == 0) {
-      // A step late, so that these stores drain during the product and hold up no barrier.
-      if (step) emit(chain, walk.time(step - 1), h_blocks, h);
-      // Only this piece's blocks read its part of the input product, so that needs no phase.
-      if (into_chunk == 0) {
-        const Rows x{arrays_.x, layer_.inputs, chain.group.source + chunk.begin};
-        product(x, chunk.size(), layer_.inputs, w.input, strips(code.gates), s.from_input);
-      }
-      const Index gates = code.gates - code.reset_before;
-      product(h, rows, layer_.width, w.recurrent, strips(gates), s.from_state);
-      (code.reset_before ? code.reset : code.forward)(w.cell, panel);
-      if (recording) keep(h, entries, h_blocks, record.h);
-      if (recording && !last_round) keep(s.middle, entries, blocks, record.middle);
-    } else if (code.reset_before) {
-      product(s.middle, rows, layer_.hidden, w.recurrent, strips(1, 2 * layer_.blocks),
-              s.from_state);
-      code.forward(w.cell, panel);
-    } else {
-      product(s.middle, rows, layer_.hidden, w.projection, h_blocks, next_h);
+    const auto product = [](Rows a, Index depth, Strips b, Range own, Grid c) {
+      return Product{0, depth, own.size() * lanes, a, b.from(own.begin), c.from(0, own.begin)};
+    };
+    // Only this piece's blocks read its part of the input product, so that needs no phase.
+    if (into_chunk == 0 && rounds.begin == 0) {
+      const Rows x{arrays_.x, layer_.inputs, chain.group.source + chunk.begin};
+      Product input = product(x, layer_.inputs, w.input, strips(code.gates), s.from_input);
+      input.rows = chunk.size();
+      multiply(input);
     }
-    if (last_round && step == plan_.steps - 1) emit(chain, t, h_blocks, next_h);
+    Product first = product(s.h[0], layer_.width, w.recurrent,
+                            strips(code.gates - code.reset_before), s.from_state);
+    ForwardPanel panel{0, blocks, s.from_input, s.from_state, s.h[0], s.c, s.middle, record.sums};
+    const Rows y{arrays_.y + chain.direction * layer_.width, layer_.directions * layer_.width};
+
+    for (Index step = steps.begin; step < steps.end; ++step) {
+      const Range entries = chain.group.at(walk.time(step));
+      const Grid &h = s.h[step & 1], &next_h = s.h[~step & 1];
+      first.rows = panel.rows = entries.size();
+      first.a.data = Rows(h).data;
+      first.backwards = step & 1;
+      panel.h.data = h.data;
+      panel.from_input.data = s.from_input[entries.begin - chunk.begin];
+      if (record.sums.data) panel.tape.data = record.sums.data + entries.begin * code.taped;
+      if (plan_.shares > 1) prefetch(rounds.begin ? s.middle : h, panel.rows);
+
+      if (rounds.begin == 0) {
+        // A step late, so that these stores drain during the product and hold up no barrier.
+        if (step) emit(chain.group, walk.time(step - 1), h_blocks, h, y);
+        multiply(first);
+        panel.out = layer_.rounds == 1 ? next_h : s.middle;
+        (code.reset_before ? code.reset : code.forward)(w.cell, panel);
+        if (record.h.data) keep(h, entries, h_blocks, record.h);
+        if (record.middle.data) keep(s.middle, entries, blocks, record.middle);
+      }
+      if (rounds.end == 2) {
+        Product second = code.reset_before
+                             ? product(s.middle, layer_.hidden, w.recurrent,
+                                       strips(1, 2 * layer_.blocks), s.from_state)
+                             : product(s.middle, layer_.hidden, w.projection, h_blocks, next_h);
+        second.rows = panel.rows;
+        second.backwards = first.backwards;
+        multiply(second);
+        if (code.reset_before) {
+          ForwardPanel last = panel;
+          last.out = next_h;
+          code.forward(w.cell, last);
+        }
+      }
+    }
+    if (steps.end == plan_.steps && rounds.end == layer_.rounds) {
+      emit(chain.group, walk.time(steps.end - 1), h_blocks, s.h[steps.end & 1], y);
+    }
   }
 
   // Asks for all the lines that other threads wrote at once; the product would wait for each.
   static void prefetch(Grid state, Index rows) {
+    rows = std::min<Index>(rows, 2 * tiles::most_rows);
     const char* const end = reinterpret_cast<char*>(state[rows]);
     for (auto* line = reinterpret_cast<char*>(state.data); line < end; line += cache_line)
       __builtin_prefetch(line);
@@ -133,13 +159,10 @@ class Forward {
     }
   }
 
-  void emit(const Chain& chain, Index t, Range blocks, Grid h) const {
-    const Index rows = chain.group.at(t).size();
-    const Index width = layer_.width, stride = layer_.directions * width;
-    const Rows y{arrays_.y + t * plan_.batch * stride + chain.direction * width, stride,
-                 chain.group.row};
-    for (Index r = 0; r < chain.group.rows; ++r) {
-      float* const to = y[r];
+  RNNOPS_INLINE void emit(const Group& group, Index t, Range blocks, Grid h, Rows y) const {
+    const Index rows = group.at(t).size(), width = layer_.width;
+    for (Index r = 0; r < group.rows; ++r) {
+      float* const to = y[t * plan_.batch + group.row[r]];
       for (Index b = blocks.begin; b < blocks.end; ++b) {
         store(to + b * lanes, r < rows ? h[r][b] : Vec{}, width - b * lanes);
       }

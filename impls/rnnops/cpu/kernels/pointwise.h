@@ -54,108 +54,156 @@ struct BackwardPanel {
   Grid totals;  // [block][the sums, then 3 peepholes]: gradients added up over rows and steps
 };
 
-template <class Cell>
-struct Traits {
-  static constexpr bool has_c = Cell::gates == 4, is_gru = Cell::gates == 3;
-  static constexpr bool reset_before = is_gru && Cell::sums == 3;
-  static constexpr int taped = Cell::sums + has_c;
+// Where in a panel the vectors of one V lie: one place for a Vec, and two for a Pair.
+template <class V>
+struct Places {
+  static constexpr bool two = std::is_same_v<V, Pair>;
+  Index row[2], block[2];
+
+  // Runs through the panel, rows first. An odd place out fills both halves of a Pair, so `visit`
+  // must read all that it needs before it writes.
+  template <class Visit>
+  RNNOPS_INLINE static void each(Index rows, Range blocks, Visit visit) {
+    Index r = 0, b = blocks.begin;
+    for (Index left = rows * blocks.size(); left > 0; left -= 1 + two) {
+      Places at{{r, r}, {b, b}};
+      if (++r == rows) r = 0, ++b;
+      if (two && left > 1) {
+        at.row[1] = r, at.block[1] = b;
+        if (++r == rows) r = 0, ++b;
+      }
+      visit(at);
+    }
+  }
+
+  // `where(row, block)` is an address, and `offset` counts vectors from it.
+  template <class Where>
+  RNNOPS_INLINE V get(Where where, Index offset = 0) const {
+    if constexpr (two) {
+      return {where(row[0], block[0])[offset], where(row[1], block[1])[offset]};
+    } else {
+      return where(row[0], block[0])[offset];
+    }
+  }
+
+  template <class Where>
+  RNNOPS_INLINE void put(V value, Where where, Index offset = 0) const {
+    if constexpr (two) {
+      where(row[0], block[0])[offset] = value.first;
+      where(row[1], block[1])[offset] = value.second;
+    } else {
+      where(row[0], block[0])[offset] = value;
+    }
+  }
+
+  template <class Where>
+  RNNOPS_INLINE void add(V value, Where where, Index offset = 0) const {
+    if constexpr (two) {
+      where(row[0], block[0])[offset] += value.first;
+      if (row[0] != row[1] || block[0] != block[1]) where(row[1], block[1])[offset] += value.second;
+    } else {
+      where(row[0], block[0])[offset] += value;
+    }
+  }
 };
 
-template <class Cell>
-struct Pointwise : Traits<Cell> {
-  using Traits<Cell>::has_c, Traits<Cell>::is_gru, Traits<Cell>::reset_before, Traits<Cell>::taped;
+// The two layouts: [row][block][Count] and [block][row][Count].
+template <int Count = 1>
+RNNOPS_INLINE auto by_row(Grid grid) {
+  return [grid](Index row, Index block) { return grid[row] + block * Count; };
+}
+
+template <int Count = 1>
+RNNOPS_INLINE auto by_block(Grid grid) {
+  return [grid](Index row, Index block) { return grid[block] + row * Count; };
+}
+
+template <class Cell, class V>
+struct Pointwise {
+  using At = Places<V>;
   static constexpr int gates = Cell::gates, sums = Cell::sums;
+  static constexpr bool has_c = gates == 4, is_gru = gates == 3, reset_before = is_gru && sums == 3;
   static constexpr bool may_peep = std::is_same_v<Cell, Lstm<false>>;
+  static constexpr int taped = sums + has_c;
 
-  RNNOPS_INLINE static Peepholes<Vec> peepholes(const CellWeights& w, Index block) {
-    if (!may_peep || !w.options.peepholes) return {Vec{}, Vec{}, Vec{}};
-    return {w.peepholes[block][0], w.peepholes[block][1], w.peepholes[block][2]};
+  RNNOPS_INLINE static Peepholes<V> peepholes(const CellWeights& w, const At& at) {
+    if (!may_peep || !w.options.peepholes) return {V{}, V{}, V{}};
+    const auto where = by_block<0>(w.peepholes);
+    return {at.get(where, 0), at.get(where, 1), at.get(where, 2)};
   }
 
-  RNNOPS_INLINE static void add_up(const CellWeights& w, const ForwardPanel& p, Index row,
-                                   Index block, int count, Vec* a) {
+  template <int Gates>
+  RNNOPS_INLINE static void add_up(const CellWeights& w, const ForwardPanel& p, const At& at,
+                                   V* a) {
 #pragma GCC unroll 4
-    for (int s = 0; s < sums; ++s) a[s] = w.bias[block][s];
+    for (int s = 0; s < sums; ++s) a[s] = at.get(by_block<0>(w.bias), s);
 #pragma GCC unroll 4
-    for (int g = 0; g < count; ++g) {
-      const Index strip = recurrent_strip(reset_before, gates, w.blocks, block, g);
-      a[g] += p.from_input[row][block * gates + g];
-      a[Cell::recurrent_sum(g)] += p.from_state[row][strip];
+    for (int g = 0; g < Gates; ++g) {
+      a[g] += at.get(by_row<gates>(p.from_input), g);
+      a[Cell::recurrent_sum(g)] += at.get([&](Index row, Index block) {
+        return p.from_state[row] + recurrent_strip(reset_before, gates, w.blocks, block, g);
+      });
     }
   }
 
-  static void forward(const CellWeights& w, const ForwardPanel& p) {
-    for (Index b = p.blocks.begin; b < p.blocks.end; ++b) {
-      for (Index r = 0; r < p.rows; ++r) {
-        Vec a[sums];
-        add_up(w, p, r, b, gates, a);
-        const State<Vec> old{has_c ? Vec{} : p.h[r][b], has_c ? p.c[r][b] : Vec{}};
-        if (p.tape.data) {
-          Vec* const entry = p.tape[b] + r * taped;
+  [[gnu::flatten]] static void forward(const CellWeights& w, const ForwardPanel& p) {
+    At::each(p.rows, p.blocks, [&](const At& at) {
+      V a[sums];
+      add_up<gates>(w, p, at, a);
+      const State<V> old{has_c ? V{} : at.get(by_row(p.h)), has_c ? at.get(by_row(p.c)) : V{}};
+      if (p.tape.data) {
+#pragma GCC unroll 5
+        for (int s = 0; s < taped; ++s) at.put(s < sums ? a[s] : old.c, by_block<taped>(p.tape), s);
+      }
+      const State<V> next = Cell::forward(w.options, a, old, peepholes(w, at));
+      at.put(next.h, by_row(p.out));
+      if (has_c) at.put(next.c, by_row(p.c));
+    });
+  }
+
+  [[gnu::flatten]] static void reset(const CellWeights& w, const ForwardPanel& p) {
+    At::each(p.rows, p.blocks, [&](const At& at) {
+      V a[sums];
+      add_up<1>(w, p, at, a);
+      at.put(Cell::reset(w.options, a, State<V>{at.get(by_row(p.h)), V{}}), by_row(p.out));
+    });
+  }
+
+  [[gnu::flatten]] static void backward(const CellWeights& w, const BackwardPanel& p) {
+    At::each(p.rows, p.blocks, [&](const At& at) {
+      const auto tape = by_block<taped>(p.tape);
+      const auto totals = by_block<0>(p.totals);
+      V a[sums], da[sums];
 #pragma GCC unroll 4
-          for (int s = 0; s < sums; ++s) entry[s] = a[s];
-          if (has_c) entry[sums] = old.c;
-        }
-        const State<Vec> next = Cell::forward(w.options, a, old, peepholes(w, b));
-        p.out[r][b] = next.h;
-        if (has_c) p.c[r][b] = next.c;
-      }
-    }
-  }
-
-  static void reset(const CellWeights& w, const ForwardPanel& p) {
-    for (Index b = p.blocks.begin; b < p.blocks.end; ++b) {
-      for (Index r = 0; r < p.rows; ++r) {
-        Vec a[sums];
-        add_up(w, p, r, b, 1, a);
-        p.out[r][b] = Cell::reset(w.options, a, State<Vec>{p.h[r][b], Vec{}});
-      }
-    }
-  }
-
-  static void backward(const CellWeights& w, const BackwardPanel& p) {
-    constexpr int first = reset_before, count = sums + 3 * may_peep;
-    for (Index b = p.blocks.begin; b < p.blocks.end; ++b) {
-      Vec totals[count] = {};
-      for (Index r = 0; r < p.rows; ++r) {
-        const Vec* const a = p.tape[b] + r * taped;
-        const State<Vec> old{is_gru ? p.h[b][r] : Vec{}, has_c ? a[sums] : Vec{}};
-        const State<Vec> d{p.d_out[r][b], has_c ? p.dc[r][b] : Vec{}};
-        Vec da[sums];
-        const State<Vec> d_old = Cell::backward(w.options, a, old, peepholes(w, b), d, da);
-        if constexpr (may_peep) {
-          if (w.options.peepholes) {
-            totals[sums] += da[0] * old.c;
-            totals[sums + 1] += da[1] * old.c;
-            totals[sums + 2] += da[3] * Cell::forward(w.options, a, old, peepholes(w, b)).c;
-          }
-        }
-        p.dh[r][b] = d_old.h;
-        if (has_c) p.dc[r][b] = d_old.c;
+      for (int s = 0; s < sums; ++s) a[s] = at.get(tape, s);
+      const State<V> old{is_gru ? at.get(by_block(p.h)) : V{}, has_c ? at.get(tape, sums) : V{}};
+      const State<V> d{at.get(by_row(p.d_out)), has_c ? at.get(by_row(p.dc)) : V{}};
+      const State<V> d_old = Cell::backward(w.options, a, old, peepholes(w, at), d, da);
+      at.put(d_old.h, by_row(p.dh));
+      if (has_c) at.put(d_old.c, by_row(p.dc));
 #pragma GCC unroll 4
-        for (int s = first; s < sums; ++s) {
-          p.d_sums[r][s * w.blocks + b] = da[s];
-          totals[s] += da[s];
-        }
+      for (int s = reset_before; s < sums; ++s) {
+        at.put(da[s], by_row(p.d_sums), s * w.blocks);
+        at.add(da[s], totals, s);
       }
-#pragma GCC unroll 8
-      for (int s = first; s < count; ++s) p.totals[b][s] += totals[s];
-    }
+      if constexpr (may_peep) {
+        if (!w.options.peepholes) return;
+        at.add(da[0] * old.c, totals, sums);
+        at.add(da[1] * old.c, totals, sums + 1);
+        at.add(da[3] * Cell::forward(w.options, a, old, peepholes(w, at)).c, totals, sums + 2);
+      }
+    });
   }
 
-  static void reset_backward(const CellWeights& w, const BackwardPanel& p) {
-    for (Index b = p.blocks.begin; b < p.blocks.end; ++b) {
-      Vec total{};
-      for (Index r = 0; r < p.rows; ++r) {
-        const State<Vec> old{p.h[b][r], Vec{}};
-        Vec da;
-        p.dh[r][b] +=
-            Cell::reset_backward(w.options, p.tape[b] + r * taped, old, p.d_out[r][b], &da);
-        p.d_sums[r][b] = da;
-        total += da;
-      }
-      p.totals[b][0] += total;
-    }
+  [[gnu::flatten]] static void reset_backward(const CellWeights& w, const BackwardPanel& p) {
+    At::each(p.rows, p.blocks, [&](const At& at) {
+      const V a = at.get(by_block<taped>(p.tape));
+      const State<V> old{at.get(by_block(p.h)), V{}};
+      V da;
+      at.add(Cell::reset_backward(w.options, &a, old, at.get(by_row(p.d_out)), &da), by_row(p.dh));
+      at.put(da, by_row(p.d_sums));
+      at.add(da, by_block<0>(p.totals));
+    });
   }
 };
 
@@ -169,9 +217,9 @@ struct CellCode {
   void (*reset_backward)(const CellWeights&, const BackwardPanel&);
 };
 
-template <class Cell>
+template <class Cell, class V>
 CellCode code_of() {
-  using P = Pointwise<Cell>;
+  using P = Pointwise<Cell, V>;
   CellCode code{};
   code.gates = Cell::gates, code.sums = Cell::sums, code.taped = P::taped;
   for (int g = 0; g < Cell::gates; ++g) code.recurrent_sum[g] = Cell::recurrent_sum(g);
@@ -184,17 +232,18 @@ CellCode code_of() {
 
 template <bool Usual>
 CellCode code_of(CellKind kind) {
+  using V = std::conditional_t<Usual, Pair, Vec>;
   switch (kind) {
     case CellKind::vanilla:
-      return code_of<Vanilla<Usual>>();
+      return code_of<Vanilla<Usual>, V>();
     case CellKind::lstm:
-      return code_of<Lstm<Usual>>();
+      return code_of<Lstm<Usual>, V>();
     case CellKind::gru:
-      return code_of<Gru<Usual, true>>();
+      return code_of<Gru<Usual, true>, V>();
     case CellKind::gru_reset_before:
-      return code_of<Gru<Usual, false>>();
+      return code_of<Gru<Usual, false>, V>();
     default:
-      return code_of<Darknet>();
+      return code_of<Darknet, Vec>();
   }
 }
 

@@ -3,49 +3,91 @@
 
 #include "simd.h"
 
+namespace rnnops {
+
+// Two vectors, computed in step. A cell's equations are one long chain, and a core cannot look far
+// enough ahead to overlap one pass through them with the next.
+struct Pair {
+  Vec first, second;
+
+  Pair() = default;
+  RNNOPS_INLINE Pair(Vec a, Vec b) : first(a), second(b) {}
+  RNNOPS_INLINE Pair(float value) : Pair(broadcast(value), broadcast(value)) {}
+};
+
+RNNOPS_INLINE Pair operator-(Pair a) { return {-a.first, -a.second}; }
+RNNOPS_INLINE Pair operator+(Pair a, Pair b) { return {a.first + b.first, a.second + b.second}; }
+RNNOPS_INLINE Pair operator-(Pair a, Pair b) { return {a.first - b.first, a.second - b.second}; }
+RNNOPS_INLINE Pair operator*(Pair a, Pair b) { return {a.first * b.first, a.second * b.second}; }
+RNNOPS_INLINE Pair operator/(Pair a, Pair b) { return {a.first / b.first, a.second / b.second}; }
+RNNOPS_INLINE Pair& operator+=(Pair& a, Pair b) { return a = a + b; }
+RNNOPS_INLINE Pair& operator*=(Pair& a, Pair b) { return a = a * b; }
+
+RNNOPS_INLINE Pair multiply_add(Pair a, Pair b, Pair c) {
+  return {multiply_add(a.first, b.first, c.first), multiply_add(a.second, b.second, c.second)};
+}
+RNNOPS_INLINE Pair at_least(Pair x, float low) {
+  return {at_least(x.first, low), at_least(x.second, low)};
+}
+RNNOPS_INLINE Pair at_most(Pair x, float high) {
+  return {at_most(x.first, high), at_most(x.second, high)};
+}
+
+// The float whose exponent field is the low bits of x.
+RNNOPS_INLINE Vec to_exponent(Vec x) { return Vec(Bits(x) << 23); }
+RNNOPS_INLINE Pair to_exponent(Pair x) { return {to_exponent(x.first), to_exponent(x.second)}; }
+
+}  // namespace rnnops
+
 namespace rnnops::math {
 
 // exp(x) = scale * (1 + fraction), with scale a power of two.
+template <class V>
 struct Exponential {
-  Vec scale, fraction;
+  V scale, fraction;
 };
 
-RNNOPS_INLINE Exponential exponential(Vec x) {
+template <class V>
+RNNOPS_INLINE Exponential<V> exponential(V x) {
   x = at_most(at_least(x, -87.0f), 88.0f);
   // Adding 1.5 * 2^23 rounds to a whole number and leaves it in the low bits, here with the
   // exponent's bias.
   constexpr float rounder = 12582912.0f + 127.0f;
-  const Vec rounded = x * 1.44269504f + rounder, n = rounded - rounder;
+  const V rounded = x * 1.44269504f + rounder, n = rounded - rounder;
 #if defined(__FMA__) || defined(__aarch64__)
-  const Vec r = multiply_add(n, broadcast(-0.693147181f), x);
+  const V r = multiply_add(n, -0.693147181f - V{}, x);
 #else
-  const Vec r = (x - n * 0.693359375f) + n * 2.12194440e-4f;  // the first product is exact
+  const V r = (x - n * 0.693359375f) + n * 2.12194440e-4f;  // the first product is exact
 #endif
   // A minimax fit to expm1(r) for |r| <= ln(2) / 2, paired up so that the chain is short.
-  const Vec r2 = r * r;
-  const Vec low = 0.499999982f + 0.166665435f * r, high = 0.0416672004f + 0.00836653816f * r;
-  const Vec head = multiply_add(r2, low, r), tail = high + 0.0013882518f * r2;
-  return {Vec(Bits(rounded) << 23), multiply_add(r2 * r2, tail, head)};
+  const V r2 = r * r;
+  const V low = 0.499999982f + 0.166665435f * r, high = 0.0416672004f + 0.00836653816f * r;
+  const V head = multiply_add(r2, low, r), tail = high + 0.0013882518f * r2;
+  return {to_exponent(rounded), multiply_add(r2 * r2, tail, head)};
 }
 
-RNNOPS_INLINE Vec exp(Vec x) {
-  const Exponential e = exponential(x);
+template <class V>
+RNNOPS_INLINE V exp(V x) {
+  const auto e = exponential(x);
   return e.scale * e.fraction + e.scale;
 }
 
-RNNOPS_INLINE Vec expm1(Vec x) {
-  const Exponential e = exponential(x);
+template <class V>
+RNNOPS_INLINE V expm1(V x) {
+  const auto e = exponential(x);
   return e.scale * e.fraction + (e.scale - 1.0f);
 }
 
-RNNOPS_INLINE Vec sigmoid(Vec x) {
-  const Exponential e = exponential(-x);
+template <class V>
+RNNOPS_INLINE V sigmoid(V x) {
+  const auto e = exponential(-x);
   return 1.0f / (e.scale * e.fraction + (e.scale + 1.0f));
 }
 
 // Through expm1, so that small arguments keep their relative accuracy.
-RNNOPS_INLINE Vec tanh(Vec x) {
-  const Exponential e = exponential(x + x);
+template <class V>
+RNNOPS_INLINE V tanh(V x) {
+  const auto e = exponential(x + x);
   return (e.scale * e.fraction + (e.scale - 1.0f)) / (e.scale * e.fraction + (e.scale + 1.0f));
 }
 
