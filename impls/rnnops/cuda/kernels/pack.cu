@@ -1,0 +1,38 @@
+// Writes the recurrent matrices in the order in which the persistent kernel's threads load them.
+// The grid is (blocks, chunks, directions), with that kernel's threads.
+
+#include "tiles.cuh"
+
+namespace rnnops {
+
+using Number = RNNOPS_NUMBER;
+
+RNNOPS_KERNEL(RNNOPS_MAX_THREADS)
+kernel(RNNOPS_ARGUMENT(Layer) layer, RNNOPS_ARGUMENT(Matrices) matrices) {
+  const int thread = threadIdx.x, chunk = blockIdx.y;
+  const int which = layer.products[1].threads && thread >= layer.products[1].first_thread;
+  const Product& p = layer.products[which];
+  const TileFor<Number>::Type tile(p, thread - p.first_thread);
+
+  constexpr int parts = sizeof(uint4) / sizeof(Number::Bits);
+  Number::Bits bits[parts];
+#pragma unroll
+  for (int part = 0; part < parts; ++part) {
+    const Element element = tile.locate(p, matrices.chunks, chunk, part);
+    const int gate = element.output / layer.units;
+    const int unit = blockIdx.x * layer.units + element.output % layer.units;
+    const Index output = gate * p.width + unit;
+    const Index at = matrices.transposed ? Index{element.depth} * p.gates * p.width + output
+                                         : output * p.depth + element.depth;
+    const bool inside = thread < p.first_thread + p.threads && gate < p.gates && unit < p.width &&
+                        element.depth < p.depth;
+    bits[part] = Number::encode(
+        inside ? load(matrices.at[which][blockIdx.z], at, layer.weight_format) : 0.0f);
+  }
+  uint4 packed;
+  memcpy(&packed, bits, sizeof packed);
+  const int block = blockIdx.z * gridDim.x + blockIdx.x;
+  matrices.tiles[(block * matrices.chunks + chunk) * blockDim.x + thread] = packed;
+}
+
+}  // namespace rnnops

@@ -1,0 +1,129 @@
+// A whole pass in one launch, with the recurrent weights in registers throughout.
+//
+// The grid is (shares of the hidden units, groups of rows, directions). In each round the blocks
+// exchange their vectors, all threads multiply, and the threads that own a site add up the slices.
+
+#include "exchange.cuh"
+
+namespace rnnops {
+
+// A thread's weights, and its part in the products.
+struct Multiplier {
+  const Rows& rows;
+  uint4 weights[chunks];
+  int product;  // the one whose weights this thread holds, or -1
+  Tile tile;
+  Offsets offsets;
+
+  RNNOPS_INLINE Multiplier(const Rows& rows, int which)
+      : rows(rows),
+        tile(rows.site.layer.products[which],
+             threadIdx.x - rows.site.layer.products[which].first_thread) {
+    const Layer& layer = rows.site.layer;
+    const Product& p = layer.products[which];
+    const int block = rows.site.direction * gridDim.x + blockIdx.x;
+#pragma unroll
+    for (int k = 0; k < chunks; ++k)
+      weights[k] = layer.tiles[(block * chunks + k) * blockDim.x + threadIdx.x];
+    product = hardware::pinned(threadIdx.x < p.first_thread + p.threads ? which : -1);
+    const Offsets at = tile.offsets<chunks>(p);
+    offsets = {hardware::pinned(at.vectors), hardware::pinned(at.partials),
+               hardware::pinned(at.stride)};
+  }
+
+  template <int I>
+  RNNOPS_INLINE void multiply(int step) const {
+    if (product == I) {
+      tile.multiply(rows.site.layer.products[I], weights,
+                    rows.shared + offsets.vectors + rows.buffer<I>(step),
+                    rows.shared + offsets.partials, offsets.stride, rows.count);
+    }
+    __syncthreads();
+  }
+};
+
+template <class Channel>
+struct Link {
+  const Rows& rows;
+  const Channel& channel;
+  int own_unit;
+  int own_partials[2] = {partials_offset(0), partials_offset(1)};
+  int gate_stride =
+      hardware::pinned(rows.site.layer.units * rows.site.layer.products[0].slice_pitch);
+
+  RNNOPS_INLINE int partials_offset(int product) const {
+    const Product& p = rows.site.layer.products[product];
+    return hardware::pinned(p.partials_at + 4 * (rows.own * p.outputs + own_unit) * p.slice_pitch);
+  }
+
+  template <int I>
+  RNNOPS_INLINE void publish(int step, int index, float value) const {
+    channel.template publish<I>(step, index, value);
+  }
+
+  // Only a step's first product has several gates.
+  template <int I, int Gates>
+  RNNOPS_INLINE void read(float (&sums)[Gates]) const {
+    const Product& p = rows.site.layer.products[I];
+    const float* own = reinterpret_cast<const float*>(rows.shared + own_partials[I]);
+    const auto four_slices = [&](int gate, int slice) {
+      const float4 v = *reinterpret_cast<const float4*>(own + gate * gate_stride + slice);
+      return (v.x + v.y) + (v.z + v.w);
+    };
+#pragma unroll
+    for (int g = 0; g < Gates; ++g) sums[g] = four_slices(g, 0);
+#pragma unroll(Gates == 1 ? 4 : 1)
+    for (int slice = 4; slice < p.slices; slice += 4) {
+#pragma unroll
+      for (int g = 0; g < Gates; ++g) sums[g] += four_slices(g, slice);
+    }
+  }
+};
+
+RNNOPS_KERNEL(RNNOPS_MAX_THREADS) kernel(RNNOPS_ARGUMENT(Layer) layer, RNNOPS_ARGUMENT(Call) call) {
+  const int thread = threadIdx.x, own_row = thread / layer.units, own_unit = thread % layer.units;
+  const int first_row = call.first_row + blockIdx.y * layer.rows;
+  const Site<Number> site(layer, call, first_row + own_row, blockIdx.x * layer.units + own_unit,
+                          Pass::backward);
+  const bool owns_site = own_row < layer.rows && site.exists();
+
+  const Rows rows{site, hardware::shared_memory(), first_row,
+                  hardware::pinned(min(layer.rows, call.batch - first_row)), own_row};
+  const Multiplier multiplier(rows, Pass::rounds == 2 && thread >= layer.products[1].first_thread);
+
+  Pass pass(site);
+  // A grid's wait is long enough to hide a step's loads. The others load a whole step ahead.
+  constexpr bool ahead = exchange != Exchange::grid;
+  Pass::Fetched now = {}, next = {};
+  if (ahead && owns_site) next = pass.fetch(0);
+
+#pragma unroll 1
+  for (int at = thread; at < layer.shared_bytes / 16; at += blockDim.x) {
+    reinterpret_cast<uint4*>(rows.shared)[at] = uint4{};
+  }
+  auto channel = make_exchange(rows);
+  channel.open();
+  const Link<decltype(channel)> link{rows, channel, own_unit};
+
+  if (owns_site) pass.start(link);
+#pragma unroll 1
+  for (int step = 0; step < call.steps; ++step) {
+    channel.send(step);
+    if (!ahead && owns_site) now = pass.fetch(step);
+    channel.receive<0>(step);
+    multiplier.multiply<0>(step);
+    if (owns_site) {
+      if (ahead) now = next, next = pass.fetch(min(step + 1, call.steps - 1));
+      pass.first(step, now, link);
+    }
+    if constexpr (Pass::rounds == 2) {
+      channel.receive<1>(step);
+      multiplier.multiply<1>(step);
+      if (owns_site) pass.second(step, now, link);
+    }
+  }
+  if (owns_site) pass.finish();
+  channel.close();
+}
+
+}  // namespace rnnops

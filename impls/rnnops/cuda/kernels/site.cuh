@@ -1,0 +1,117 @@
+// A site is one hidden unit of one row in one direction. One thread owns it for a whole pass.
+#pragma once
+
+#include "arguments.cuh"
+
+namespace rnnops {
+
+// How a step is cut into rounds, each one matrix product and the equations that follow it.
+enum class Form { single, reset_before, projected };
+
+// One element of each position in an array.
+template <class T>
+struct Column {
+  char* first;
+  unsigned stride;  // bytes
+
+  RNNOPS_INLINE Column(void* array, Index first_element, int elements_apart, int size = sizeof(T))
+      : first(hardware::pinned(static_cast<char*>(array) + first_element * size)),
+        stride(hardware::pinned(elements_apart * size)) {}
+
+  RNNOPS_INLINE T* at(unsigned position) const {
+    return reinterpret_cast<T*>(first + static_cast<unsigned long long>(position) * stride);
+  }
+};
+
+template <class Number>
+struct Site {
+  using Bits = typename Number::Bits;
+
+  const Layer& layer;
+  const Call& call;
+  int direction, row, unit;
+  int first_position, position_stride, end_position;
+  Column<Bits> vectors[2];
+
+  RNNOPS_INLINE Site(const Layer& layer, const Call& call, int row, int unit, bool backward)
+      : layer(layer),
+        call(call),
+        direction(call.first_direction + blockIdx.z),
+        row(row),
+        unit(unit),
+        vectors{vector_column(0, row), vector_column(1, row)} {
+    const bool descending = (layer.reversed[direction] != 0) != backward;
+    const int length = call.lengths && row < call.batch ? call.lengths[row] : call.steps;
+    first_position = hardware::pinned(descending ? (call.steps - 1) * call.batch : 0);
+    position_stride = hardware::pinned(descending ? -call.batch : call.batch);
+    end_position = hardware::pinned(length * call.batch);
+  }
+
+  // With a projection, h and the gates differ in width, and a site may be part of only one.
+  RNNOPS_INLINE bool in_gates() const { return unit < layer.hidden; }
+  RNNOPS_INLINE bool in_h() const { return unit < layer.state; }
+  RNNOPS_INLINE bool exists() const { return row < call.batch && (in_gates() || in_h()); }
+
+  // Of the step's first row.
+  RNNOPS_INLINE int position(int step) const { return first_position + step * position_stride; }
+  RNNOPS_INLINE bool valid(int step) const { return position(step) < end_position; }
+
+  // This site's first elements in a [T, N, D, parts, width] array.
+  template <class T>
+  RNNOPS_INLINE Column<T> column(void* array, int parts, int width, int size = sizeof(T)) const {
+    const int stride = layer.directions * parts * width;
+    return {array, Index{row} * stride + (direction * parts * width + unit), stride, size};
+  }
+
+  RNNOPS_INLINE Column<char> sequence_column() const {
+    return column<char>(call.sequence, 1, layer.state, format() == Format::float32 ? 4 : 2);
+  }
+
+  // This site's first element in a [D, N, parts, width] array.
+  RNNOPS_INLINE Index in_state(int parts, int width) const {
+    return (Index{direction} * call.batch + row) * parts * width + unit;
+  }
+
+  // Spelled so that the compiler sees at most two possible formats.
+  RNNOPS_INLINE Format format() const {
+    return call.format == Format::float32 ? Format::float32 : Number::format;
+  }
+
+  RNNOPS_INLINE const Options& options() const { return layer.options[direction]; }
+
+  // One part of a [parts, H] weight.
+  RNNOPS_INLINE float weight(const void* const (&arrays)[2], int part) const {
+    return in_gates() ? load(arrays[direction], part * layer.hidden + unit, layer.weight_format)
+                      : 0.0f;
+  }
+
+  RNNOPS_INLINE Peepholes<float> peepholes() const {
+    return {weight(layer.peepholes, 0), weight(layer.peepholes, 1), weight(layer.peepholes, 2)};
+  }
+
+  RNNOPS_INLINE State<float> load_state() const {
+    return {in_h() ? load(call.h_in, in_state(1, layer.state), format()) : 0.0f,
+            in_gates() ? load(call.c_in, in_state(1, layer.hidden), format()) : 0.0f};
+  }
+
+  RNNOPS_INLINE void store_state(State<float> state) const {
+    if (in_h()) store(call.h_out, in_state(1, layer.state), format(), state.h);
+    if (in_gates() && call.c_out) store(call.c_out, in_state(1, layer.hidden), format(), state.c);
+  }
+
+  // Every bit set marks a number that has not arrived, so that one NaN gives way to another.
+  template <int I>
+  RNNOPS_INLINE void store_vector(int step, int index, float value) const {
+    const Bits bits = Number::encode(value), absent = static_cast<Bits>(~0u);
+    Bits* vector = vectors[I].at(position(step));
+    hardware::store_visible(vector + index, bits == absent ? Bits(absent >> 1) : bits);
+  }
+
+  RNNOPS_INLINE Column<Bits> vector_column(int product, int from_row) const {
+    const int pitch = layer.products[product].pitch;
+    return {call.vectors[product], (Index{direction} * call.steps * call.batch + from_row) * pitch,
+            pitch};
+  }
+};
+
+}  // namespace rnnops

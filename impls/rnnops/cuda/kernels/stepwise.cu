@@ -1,0 +1,56 @@
+// One round of a pass, for weights that do not fit on the chip. cuBLAS computes each product.
+
+#include "pass.cuh"
+
+namespace rnnops {
+
+struct Link {
+  const Site<Number>& site;
+
+  template <int I>
+  RNNOPS_INLINE void publish(int step, int index, float value) const {
+    site.store_vector<I>(step, index, value);
+  }
+
+  template <int I, int Gates>
+  RNNOPS_INLINE void read(float (&sums)[Gates]) const {
+    const int width = site.layer.products[I].width;
+    const float* own = site.call.products + site.in_state(Gates, width);
+#pragma unroll
+    for (int g = 0; g < Gates; ++g) sums[g] = own[g * width];
+  }
+};
+
+RNNOPS_KERNEL(RNNOPS_MAX_THREADS) kernel(RNNOPS_ARGUMENT(Layer) layer, RNNOPS_ARGUMENT(Call) call) {
+  const int width = max(layer.hidden, layer.state), index = blockIdx.x * blockDim.x + threadIdx.x;
+  const Site<Number> site(layer, call, index / width, index % width, Pass::backward);
+  const Link link{site};
+  Pass pass(site);
+  if (!site.exists()) return;
+
+  constexpr int words = sizeof(Pass::Carry) / sizeof(float);
+  static_assert(words <= RNNOPS_CARRY_WORDS);
+  float carry[words];
+  float* kept = call.carries + site.in_state(1, width);
+  const Index sites = Index{layer.directions} * call.batch * width;
+
+  if (call.round < 0) {
+    pass.start(link);
+  } else {
+#pragma unroll
+    for (int k = 0; k < words; ++k) carry[k] = kept[k * sites];
+    memcpy(&pass.carry, carry, sizeof carry);
+    const int step = call.round / Pass::rounds;
+    if (call.round % Pass::rounds == 0) {
+      pass.first(step, pass.fetch(step), link);
+    } else if constexpr (Pass::rounds == 2) {
+      pass.second(step, pass.fetch(step), link);
+    }
+  }
+  if (call.round + 1 == call.steps * Pass::rounds) return pass.finish();
+  memcpy(carry, &pass.carry, sizeof carry);
+#pragma unroll
+  for (int k = 0; k < words; ++k) kept[k * sites] = carry[k];
+}
+
+}  // namespace rnnops

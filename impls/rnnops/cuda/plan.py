@@ -1,0 +1,126 @@
+"""Every way to lay a pass out on a GPU as a persistent kernel."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rnnops.cuda.arguments import CHUNK_BYTES, FLOAT32
+from rnnops.cuda.problem import Matrix, Problem, pieces, round_up
+from rnnops.cuda.variants import MAX_THREADS, Exchange, tile_choices
+
+WARP = 32
+_MAILBOX_BYTES = 16
+_GATHERED_AT_ONCE = 4  # `in_flight` in exchange.cuh
+
+
+class Limits(NamedTuple):
+    """What a GPU can hold at once, counting one block to a multiprocessor."""
+
+    multiprocessors: int
+    shared_bytes: int
+    cooperative: bool
+    clusters: tuple[int, ...]  # resident clusters of 2, 3, ... blocks
+
+
+class Tiling(NamedTuple):
+    """A block's share of one matrix: the like-named fields of `Product` in arguments.cuh."""
+
+    threads: int
+    bands: int
+    slices: int
+    vector_pitch: int
+    outputs: int
+    slice_pitch: int
+
+    @property
+    def partial_bytes(self) -> int:
+        return self.outputs * self.slice_pitch * FLOAT32.size
+
+
+class Plan(NamedTuple):
+    exchange: Exchange
+    chunks: int
+    units: int  # a block's hidden units
+    rows: int  # a block's rows
+    blocks: int  # that share out a row's units
+    threads: int
+    tilings: tuple[Tiling, ...]
+    groups: int  # of rows, in one launch
+    directions: int  # in one launch
+    waves: int  # how many times over the GPU is filled
+
+    def shared_offsets(self) -> list[int]:
+        """Where each product's vectors and then its partial sums begin; last, the total."""
+        offsets = [_MAILBOX_BYTES]
+        for tiling in self.tilings:
+            for size in _row_bytes(self.exchange, tiling):
+                offsets.append(offsets[-1] + self.rows * size)
+        return offsets
+
+
+def candidates(problem: Problem, batch: int, limits: Limits) -> Iterator[Plan]:
+    """The plans that fit the chip. A launch of a GRID plan is always resident all at once."""
+    for exchange, chunks in tile_choices(problem.equations):
+        for units in _unit_choices(problem, exchange, limits):
+            if plan := _plan(problem, batch, limits, exchange, chunks, units):
+                yield plan
+
+
+def _unit_choices(problem: Problem, exchange: Exchange, limits: Limits) -> list[int]:
+    width = problem.width
+    if exchange is Exchange.BLOCK:
+        return [width]
+    if exchange is Exchange.CLUSTER:
+        most, multiple = len(limits.clusters) + 1, problem.per_chunk
+        if width % multiple:
+            return []
+    else:
+        most, multiple = limits.multiprocessors if limits.cooperative else 0, 1
+    shares = {round_up(pieces(width, blocks), multiple) for blocks in range(2, most + 1)}
+    return sorted(units for units in shares if units < width)
+
+
+def _plan(
+    problem: Problem, batch: int, limits: Limits, exchange: Exchange, chunks: int, units: int
+) -> Plan | None:
+    max_threads, blocks = MAX_THREADS[chunks], pieces(problem.width, units)
+    tilings = tuple(_tiling(problem, matrix, chunks, units) for matrix in problem.matrices)
+    tile_threads = sum(round_up(tiling.threads, WARP) for tiling in tilings)
+    row_bytes = sum(sum(_row_bytes(exchange, tiling)) for tiling in tilings)
+    max_rows = min(max_threads // units, (limits.shared_bytes - _MAILBOX_BYTES) // row_bytes)
+    in_cluster = exchange is Exchange.CLUSTER
+    resident = limits.clusters[blocks - 2] if in_cluster else limits.multiprocessors // blocks
+    if tile_threads > max_threads or not max_rows or not resident:
+        return None
+
+    together = min(problem.directions, resident)
+    groups = resident // together
+    rows = pieces(batch, pieces(batch, groups * max_rows) * groups)
+    needed = pieces(batch, rows)
+    waves = pieces(needed, groups) * (problem.directions // together)
+    threads = max(tile_threads, rows * units)
+    if exchange is Exchange.GRID:
+        gathered = rows * max(map(problem.pitch, problem.matrices)) // problem.per_chunk
+        threads = max(threads, min(max_threads, pieces(gathered, _GATHERED_AT_ONCE)))
+    else:  # these groups wait for no others, so one launch takes them all, in turns
+        groups, together = 2**16 - 1, problem.directions
+    threads, groups = round_up(threads, WARP), min(groups, needed)
+    return Plan(exchange, chunks, units, rows, blocks, threads, tilings, groups, together, waves)
+
+
+def _tiling(problem: Problem, matrix: Matrix, chunks: int, units: int) -> Tiling:
+    """The sizes that ScalarTile and TensorTile in tiles.cuh assume."""
+    if problem.number == FLOAT32:
+        bands, slices = round_up(pieces(matrix.gates * units, 4), 2), pieces(matrix.depth, chunks)
+        threads, outputs = bands * slices, 4 * bands
+        vector_pitch = slices * (chunks + 4) * FLOAT32.size
+    else:
+        bands, slices = pieces(matrix.gates * units, 16), pieces(matrix.depth, 16 * chunks)
+        threads, outputs = WARP * bands * slices, 16 * bands
+        vector_pitch = slices * 16 * chunks * problem.number.size + 4 * CHUNK_BYTES
+    # An odd number of chunks puts neighbouring outputs in different banks.
+    return Tiling(threads, bands, slices, vector_pitch, outputs, 4 * (pieces(slices, 4) | 1))
+
+
+def _row_bytes(exchange: Exchange, tiling: Tiling) -> tuple[int, int]:
+    buffers = 2 if exchange is Exchange.CLUSTER else 1
+    return buffers * tiling.vector_pitch, tiling.partial_bytes

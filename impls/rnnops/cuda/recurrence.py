@@ -1,0 +1,175 @@
+"""Running one pass over all steps: in one persistent launch, or step by step."""
+
+from functools import lru_cache
+from itertools import accumulate
+from typing import NamedTuple
+
+from rnnops.cells import options_record
+from rnnops.cuda import variants
+from rnnops.cuda.arguments import (
+    CARRY_WORDS,
+    CHUNK_BYTES,
+    FLOAT32,
+    Call,
+    Layer,
+    Matrices,
+    Options,
+    Product,
+)
+from rnnops.cuda.device import Buffer, Device, Grid, Launch, Launcher
+from rnnops.cuda.plan import WARP, Plan
+from rnnops.cuda.problem import Problem, pieces, round_up
+from rnnops.cuda.variants import Exchange
+from rnnops.cuda.weights import LayerWeights
+
+
+class Schedule(NamedTuple):
+    """All that follows from a problem, a plan and a batch size, whatever the weights."""
+
+    problem: Problem
+    plan: Plan | None  # None for step by step
+    layer: Layer  # without its addresses
+    launcher: Launcher
+    packer: Launcher | None
+    grids: tuple[tuple[Grid, int, int], ...]  # each with its first row and direction
+    vector_bytes: tuple[int, ...]  # by product, for one step
+
+
+@lru_cache(maxsize=1024)
+def schedule_for(device: Device, problem: Problem, plan: Plan | None, batch: int) -> Schedule:
+    equations, number, directions = problem.equations, problem.number, problem.directions
+    layer = _describe(problem, plan)
+    vector_bytes = tuple(
+        directions * batch * problem.pitch(matrix) * number.size for matrix in problem.matrices
+    )
+    if plan is None:
+        launch = Launch(
+            variants.stepwise(equations, problem.backward, number), variants.SIMPLE_THREADS
+        )
+        grid = (pieces(batch * problem.width, launch.threads), 1, directions)
+        launcher = device.launcher(launch)
+        return Schedule(problem, None, layer, launcher, None, ((grid, 0, 0),), vector_bytes)
+    launch = Launch(
+        variants.persistent(equations, problem.backward, number, plan.exchange, plan.chunks),
+        plan.threads,
+        layer.shared_bytes,
+        cluster=plan.blocks if plan.exchange is Exchange.CLUSTER else 1,
+        cooperative=plan.exchange is Exchange.GRID,
+    )
+    grids = tuple(
+        (
+            (plan.blocks, min(plan.groups, pieces(batch - row, plan.rows)), plan.directions),
+            row,
+            first,
+        )
+        for first in range(0, directions, plan.directions)
+        for row in range(0, batch, plan.groups * plan.rows)
+    )
+    packer = device.launcher(Launch(variants.pack(number), plan.threads))
+    return Schedule(problem, plan, layer, device.launcher(launch), packer, grids, vector_bytes)
+
+
+def _describe(problem: Problem, plan: Plan | None) -> Layer:
+    layer = Layer(problem.hidden, problem.state, problem.directions, problem.reversed)
+    for direction, cell in enumerate(problem.cells):
+        layer.options[direction] = Options.from_buffer_copy(
+            options_record(cell, problem.peepholes).tobytes()
+        )
+    for index, matrix in enumerate(problem.matrices):
+        layer.products[index] = Product(
+            matrix.gates, matrix.width, matrix.depth, problem.pitch(matrix)
+        )
+    if plan:
+        offsets = plan.shared_offsets()
+        layer.units, layer.rows, layer.shared_bytes = plan.units, plan.rows, offsets[-1]
+        firsts = [0, *accumulate(round_up(tiling.threads, WARP) for tiling in plan.tilings)]
+        for index, tiling in enumerate(plan.tilings):
+            product = layer.products[index]
+            for name, value in tiling._asdict().items():
+                setattr(product, name, value)
+            product.first_thread = firsts[index]
+            product.vectors_at, product.partials_at = offsets[2 * index : 2 * index + 2]
+    return layer
+
+
+class Recurrence:
+    """A schedule with its weights, which it packs on the current stream."""
+
+    def __init__(self, schedule: Schedule, weights: LayerWeights) -> None:
+        self._schedule, self._weights, self._device = schedule, weights, weights.device
+        self._layer = layer = Layer.from_buffer_copy(schedule.layer)
+        layer.weight_format = weights.number.code
+        layer.bias_ih, layer.bias_hh = weights.addresses("bias_ih"), weights.addresses("bias_hh")
+        layer.peepholes = weights.addresses("peepholes")
+        problem, plan = schedule.problem, schedule.plan
+        self._in_grid = plan is not None and plan.exchange is Exchange.GRID
+        if plan and schedule.packer:
+            self._tiles = self._pack(plan, schedule.packer)
+            layer.tiles = self._tiles.ptr
+        else:
+            names = {matrix.weight for matrix in problem.matrices}
+            self._matrices = {name: weights.joined(name, problem.number) for name in names}
+
+    def run(self, call: Call, keep_vectors: bool) -> Buffer | None:
+        """Fill in `call.vectors` if they are kept or needed, and launch. Returns their memory."""
+        schedule, device, vectors = self._schedule, self._device, None
+        if keep_vectors or self._in_grid or not schedule.plan:
+            size = call.steps * sum(schedule.vector_bytes)
+            vectors = device.allocate(size)
+            call.vectors = vectors.ptr, vectors.ptr + call.steps * schedule.vector_bytes[0]
+            if self._in_grid:
+                device.set_all_bits(vectors.ptr, size)
+        if schedule.plan:
+            for grid, call.first_row, call.first_direction in schedule.grids:
+                schedule.launcher(grid, self._layer, call)
+        else:
+            self._run_stepwise(call)
+        return vectors
+
+    def _pack(self, plan: Plan, packer: Launcher) -> Buffer:
+        problem, addresses = self._schedule.problem, self._weights.addresses
+        grid = (plan.blocks, plan.chunks, problem.directions)
+        tiles = self._device.allocate(grid[0] * grid[1] * grid[2] * plan.threads * CHUNK_BYTES)
+        sources = tuple([addresses(matrix.weight, matrix.offset) for matrix in problem.matrices])
+        packer(grid, self._layer, Matrices(sources, problem.backward, plan.chunks, tiles.ptr))
+        return tiles
+
+    def _run_stepwise(self, call: Call) -> None:
+        schedule, device, problem = self._schedule, self._device, self._schedule.problem
+        steps, batch, number = call.steps, call.batch, problem.number
+        row_bytes = problem.directions * batch * FLOAT32.size
+        products = device.allocate(row_bytes * max(each.outputs for each in problem.matrices))
+        carries = device.allocate(row_bytes * problem.width * CARRY_WORDS)
+        call.products, call.carries, call.round = products.ptr, carries.ptr, -1
+
+        rounds = []  # for each product and direction, its arguments and its vectors by step
+        for matrix, start in zip(problem.matrices, call.vectors, strict=False):
+            pitch, by_direction = problem.pitch(matrix), []
+            step_bytes = batch * pitch * number.size
+            size = getattr(self._weights.directions[0], matrix.weight).size
+            for direction, reverse in enumerate(problem.reversed):
+                at = (
+                    self._matrices[matrix.weight].ptr
+                    + (direction * size + matrix.offset) * number.size
+                )
+                right = (
+                    (at, matrix.outputs, False) if problem.backward else (at, matrix.depth, True)
+                )
+                first = start + direction * steps * step_bytes
+                vectors = range(first, first + steps * step_bytes, step_bytes)
+                target = products.ptr + direction * batch * matrix.outputs * FLOAT32.size
+                by_direction.append(
+                    (vectors[:: -1 if reverse != problem.backward else 1], right, target)
+                )
+            rounds.append(((batch, matrix.outputs, matrix.depth), pitch, by_direction))
+
+        grid = schedule.grids[0][0]
+        schedule.launcher(grid, self._layer, call)
+        for step in range(steps):
+            for sizes, pitch, by_direction in rounds:
+                for vectors, right, target in by_direction:
+                    device.multiply(
+                        sizes, (vectors[step], pitch, False), right, number, target, FLOAT32
+                    )
+                call.round += 1
+                schedule.launcher(grid, self._layer, call)

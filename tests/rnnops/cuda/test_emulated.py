@@ -1,0 +1,73 @@
+"""The real kernel source and launch plans, run on the CPU against the conformance cases."""
+
+import zlib
+
+import pytest
+from support.cuda_plans import PATHS, forcing
+from support.emulator import LIMITS, Emulated, EmulatedDevice
+
+from rnnbench.conformance import Outcome
+from rnnbench.conformance.trial import judge_case
+from rnnops.cuda.cost import best_plan
+
+PRECISIONS = ("float32", "float16", "bfloat16")
+DEVICE = EmulatedDevice()
+
+
+@pytest.mark.conformance(max_size=200_000, where=lambda case: case.cell_steps <= 40)
+def test_conforms(assert_conforms, conformance_case):
+    """Each case takes one path at one precision, since each pairing is a build of its own."""
+    lot = zlib.crc32(conformance_case.token.encode())
+    precision = ("float32", "float32", "bfloat16")[lot // 4 % 3]
+    assert_conforms(Emulated(DEVICE, forcing(PATHS[lot % 4])), precision)
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("path", PATHS)
+def test_every_path_at_every_precision(path, precision):
+    device = EmulatedDevice()
+    token = "lstm-t4n11i5h24-bi-state-ragged-nanpad-grad"
+    result = judge_case(token, Emulated(device, forcing(path)), precision)
+    assert result.outcome is Outcome.PASSED, result.message
+    passes = [(launch, grid) for launch, grid in device.launches if "Lstm" in str(launch.variant)]
+    assert passes
+    for launch, grid in passes:
+        assert path in str(launch.variant)
+        assert path not in ("cluster", "grid") or grid[0] > 1
+
+
+@pytest.mark.parametrize(
+    ("token", "precision"),
+    [
+        ("gru-t3n2i4h136-state-grad", "bfloat16"),  # several slices for the tensor cores
+        ("gru-t2n2i4h70-before-bi-state-ragged-grad", "float32"),
+        ("lstm-t2n3i4h9-proj20-state-ragged-grad", "float32"),  # h wider than the gates
+        ("vanilla-t2n300i2h8-bi-state-ragged-grad", "float32"),  # more rows than one launch takes
+    ],
+)
+@pytest.mark.parametrize("planner", [forcing("grid"), best_plan], ids=["grid", "chosen"])
+def test_sizes_that_need_several_slices_or_launches(token, precision, planner):
+    device = EmulatedDevice(
+        LIMITS._replace(multiprocessors=3, shared_bytes=16 << 10, clusters=(1,))
+    )
+    result = judge_case(token, Emulated(device, planner), precision)
+    assert result.outcome is Outcome.PASSED, result.message
+
+
+@pytest.mark.parametrize(
+    ("path", "precision", "edit"),
+    [
+        ("block", "float32", ("persistent.cu", "    }\n    __syncthreads();", "    }")),
+        ("block", "float32", ("tiles.cuh", "chunk / 4 * 4 + part", "part")),
+        ("block", "bfloat16", ("tiles.cuh", "quarter * 8 + chunk % 2 * 4", "quarter * 8")),
+        ("cluster", "float32", ("exchange.cuh", "return step & 1 ?", "return false ?")),
+        ("cluster", "float32", ("exchange.cuh", "(layer.hidden - units)", "layer.hidden")),
+        ("grid", "float32", ("exchange.cuh", "if (arrived) break;", "break;")),
+        ("stepwise", "float32", ("site.cuh", "row < call.batch && (", "row <= call.batch && (")),
+    ],
+    ids=["barrier", "index", "fragment", "one-buffer", "deadlock", "no-wait", "past-the-end"],
+)
+def test_a_planted_fault_is_caught(path, precision, edit):
+    faulty = Emulated(EmulatedDevice(edit=edit), forcing(path))
+    result = judge_case("lstm-t12n3i5h48-state", faulty, precision)
+    assert result.outcome is Outcome.WRONG or "KernelFault" in result.message

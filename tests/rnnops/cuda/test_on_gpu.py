@@ -1,0 +1,143 @@
+"""What only a real GPU can show. All of it is skipped without one."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from support.cuda_plans import PATHS, forcing
+
+import rnnops
+from rnnbench.conformance import Outcome
+from rnnbench.conformance.trial import judge_case
+from rnnops import RNN, GRUCell, LSTMCell
+from rnnops.cuda import CUDA
+from rnnops.cuda.arguments import FORMATS
+from rnnops.cuda.layer import stack
+from rnnops.reference.bounds import expect
+
+if reason := CUDA.unavailable():
+    pytest.skip(reason, allow_module_level=True)
+
+import cupy
+
+from rnnops.cuda.gpu import gpu_at
+
+RNN_ = RNN.random(LSTMCell(), 12, 40, 2, direction="bidirectional")
+X = np.random.default_rng(0).standard_normal((7, 3, 12)).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Forced:
+    path: str
+    name, device, unsupported = "cuda-forced", "cuda", CUDA.unsupported
+
+    def prepare(self, rnn, precision, threads):
+        return stack(gpu_at(0), rnn, FORMATS[precision], forcing(self.path))
+
+
+def assert_right(outputs, x=X, precision="float32", rnn=RNN_):
+    judgement = expect(rnn, x, None, None, None, precision).judge(outputs)
+    assert judgement.passed, judgement.account
+
+
+@pytest.mark.parametrize("precision", list(FORMATS))
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize(
+    "token",
+    [
+        "lstm-t5n11i5h48-bi-state-ragged-nanpad-grad",
+        "gru-t4n3i7h37-before-state-ragged-grad",
+        "lstm-t3n5i6h35-proj9-peep-state-grad",
+    ],
+)
+def test_every_path(token, path, precision):
+    result = judge_case(token, Forced(path), precision)
+    assert result.outcome is Outcome.PASSED, result.message
+
+
+@pytest.mark.parametrize("impl", ["cuda", "reference-gpu"])
+def test_results_come_back_in_the_kind_of_array_that_went_in(impl):
+    torch = pytest.importorskip("torch")
+    run = rnnops.compile(RNN_, impl)
+    for x in (X, cupy.asarray(X), torch.from_numpy(X).cuda()):
+        outputs = run(x)
+        assert {type(each) for each in outputs} == {type(x)}
+        assert_right([np.array(each.tolist()) for each in outputs])
+        _, pullback = run.vjp(x)
+        assert type(pullback(outputs.y).x) is type(x)
+
+
+@pytest.mark.parametrize("put", [np.asarray, cupy.asarray])
+@pytest.mark.parametrize("precision", list(FORMATS))
+@pytest.mark.parametrize("given", ["float64", *FORMATS])
+def test_results_are_float32_or_the_16_bit_type_that_came_in(given, precision, put):
+    x = X.astype(given)
+    strided = put(np.ascontiguousarray(x.swapaxes(0, 1))).swapaxes(0, 1)
+    outputs = rnnops.compile(RNN_, "cuda", precision)(strided)
+    assert {each.dtype.name for each in outputs} == {given if x.itemsize == 2 else "float32"}
+    coarsest = next(
+        each for each in ("bfloat16", "float16", "float32") if each in (given, precision, "float32")
+    )
+    assert_right([cupy.asnumpy(each) for each in outputs], x, coarsest)
+
+
+def test_work_goes_to_the_callers_stream():
+    """The input is written behind a long sleep, which any other stream would overtake."""
+    torch = pytest.importorskip("torch")
+    run, source = rnnops.compile(RNN_, "cuda"), torch.from_numpy(X).cuda()
+    x, stream = torch.zeros_like(source), torch.cuda.Stream()
+    with torch.cuda.stream(stream):
+        run(x)
+        torch.cuda.synchronize()
+        torch.cuda._sleep(200_000_000)
+        outputs = run(x.copy_(source))
+        assert not stream.query()
+        assert_right([each.cpu().numpy() for each in outputs])
+
+
+def test_threads_with_their_own_streams_share_one_compiled_rnn():
+    rnn = RNN.random(GRUCell(), 12, 701)
+    run = rnnops.compile(rnn, "cuda")
+
+    def work(_):
+        with cupy.cuda.Stream(non_blocking=True):
+            return [run(X) for _ in range(10)]
+
+    with ThreadPoolExecutor(4) as pool:
+        results = [outputs for each in pool.map(work, range(4)) for outputs in each]
+    assert_right(results[0], rnn=rnn)
+    assert all(np.array_equal(outputs.y, results[0].y) for outputs in results)
+
+
+def test_a_stream_keeps_its_state_on_the_gpu():
+    rnn = RNN.random(LSTMCell(), 12, 40, 2)
+    stream = rnnops.compile(rnn, "cuda").stream()
+    y = cupy.concatenate([stream(step[None]) for step in cupy.asarray(X)])
+    assert_right([y.get(), stream.h.get(), stream.c.get()], rnn=rnn)
+    stream.reset([1])
+    assert stream.h.any(axis=(0, 2)).tolist() == [True, False, True]
+
+
+def test_compile_copies_weights_that_are_already_on_the_gpu():
+    rnn = RNN_.map_weights(cupy.asarray)
+    run = rnnops.compile(rnn, "cuda")
+    rnn.weights[0][0].weight_hh.fill(0)
+    assert_right(run(X))
+
+
+def test_too_little_memory_is_one_clear_error_and_the_next_call_works():
+    run, pool = rnnops.compile(RNN_, "cuda"), cupy.get_default_memory_pool()
+    pool.free_all_blocks()
+    pool.set_limit(pool.total_bytes() + (8 << 20))
+    try:
+        with pytest.raises(rnnops.DeviceMemoryError, match="too little memory"):
+            run(np.zeros((1000, 100, 12), np.float32))
+    finally:
+        pool.set_limit(0)
+    assert_right(run(X))
+
+
+def test_gpu_arrays_given_to_a_cpu_implementation_are_refused():
+    with pytest.raises(rnnops.InputError, match="x is on a GPU"):
+        rnnops.compile(RNN_, "reference")(cupy.asarray(X))
