@@ -42,8 +42,9 @@ def check_variant(session: nox.Session, name: str) -> None:
 
 def run_main_job(session: nox.Session, *options: str) -> None:
     # Importing the package would need PyTorch, so its file is found through the metadata.
-    locate = "import importlib.metadata as m, sys; print(m.distribution('silero-vad').locate_file(sys.argv[1]))"  # noqa: E501
-    model = session.run("python", "-c", locate, SILERO_LSTM, silent=True, log=False)
+    locate = f"distribution('silero-vad').locate_file('{SILERO_LSTM}')"
+    script = f"from importlib.metadata import distribution; print({locate})"
+    model = session.run("python", "-c", script, silent=True, log=False)
     job = ["run", "--model", str(model).strip(), "--out", REPORTS]
     session.run("rnnbench", *job, *options, *session.posargs)
 
@@ -93,6 +94,13 @@ def cuda(session: nox.Session) -> None:
         install(session, extras="nvrtc")
         for arch in ("sm_80", "sm_90"):
             session.run("rnnbench", "build", "cuda", "--arch", arch)
+
+
+@nox.session
+def mutation(session: nox.Session) -> None:
+    """Plant faults in the reference, and score how many the conformance suite catches and names."""
+    install(session)
+    session.run("python", "-m", "rnnbench.conformance.mutation", *session.posargs)
 
 
 @nox.session

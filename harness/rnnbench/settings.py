@@ -46,7 +46,9 @@ def defaults_for(
         _require_known(f"tool.rnnbench.{command}", table, set(options[command]))
     chosen = (common | tables.get(name, {})).items()
     own = options[name]
-    return {own[key].name: _checked(key, value, own[key]) for key, value in chosen if key in own}
+    return {
+        own[key].name: _checked(key, value, commands[name]) for key, value in chosen if key in own
+    }
 
 
 def _options(command: Any) -> dict[str, Any]:
@@ -61,15 +63,17 @@ def _require_known(table: str, given: Mapping[str, Any], known: set[str]) -> Non
         raise InputError(f"{FILE}: [{table}] has {key!r}; expected {', '.join(sorted(known))}")
 
 
-def _checked(key: str, value: Any, parameter: Any) -> Any:
+def _checked(key: str, value: Any, command: Any) -> Any:
     """Values go in as text, so they are read and refused exactly as on the command line."""
+    parameter = _options(command)[key]
     values = value if isinstance(value, list) and parameter.multiple else [value]
     if not all(isinstance(each, str | int | float) for each in values):
         raise InputError(f"{FILE}: {key} is {value!r}; expected a string or a number")
     texts = [str(each) for each in values]
+    default = texts if parameter.multiple else texts[0]
     try:
-        for text in texts:
-            parameter.type.convert(text, parameter, None)
+        command.make_context(command.name, [], default_map={parameter.name: default})
     except typer.BadParameter as error:
-        raise InputError(f"{FILE}: {key} is {value!r}: {error}") from error
-    return texts if parameter.multiple else texts[0]
+        if error.param is parameter:  # and not an argument that this trial left out
+            raise InputError(f"{FILE}: {key} is {value!r}: {error.message}") from error
+    return default

@@ -32,7 +32,7 @@ _MARKS = {
 }
 _OTHER_COLOURS = ("#d55e00", "#882255", "#332288", "#999933", "#44aa99")
 _OTHER_SHAPES = "*h<>pd"
-_LOSS, _RULE, _GRID = "#fbe9e4", "#333333", "#e2e2e2"
+_LOSS, _RULE, _GRID = "#fdf3ef", "#333333", "#e2e2e2"
 _LONGEST_LABEL = 44
 
 _STYLE: Any = {
@@ -53,15 +53,18 @@ def speed_chart(league: League) -> str:
     rows = [row for row in league.rows if row.best_peer]
     names = list(league.means)
     with matplotlib.rc_context(_STYLE):
-        figure = Figure((9.5, 1.3 + 0.36 * (len(rows) + 1)), layout="constrained")
+        figure = Figure((9.5, 1.3 + 0.4 * (len(rows) + 1)), layout="constrained")
         axes = figure.subplots()
         marks = []
         for index, name in enumerate(names):
             own = [row.standings.get(name) for row in rows]
             ratios = [each and each.speedup for each in own] + [league.means[name].speedup]
-            shift = 0.45 * ((index + 0.5) / len(names) - 0.5)
+            shift = 0.6 * ((index + 0.5) / len(names) - 0.5)
             points = [(ratio, place + shift) for place, ratio in enumerate(ratios) if ratio]
             marks.append(_dots(axes, name, points))
+            if name not in league.peers:
+                xs, ys = zip(*points, strict=True)
+                axes.hlines(ys, 1, xs, _mark(name)[0], linewidth=2, alpha=0.45)
         _label_rows(axes, [*(row.workload.token for row in rows), "geometric mean"])
         axes.get_yticklabels()[-1].set_fontweight("bold")
         axes.axhline(len(rows) - 0.5, color=_RULE, linewidth=0.6)
@@ -100,10 +103,15 @@ def accuracy_chart(run: Run) -> str | None:
         return _data_uri(figure)
 
 
-def _dots(axes: Axes, name: str, points: Sequence[tuple[float, float]], alpha: float = 1) -> Any:
+def _mark(name: str) -> tuple[str, str]:
+    """An implementation's colour and shape, the same in every chart."""
     number = zlib.crc32(name.encode(errors="replace"))
     other = _OTHER_COLOURS[number % len(_OTHER_COLOURS)], _OTHER_SHAPES[number % len(_OTHER_SHAPES)]
-    colour, shape = _MARKS.get(name, other)
+    return _MARKS.get(name, other)
+
+
+def _dots(axes: Axes, name: str, points: Sequence[tuple[float, float]], alpha: float = 1) -> Any:
+    colour, shape = _mark(name)
     xs, ys = [x for x, _ in points], [y for _, y in points]
     return axes.scatter(xs, ys, 42, colour, marker=shape, alpha=alpha, linewidths=0, zorder=3)
 

@@ -43,6 +43,7 @@ class Tally:
     precision: str
     outcomes: Counter[Outcome]
     worst_margin: float | None  # among the cases that passed
+    refusals: Counter[str]  # the reasons for the unsupported cases
 
 
 def findings(runs: Sequence[Run]) -> list[Finding]:
@@ -96,6 +97,7 @@ def tallies(run: Run) -> list[Tally]:
             *key,
             Counter(each.outcome for each in results),
             max((each.margin or 0 for each in results if _passed(each)), default=None),
+            Counter(each.message for each in results if each.outcome is Outcome.UNSUPPORTED),
         )
         for key, results in grouped.items()
     ]

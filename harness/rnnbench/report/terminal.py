@@ -1,6 +1,7 @@
 """Results as plain text."""
 
 import sys
+import textwrap
 from collections.abc import Sequence
 
 from rich.console import Console
@@ -83,5 +84,7 @@ def _print_finding(finding: Finding) -> None:
     example = finding.example
     label = "FAILED" if finding.decides else "Finding"
     print(f"\n{label}: {example.implementation}, {finding.kind} on {finding.extent}")
-    for line in filter(None, (example.diagnosis, example.message, finding.replay)):
-        print(f"  {line}")
+    where = ": ".join(filter(None, (example.token, example.message)))
+    print(
+        textwrap.indent("\n".join(filter(None, (example.diagnosis, where, finding.replay))), "  ")
+    )

@@ -18,11 +18,15 @@ def duration(seconds: float) -> str:
     seconds = float(f"{seconds:.3g}")  # first, or 999.7 us would come out as 1e+03 us
     units = ((1.0, "s"), (1e-3, "ms"), (1e-6, "\N{MICRO SIGN}s"))
     scale, unit = next((each for each in units if seconds >= each[0]), units[-1])
-    return f"{seconds / scale:#.3g}".rstrip(".") + f" {unit}"
+    value = round(seconds / scale, 6)
+    decimals = sum(value < limit for limit in (1, 10, 100))
+    return f"{value:.{decimals}f} {unit}"
 
 
 def ratio(speedup: float) -> str:
-    """A loss never rounds up to a tie."""
+    """A loss is rounded neither up to a tie nor down to nothing."""
+    if speedup < 0.01:
+        return f"{speedup:.1g}{TIMES}"
     return f"{min(speedup, 0.99) if speedup < 1 else speedup:.2f}{TIMES}"
 
 

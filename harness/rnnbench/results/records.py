@@ -85,3 +85,10 @@ class Run:
     measurements: tuple[Measurement, ...] = ()
     conformance: tuple[CaseResult, ...] = ()
     omissions: dict[str, str] = field(default_factory=dict)  # what else was left out, and why
+
+    def __post_init__(self) -> None:
+        names = {each.implementation for each in self.entrants}
+        tokens = {each.token for each in self.workloads}
+        for each in self.measurements:
+            for unknown in ({each.implementation} - names) | ({each.token} - tokens):
+                raise ValueError(f"a measurement is of {unknown!r}, which the run does not list")

@@ -11,6 +11,7 @@ import numpy as np
 
 from rnnops import Implementation, Precision
 from rnnops.arrays import Array
+from rnnops.cuda.availability import gpu_details, import_cupy
 from rnnops.errors import import_extra
 from rnnops.implementation import device_of
 
@@ -71,8 +72,7 @@ class Cpu:
 
 class Gpu:
     def __init__(self) -> None:
-        import_extra("ml_dtypes", "cuda")  # teaches NumPy the name "bfloat16"
-        self._cupy = import_extra("cupy", "cuda")
+        self._cupy = import_cupy()
 
     def put(self, array: Array, precision: Precision) -> Array:
         dtype = np.dtype("float32" if precision == "int8" else precision)
@@ -107,5 +107,4 @@ class Gpu:
         return int(cuda.max_memory_allocated() + pool.total_bytes() - before)
 
     def details(self) -> dict[str, str]:
-        runtime = self._cupy.cuda.runtime
-        return {"gpu": runtime.getDeviceProperties(runtime.getDevice())["name"].decode()}
+        return gpu_details()

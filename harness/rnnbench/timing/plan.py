@@ -12,7 +12,7 @@ from rnnbench.timing.problem import Problem
 from rnnbench.timing.workloads import Workload
 from rnnbench.wire import Plain
 from rnnbench.worker import Contestant, Worker, WorkerError, WorkerRaised, WorkerTimedOut
-from rnnops import DeviceMemoryError, Precision
+from rnnops import DeviceMemoryError, Precision, UnsupportedError
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,12 @@ class Lane:
 
     def send(self, worker: Worker, function: str, problem: Plain, effort: Effort) -> Any:
         target = f"rnnbench.timing.in_worker:{function}"
-        return worker.call(target, problem, self.threads or 1, timeout=effort.timeout)
+        try:
+            return worker.call(target, problem, self.threads or 1, timeout=effort.timeout)
+        except WorkerRaised as error:
+            if not error.is_a(UnsupportedError):
+                worker.close()  # after a bad address on a GPU, every later call would raise too
+            raise
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,111 @@
+import getpass
+import json
+import platform
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from rnnbench import results
+from rnnbench.conformance.outcomes import Outcome
+from rnnbench.exit_codes import ExitCode
+from rnnops import InputError
+from support.sample_runs import full_run, run_of, untimed
+
+# Written by release 0.1.0 from full_run(). Never write it again: every release must read it.
+FORMAT_1 = Path(__file__).with_name("format-1.json")
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "results.json"
+
+
+def altered(path, change):
+    document = json.loads(FORMAT_1.read_text())
+    change(document["rnnbench"])
+    path.write_text(json.dumps(document))
+    return path
+
+
+def test_a_run_comes_back_as_it_was_saved(path):
+    results.save(path, [full_run()])
+    assert results.load(path) == (full_run(),)
+
+
+def test_the_first_format_still_opens():
+    assert results.load(FORMAT_1) == (full_run(),)
+
+
+def test_fields_that_a_later_release_adds_are_passed_over(path):
+    altered(path, lambda section: section["runs"][0]["measurements"][0].update(watts=3))
+    assert results.load(path) == (full_run(),)
+
+
+def test_a_file_saved_again_by_an_editor_opens(path):
+    text = json.dumps(json.loads(FORMAT_1.read_text()), indent=2).replace("\n", "\r\n")
+    path.write_bytes(text.encode("utf-8-sig"))
+    assert results.load(path) == (full_run(),)
+
+
+def first_measurement(**fields):
+    return lambda section: section["runs"][0]["measurements"][0].update(fields)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda section: section.update(format=2), "format 2, from a later rnnbench"),
+        (lambda section: section.update(runs=[]), "holds no run"),
+        (lambda section: section["runs"][0].pop("machine"), r"runs\[0\] lacks machine"),
+        (first_measurement(samples=[["fast"]]), r"samples\[0\]\[0\] is 'fast'"),
+        (first_measurement(samples=[[0]]), "positive times"),
+        (first_measurement(margin=float("nan")), "margin is nan"),
+        (first_measurement(outcome="fine"), "'fine' is not a valid Outcome"),
+        (first_measurement(token="other"), "'other', which the run does not list"),
+        (first_measurement(implementation="other"), "'other', which the run does not list"),
+    ],
+)
+def test_damage_is_named(path, change, cause):
+    with pytest.raises(InputError, match=cause) as caught:
+        results.load(altered(path, change))
+    assert str(path) in str(caught.value)
+
+
+@pytest.mark.parametrize("content", [b"", b'{"rnnbench": {"form', b"\xff\x00", b"[]", b"[" * 10**5])
+def test_other_files_are_refused(path, content):
+    path.write_bytes(content)
+    with pytest.raises(InputError, match=r"damaged|no rnnbench section"):
+        results.load(path)
+
+
+def test_nothing_names_the_host_the_user_or_their_home(path, monkeypatch):
+    monkeypatch.setenv("HOME", "/home/someone")
+    host, user = platform.node(), getpass.getuser()
+    message = f"{user}@{host}: -I/home/someone/include, {sys.prefix}/lib and {Path.cwd()}/k.py"
+    failure = untimed("native", "a", Outcome.RAISED, message)
+    fresh = results.start_run("bench", seed=0)
+    run = run_of(failure, machine=fresh.machine, commit=fresh.commit, versions=fresh.versions)
+    results.save(path, [run])
+    saved = results.load(path)[0].measurements[0].message
+    assert saved == "<user>@<host>: -I~/include, <python>/lib and ./k.py"
+    assert json.loads(path.read_text())["machine_info"]["node"] == ""
+
+
+def test_merging_keeps_each_run_once_and_the_worst_verdict(path):
+    later = replace(full_run(), id="c", started="2028", exit_code=ExitCode.WRONG)
+    merged = results.merge([later, full_run(), later])
+    assert merged == (full_run(), later)
+    results.save(path, merged)
+    assert json.loads(path.read_text())["rnnbench"]["exit_code"] == 1
+
+
+def test_pytest_benchmark_reads_the_file(path):
+    pytest.importorskip("pytest_benchmark")
+    results.save(path, [full_run()])
+    command = [sys.executable, "-m", "pytest_benchmark", "compare", path, "--time-unit=ms"]
+    table = subprocess.run(command, capture_output=True, text=True, check=True, cwd=path.parent)
+    (line,) = (each for each in table.stdout.splitlines() if "win-float32-onnxruntime-2t" in each)
+    assert "4.0000" in line

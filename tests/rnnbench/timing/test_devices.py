@@ -1,0 +1,37 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from rnnbench.timing import devices
+
+
+@pytest.fixture
+def events():
+    return []
+
+
+@pytest.fixture
+def gpu(monkeypatch, events):
+    """The GPU's helpers over a stand-in for CuPy that keeps arrays in main memory."""
+    runtime = SimpleNamespace(deviceSynchronize=lambda: events.append("wait"))
+    cupy = SimpleNamespace(
+        cuda=SimpleNamespace(runtime=runtime), asarray=np.array, asnumpy=np.array
+    )
+    monkeypatch.setattr(devices, "import_cupy", lambda: cupy)
+    return devices.device_for(SimpleNamespace(device="cuda"))
+
+
+def test_every_call_waits_for_the_device(gpu, events):
+    call = gpu.awaited(lambda: events.append("launch"))
+    call()
+    call()
+    assert events == ["launch", "wait", "launch", "wait"]
+
+
+@pytest.mark.parametrize("precision", ["float32", "float16", "bfloat16"])
+def test_inputs_go_to_the_device_in_the_precisions_own_type(gpu, precision):
+    pytest.importorskip("ml_dtypes")
+    on_device = gpu.put(np.array([1.5, -2], np.float32), precision)
+    assert on_device.dtype.name == precision
+    np.testing.assert_array_equal(gpu.fetch(on_device), np.array([1.5, -2], "f4"), strict=True)

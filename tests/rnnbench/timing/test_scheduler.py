@@ -1,0 +1,87 @@
+import itertools
+
+import pytest
+
+from rnnbench.conformance.outcomes import Outcome
+from rnnbench.timing.plan import Effort, Heat, Lane
+from rnnbench.timing.scheduler import measure
+from rnnbench.timing.statistics import typical
+from rnnbench.timing.workloads import parse
+from rnnbench.worker import Contestant, Worker
+from support.timed_kernels import Hungry, Sleepy
+
+LSTM, GRU = "lstm-t3-n2-i3-h4", "gru-t3-n2-i3-h4"
+
+
+def race(names, tokens, processes=1, **effort):
+    lanes = [Lane(Contestant(f"support.timed_kernels:{name}"), 1) for name in names]
+    heats = [Heat(parse(token), "float32") for token in tokens]
+    results = measure(lanes, heats, Effort(processes, seconds=0, threads=1, **effort))
+    return {(each.implementation.partition(":")[2], each.token): each for each in results}
+
+
+@pytest.fixture(scope="module")
+def mixed():
+    return race(["Sleepy", "WrongGru", "Crashing", "Refusing"], [GRU, LSTM])
+
+
+def test_only_a_right_answer_gets_a_time(mixed):
+    outcomes = {key: each.outcome for key, each in mixed.items()}
+    assert outcomes == {
+        ("Sleepy", GRU): Outcome.PASSED,
+        ("Sleepy", LSTM): Outcome.PASSED,
+        ("WrongGru", GRU): Outcome.WRONG,
+        ("WrongGru", LSTM): Outcome.PASSED,
+        ("Crashing", GRU): Outcome.CRASHED,
+        ("Crashing", LSTM): Outcome.PASSED,
+        ("Refusing", GRU): Outcome.UNSUPPORTED,
+        ("Refusing", LSTM): Outcome.UNSUPPORTED,
+    }
+    assert all(bool(each.samples) == (each.outcome is Outcome.PASSED) for each in mixed.values())
+    assert mixed["WrongGru", GRU].error == pytest.approx(1e-3, rel=0.01)
+
+
+def test_a_crash_on_the_clock_leaves_no_time():
+    (result,) = race(["CrashingLate"], [GRU]).values()
+    assert (result.outcome, result.samples) == (Outcome.CRASHED, ())
+
+
+def test_the_clock_covers_the_call(mixed):
+    assert typical(mixed["Sleepy", GRU].samples) >= Sleepy.SECONDS
+
+
+def test_lanes_take_equal_turns_in_fresh_processes_while_the_others_rest(tmp_path, monkeypatch):
+    monkeypatch.setenv("CALL_LOG", str(tmp_path / "log"))
+    awake, crowded = set(), []
+    call, pause = Worker.call, Worker.pause
+
+    def watched_call(worker, target, *args, **kwargs):
+        if target.endswith("take_turn"):
+            crowded.append(bool(awake - {worker}))
+        if target.endswith(("take_turn", "prepare")):
+            awake.add(worker)
+        return call(worker, target, *args, **kwargs)
+
+    monkeypatch.setattr(Worker, "call", watched_call)
+    monkeypatch.setattr(Worker, "pause", lambda worker: (awake.discard(worker), pause(worker)))
+    results = race(["Logged", "AlsoLogged"], [GRU], processes=2)
+
+    assert [list(map(len, each.samples)) for each in results.values()] == [[3, 3], [3, 3]]
+    assert crowded == [False] * 12
+    calls = (tmp_path / "log").read_text().splitlines()
+    assert len(set(calls)) == 2 * (1 + 2)  # for each: one process to check, and two to time
+    changes = sum(before != after for before, after in itertools.pairwise(calls))
+    assert changes > 6  # 5, if each process made all its calls at once
+
+
+def test_a_hang_is_waited_for_only_once():
+    results = race(["Hanging"], [GRU, LSTM], timeout=2)
+    outcomes = sorted(each.outcome for each in results.values())
+    assert outcomes == [Outcome.TIMED_OUT, Outcome.UNAVAILABLE]
+
+
+def test_training_records_peak_memory():
+    pytest.importorskip("torch")
+    (result,) = race(["Hungry"], [f"{GRU}-train"]).values()
+    assert result.samples
+    assert result.peak_bytes == pytest.approx(Hungry.BYTES, rel=0.1)
