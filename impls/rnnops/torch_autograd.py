@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache, wraps
 from typing import Any, NamedTuple, TypeVar, cast
@@ -12,6 +12,7 @@ from torch import Tensor
 
 from rnnops.arrays import Array
 from rnnops.compiled import CompiledRNN, Pullback
+from rnnops.cpu.openmp import lend_threads
 from rnnops.errors import UnsupportedError, import_extra
 from rnnops.implementation import Outputs
 
@@ -45,10 +46,14 @@ class Exchange(NamedTuple):
         return None if tensor is None else self.to_array(tensor.detach())
 
 
+def _torch_threads(device: torch.device) -> AbstractContextManager[None]:
+    return lend_threads(torch._C.__file__, torch.get_num_threads())
+
+
 @cache
 def exchange_for(device_type: str) -> Exchange:
     if device_type == "cpu":
-        return Exchange(Tensor.numpy, torch.from_numpy, nullcontext)
+        return Exchange(Tensor.numpy, torch.from_numpy, _torch_threads)
     if device_type != "cuda":
         raise UnsupportedError(f"the tensors are on {device_type}; expected cpu or cuda")
     cuda = import_extra("rnnops.cuda.exchange", "cuda")

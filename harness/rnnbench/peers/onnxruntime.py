@@ -1,8 +1,9 @@
 """ONNX Runtime on the CPU."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +13,9 @@ from rnnbench.peers.availability import why_missing
 from rnnbench.peers.onnx_kernel import Feeds, OnnxKernel, Runner
 from rnnops.arrays import Array
 from rnnops.errors import import_extra
-from rnnops.formats.onnx import why_not_onnx
+from rnnops.formats.onnx import GraphInputs, to_node_chain, why_not_onnx
 from rnnops.implementation import Precision
+from rnnops.options import CELLS
 from rnnops.rnn import RNN
 
 if TYPE_CHECKING:
@@ -26,17 +28,46 @@ def import_onnxruntime() -> ModuleType:
     return onnxruntime
 
 
+def open_session(model: "ModelProto", threads: int) -> Any:
+    onnxruntime = import_onnxruntime()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.inter_op_num_threads = 1
+    options.log_severity_level = 4  # errors are raised as well
+    # Long enough to bridge calls in a row, too short to slow the next contestant.
+    options.add_session_config_entry("session.intra_op.spin_duration_us", "1000")
+    return onnxruntime.InferenceSession(
+        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+    )
+
+
+@cache
+def _refusal(cell: str, precision: str, layout: int = 0) -> str | None:
+    """What the runtime says if it will not run such a node. With sizes of 1, layouts agree."""
+    import_onnxruntime()
+    errors = import_extra("onnxruntime.capi.onnxruntime_pybind11_state", "onnxruntime")
+    model = to_node_chain(RNN.random(CELLS[cell](), 1, 1), GraphInputs(), precision, (1, 1))
+    attribute = import_extra("onnx", "onnxruntime").helper.make_attribute("layout", layout)
+    model.graph.node[0].attribute.append(attribute)
+    try:
+        open_session(model, 1).run(None, {"x": np.ones((1, 1, 1), precision)})
+    except (errors.Fail, errors.NotImplemented, errors.RuntimeException) as error:
+        # What comes before is a status code, and a place in the runtime's source.
+        return "refused: " + re.split(r"was false\. |Status Message: | : ", str(error))[-1].strip()
+    return None
+
+
 class _Kernel(OnnxKernel):
     def load(self, model: "ModelProto") -> Runner:
-        return partial(self._session(model).run, None)
+        return partial(open_session(model, self.threads).run, None)
 
     def bare_call(self, x: Array, lengths: Array | None) -> Callable[[], object]:
         model, feeds = self.graph_for(x, lengths)
-        session = self._session(model)
+        session = open_session(model, self.threads)
         binding = session.io_binding()
         for name, array in feeds.items():
             binding.bind_cpu_input(name, array)
-        results = [np.empty(each.shape, np.float32) for each in session.get_outputs()]
+        results = [np.empty(each.shape, self.precision) for each in session.get_outputs()]
         for each, array in zip(session.get_outputs(), results, strict=True):
             binding.bind_output(each.name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
 
@@ -45,18 +76,6 @@ class _Kernel(OnnxKernel):
             return results
 
         return call
-
-    def _session(self, model: "ModelProto") -> Any:
-        onnxruntime = import_onnxruntime()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = self.threads
-        options.inter_op_num_threads = 1
-        options.log_severity_level = 4  # errors are raised as well
-        # Long enough to bridge calls in a row, too short to slow the next contestant.
-        options.add_session_config_entry("session.intra_op.spin_duration_us", "1000")
-        return onnxruntime.InferenceSession(
-            model.SerializeToString(), options, providers=["CPUExecutionProvider"]
-        )
 
 
 @dataclass(frozen=True)
@@ -67,12 +86,21 @@ class OnnxRuntime:
         return why_missing("onnxruntime", "onnxruntime", "onnx")
 
     def details(self) -> dict[str, str]:
-        return {"onnxruntime": import_onnxruntime().__version__}
+        """Kernels are called time-major, so only this shows how batch-first nodes fare."""
+        return {
+            "onnxruntime": import_onnxruntime().__version__,
+            "float64": _refusal("lstm", "float64") or "accepted",
+            "layout=1": _refusal("lstm", "float32", layout=1) or "accepted",
+        }
 
     def unsupported(self, rnn: RNN, precision: Precision) -> str | None:
-        if precision != "float32":
-            return f"ONNX Runtime's recurrent CPU kernels compute in float32, not {precision}"
-        return why_not_onnx(rnn)
+        if precision not in ("float64", "float32"):
+            return f"ONNX Runtime is run in float32, not {precision}"
+        if reason := why_not_onnx(rnn):
+            return reason
+        if precision == "float64" and (refusal := _refusal(rnn.cell.name, precision)):
+            return f"float64 is {refusal}"
+        return None
 
     def prepare(self, rnn: RNN, precision: Precision, threads: int) -> OnnxKernel:
         import_onnxruntime()

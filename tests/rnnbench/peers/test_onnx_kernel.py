@@ -1,5 +1,6 @@
 """The peers that read ONNX."""
 
+import re
 import sys
 from types import SimpleNamespace
 
@@ -8,6 +9,7 @@ import pytest
 
 import rnnops
 from rnnbench.peers import resolve
+from rnnbench.peers.onnxruntime import _refusal
 from rnnops.implementation import why_unavailable
 from support.specimens import COMMON, ONNX, PROJECTED, arguments, assert_all_close, oracle
 
@@ -68,7 +70,7 @@ def test_float32_is_float32_where_bfloat16_would_show(spec):
 def test_the_runtimes_get_the_thread_ceiling(threads):
     rnn = COMMON["gru"]
     model = rnnops.to_onnx(rnn)
-    session = compiled(rnn, "onnxruntime", threads).kernel._session(model)
+    session = compiled(rnn, "onnxruntime", threads).kernel.load(model).func.__self__
     assert session.get_session_options().intra_op_num_threads == threads
     network = compiled(rnn, "openvino", threads).kernel._compile(model)
     assert network.get_property("INFERENCE_NUM_THREADS") <= threads
@@ -96,13 +98,22 @@ def test_a_backend_sees_the_call_as_it_was_made_and_its_answer_is_not_repaired(m
     ("spec", "rnn", "precision", "reason"),
     [
         ("onnxruntime", PROJECTED["projection"], "float32", "no projection"),
-        ("onnxruntime", COMMON["gru"], "float64", "not float64"),
+        ("onnxruntime", COMMON["gru"], "float16", "not float16"),
         ("openvino", ONNX["elu"], "float32", "refuses the elu activation"),
         ("onnx:some.backend", COMMON["gru"], "int8", "not int8"),
     ],
 )
 def test_what_is_not_claimed_has_a_reason(spec, rnn, precision, reason):
     assert reason in resolve(spec).unsupported(rnn, precision)
+
+
+def test_onnx_runtime_is_asked_what_it_refuses():
+    pytest.importorskip("onnxruntime")
+    peer = resolve("onnxruntime")
+    assert _refusal("lstm", "float32") is None
+    assert re.fullmatch(r"refused: [^/]*layout[^/]*", peer.details()["layout=1"])
+    for name in ("tanh", "lstm", "gru"):
+        assert re.fullmatch("float64 is refused: [^/]+", peer.unsupported(COMMON[name], "float64"))
 
 
 def test_options_that_a_runtime_accepts_are_claimed_whatever_it_does_with_them():
