@@ -87,7 +87,8 @@ class CompiledRNN:
 
     def __call__(self, x: Any, h0: Any = None, c0: Any = None, lengths: Any = None) -> Outputs:
         y, h, c = self.kernel(*self._signature.call(x, h0, c0, lengths))
-        return Outputs(y.swapaxes(0, 1) if self.batch_first else y, h, c)
+        # Outputs(...) goes through a Python function, which a streaming step would notice.
+        return tuple.__new__(Outputs, (y.swapaxes(0, 1) if self.batch_first else y, h, c))
 
     def stream(self, h0: Any = None, c0: Any = None) -> Stream:
         """A callable that carries the state from one chunk of steps to the next."""
@@ -117,11 +118,12 @@ class CompiledRNN:
         keep = self._kept
         (y, h, c), kernel_pullback = kernel_vjp(keep(x), keep(h0), keep(c0), lengths, dropout_seed)
         y = keep(y.swapaxes(0, 1) if self.batch_first else y)
-        y_shape = y.shape
+        # Holding self, the pullback would keep the forward pass's packed weights in memory.
+        y_shape, signature, batch_first = y.shape, self._signature, self.batch_first
 
         def pullback(dy: Any, dh: Any = None, dc: Any = None) -> Gradients:
-            dx, *others = kernel_pullback(*self._signature.upstream(y_shape, dy, dh, dc))
-            return Gradients(dx.swapaxes(0, 1) if self.batch_first else dx, *others)
+            dx, *others = kernel_pullback(*signature.upstream(y_shape, dy, dh, dc))
+            return Gradients(dx.swapaxes(0, 1) if batch_first else dx, *others)
 
         return Outputs(y, h, c), pullback
 

@@ -52,24 +52,20 @@ class Stack:
 
     def __init__(self, rnn: RNN, layers: Sequence[Layer], xp: ModuleType) -> None:
         self._rnn = rnn
-        self._xp = xp
-        self._empty, self._contiguous = xp.empty, xp.ascontiguousarray
+        self._ends = _Ends(rnn, xp)
         directions = rnn.num_directions
         self._layers = [
             (layer, slice(index * directions, (index + 1) * directions))
             for index, layer in enumerate(layers)
         ]
         self._only_layer = layers[0] if len(layers) == 1 else None
-        self._states = len(layers) * directions
-        self._h_size = rnn.state_size
-        self._c_size = rnn.hidden_size if rnn.has_cell_state else 0
 
     def __call__(
         self, x: Array, h0: Array | None, c0: Array | None, lengths: Array | None
     ) -> KernelOutputs:
-        x, h0, c0, h, c = self._arrange(x, h0, c0)
+        x, h0, c0, h, c = self._ends.arrange(x, h0, c0)
         if not x.size:
-            return self._pass_through(x, self._rnn.output_size, h0, c0, h, c)
+            return self._ends.pass_through(x, self._rnn.output_size, h0, c0, h, c)
         if self._only_layer:  # slicing the states would be a tenth of a small streaming call
             return self._only_layer.forward(x, h0, c0, lengths, h, c), h, c
         for layer, own in self._layers:
@@ -84,12 +80,12 @@ class Stack:
         lengths: Array | None,
         dropout_seed: int | None,
     ) -> tuple[KernelOutputs, KernelPullback]:
-        rnn = self._rnn
+        rnn, ends = self._rnn, self._ends  # holding self, a pullback would keep packed weights
         if reason := why_no_gradient(*rnn.cells):
             raise UnsupportedError(reason)
-        x, h0, c0, h, c = self._arrange(x, h0, c0)
+        x, h0, c0, h, c = ends.arrange(x, h0, c0)
         if not x.size:
-            return self._pass_through(x, rnn.output_size, h0, c0, h, c), self._empty_pullback
+            return ends.pass_through(x, rnn.output_size, h0, c0, h, c), ends.empty_pullback
         tape = []
         for index, (layer, own) in enumerate(self._layers):
             mask = None
@@ -100,7 +96,7 @@ class Stack:
             tape.append((back, own, mask))
 
         def pullback(dy: Array, dh: Array | None, dc: Array | None) -> Gradients:
-            dy, dh, dc, dh0, dc0 = self._arrange(dy, dh, dc)
+            dy, dh, dc, dh0, dc0 = ends.arrange(dy, dh, dc)
             weights = []
             for back, own, mask in reversed(tape):
                 dy, gradients = back(dy, _part(dh, own), _part(dc, own), dh0[own], _part(dc0, own))
@@ -111,7 +107,19 @@ class Stack:
 
         return (x, h, c), pullback
 
-    def _arrange(
+
+class _Ends:
+    """What enters and leaves a stack, in either pass."""
+
+    def __init__(self, rnn: RNN, xp: ModuleType) -> None:
+        self._rnn = rnn
+        self._xp = xp
+        self._empty, self._contiguous = xp.empty, xp.ascontiguousarray
+        self._states = rnn.num_layers * rnn.num_directions
+        self._h_size = rnn.state_size
+        self._c_size = rnn.hidden_size if rnn.has_cell_state else 0
+
+    def arrange(
         self, sequence: Array, h: Array | None, c: Array | None
     ) -> tuple[Array, Array | None, Array | None, Array, Array | None]:
         """The arguments made contiguous, then room for the states at the other end."""
@@ -124,7 +132,7 @@ class Stack:
             self._empty((self._states, batch, self._c_size), dtype) if self._c_size else None,
         )
 
-    def _pass_through(
+    def pass_through(
         self,
         sequence: Array,
         width: int,
@@ -139,10 +147,10 @@ class Stack:
             c[...] = 0 if c_in is None else c_in
         return self._empty((*sequence.shape[:2], width), sequence.dtype), h, c
 
-    def _empty_pullback(self, dy: Array, dh: Array | None, dc: Array | None) -> Gradients:
-        dy, dh, dc, dh0, dc0 = self._arrange(dy, dh, dc)
+    def empty_pullback(self, dy: Array, dh: Array | None, dc: Array | None) -> Gradients:
+        dy, dh, dc, dh0, dc0 = self.arrange(dy, dh, dc)
         zeros = self._rnn.map_weights(lambda array: self._xp.zeros(array.shape, dy.dtype))
-        inputs = self._pass_through(dy, self._rnn.input_size, dh, dc, dh0, dc0)
+        inputs = self.pass_through(dy, self._rnn.input_size, dh, dc, dh0, dc0)
         return Gradients(*inputs, zeros.weights)
 
 

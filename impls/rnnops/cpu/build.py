@@ -7,10 +7,11 @@ import shlex
 import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
+from rnnops.cache import cached_file
 from rnnops.cells import HEADER_DIRECTORY
 from rnnops.cpu.machine import cpu_identity
 from rnnops.errors import BuildError, UnavailableError
@@ -71,12 +72,6 @@ def compiler_version(command: str) -> str:
     return answer.stdout.strip().splitlines()[0]
 
 
-def cache_directory() -> Path:
-    if chosen := os.environ.get("RNNOPS_CACHE"):
-        return Path(chosen).expanduser().absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "rnnops"
-
-
 def build_key(variant: Variant) -> str:
     """A digest of all that the binary depends on. Variants with one key are one binary."""
     sources = [
@@ -94,16 +89,7 @@ def build_key(variant: Variant) -> str:
 def build(variant: Variant) -> Path:
     """The variant's shared library, compiled now unless the cache has it."""
     check_buildable(variant)
-    target = cache_directory() / f"cpu-{build_key(variant)}.so"
-    try:
-        if not target.exists():
-            _compile(variant, target)
-    except OSError as error:
-        raise BuildError(
-            f"the kernel cache {target.parent} cannot be written ({error.strerror}). "
-            "Name another directory in RNNOPS_CACHE"
-        ) from None
-    return target
+    return cached_file(f"cpu-{build_key(variant)}.so", partial(_compile, variant))
 
 
 _loaded: dict[tuple[Variant, str], Library] = {}
@@ -126,25 +112,15 @@ def load(variant: Variant) -> Library:
 
 
 def _compile(variant: Variant, target: Path) -> None:
-    import tempfile  # slow to import, and a cached build does without
-
-    target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent) as directory:
-        draft = Path(directory) / target.name
-        command = [*shlex.split(variant.command), f"-I{HEADER_DIRECTORY}"]
-        command += [str(SOURCE_DIRECTORY / "module.cpp"), *variant.all_flags, "-o", str(draft)]
-        answer = _run(command)
-        if answer.returncode or not draft.exists():
-            said = (answer.stderr + answer.stdout).strip().splitlines()[:_DIAGNOSTIC_LINES]
-            heading = f"{variant.command} failed to build the CPU kernels"
-            raise BuildError(
-                "\n".join(
-                    [f"{heading} (exit status {answer.returncode}):", shlex.join(command), *said]
-                )
-            )
-        with draft.open("rb") as written:
-            os.fsync(written.fileno())
-        draft.replace(target)  # atomic, so that processes which build at once do no harm
+    command = [*shlex.split(variant.command), f"-I{HEADER_DIRECTORY}"]
+    command += [str(SOURCE_DIRECTORY / "module.cpp"), *variant.all_flags, "-o", str(target)]
+    answer = _run(command)
+    if answer.returncode or not target.exists():
+        said = (answer.stderr + answer.stdout).strip().splitlines()[:_DIAGNOSTIC_LINES]
+        heading = f"{variant.command} failed to build the CPU kernels"
+        raise BuildError(
+            "\n".join([f"{heading} (exit status {answer.returncode}):", shlex.join(command), *said])
+        )
 
 
 def _run(command: list[str]) -> subprocess.CompletedProcess[str]:

@@ -1,8 +1,9 @@
 """One layer of the fused CPU kernels, as the driver calls it."""
 
 import struct
-from functools import lru_cache
-from typing import Any
+from dataclasses import fields
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from rnnops.arrays import Array
 from rnnops.cells import is_usual, options_record
 from rnnops.cpu.build import Library
 from rnnops.cpu.machine import l2_bytes
+from rnnops.cpu.openmp import LENT_THREADS
 from rnnops.cpu.plan import Shape, packing_threads, plan_inference, plan_training
 from rnnops.driver import LayerPullback
 from rnnops.options import Cell, GRUCell
@@ -17,26 +19,40 @@ from rnnops.rnn import RNN, Weights
 
 _FLOAT = np.dtype(np.float32)
 _KINDS = ("vanilla", "lstm", "gru", "gru_reset_before", "darknet")  # `CellKind` in pointwise.h
-_DESCRIPTION = struct.Struct("8q")  # `Description` in layer.h
-_NO_ARRAYS = [None] * 6
+_DESCRIPTION = struct.Struct("9q")  # `Description` in layer.h
+_ARRAYS = len(fields(Weights))  # `Arrays` in layer.h
+_lent = LENT_THREADS.get
+
+
+class _Source(NamedTuple):
+    """A layer before packing."""
+
+    library: Library
+    shape: Shape
+    description: tuple[int, ...]
+    options: bytes
+    arrays: list[Array | None]  # of each direction in turn
+
+    def pack(self, for_backward: bool) -> object:
+        description = _DESCRIPTION.pack(*self.description, for_backward)
+        return self.library.pack(_lent(), description, self.options, *self.arrays)
 
 
 def fused_layers(library: Library, rnn: RNN, threads: int) -> list["FusedLayer"]:
     kind, usual, options = _describe_cells(rnn.cells, rnn.has_peepholes)
-    hidden, projection, directions = rnn.hidden_size, rnn.projection_size, rnn.num_directions
+    two_rounds = bool(rnn.projection_size) or _KINDS[kind] == "gru_reset_before"
     layers = []
-    for weights in rnn.weights:
-        inputs = weights[0].weight_ih.shape[1]
-        sizes = (inputs, hidden, projection, directions)
-        two_rounds = bool(projection) or kind == _KINDS.index("gru_reset_before")
+    for directions in rnn.weights:
+        inputs = directions[0].weight_ih.shape[1]
+        sizes = (inputs, rnn.hidden_size, rnn.projection_size, len(directions))
         shape = Shape(*sizes, len(rnn.cell.gates), two_rounds, library.lanes, l2_bytes(), threads)
-        description = _DESCRIPTION.pack(
-            kind, *sizes, rnn.reversed[0], usual, packing_threads(shape)
-        )
-        arrays = _flat_arrays(weights)
-        layers.append(
-            FusedLayer(library, shape, arrays, library.pack(description, options, *arrays))
-        )
+        description = (kind, *sizes, rnn.reversed[0], usual, packing_threads(shape))
+        arrays = [
+            None if array is None else np.ascontiguousarray(array, _FLOAT)
+            for weights in directions
+            for array in vars(weights).values()
+        ]
+        layers.append(FusedLayer(_Source(library, shape, description, options, arrays)))
     return layers
 
 
@@ -51,28 +67,15 @@ def _describe_cells(cells: tuple[Cell, ...], peepholes: bool) -> tuple[int, bool
     )
 
 
-def _flat_arrays(directions: tuple[Weights, ...]) -> list[Array | None]:
-    """`Arrays[2]` in layer.h."""
-    arrays = [
-        None if array is None else np.ascontiguousarray(array, _FLOAT)
-        for weights in directions
-        for array in vars(weights).values()
-    ]
-    return arrays if len(directions) == 2 else [*arrays, *_NO_ARRAYS]
-
-
 class FusedLayer:
-    """Holds only what no call changes, so that threads can share it."""
+    """No call changes the packed weights, so threads can share them."""
 
-    def __init__(
-        self, library: Library, shape: Shape, arrays: list[Array | None], packed: object
-    ) -> None:
-        self._library = library
-        self._forward = library.forward
-        self._shape = shape
-        self._arrays = arrays
-        self._packed = packed
-        self._outputs = shape.directions * shape.width
+    def __init__(self, source: _Source) -> None:
+        self._source = source
+        self._shape = source.shape
+        self._forward = source.library.forward
+        self._packed = source.pack(for_backward=False)
+        self._outputs = source.shape.directions * source.shape.width
         # Of the last call: x's shape, y's shape and the plan. A stream repeats them.
         self._recent: tuple[tuple[int, ...], tuple[int, ...], bytes] = ((), (), b"")
 
@@ -93,9 +96,9 @@ class FusedLayer:
             self._recent = (x.shape, y_shape, plan)
         y = np.empty(y_shape, _FLOAT)
         if lengths is None:
-            self._forward(self._packed, plan, x, h0, c0, y, h, c)
+            self._forward(self._packed, _lent(), plan, x, h0, c0, y, h, c)
         else:
-            self._forward(self._packed, plan, x, h0, c0, y, h, c, *_sorted(lengths))
+            self._forward(self._packed, _lent(), plan, x, h0, c0, y, h, c, *_sorted(lengths))
         return y
 
     def vjp(
@@ -111,25 +114,30 @@ class FusedLayer:
         there, back = plan_training(self._shape, steps, batch)
         y = np.empty((steps, batch, self._outputs), _FLOAT)
         ragged = () if lengths is None else _sorted(lengths)
-        tape = self._library.record(self._packed, bytes(there), x, h0, c0, y, h, c, *ragged)
+        tape = self._source.library.record(
+            self._packed, _lent(), bytes(there), x, h0, c0, y, h, c, *ragged
+        )
+        return y, partial(_pull_back, self._source, tape, bytes(back), x)
 
-        def pullback(
-            dy: Array, dh: Array | None, dc: Array | None, dh0: Array, dc0: Array | None
-        ) -> tuple[Array, tuple[Weights, ...]]:
-            dx = np.empty(x.shape, _FLOAT)
-            found: list[Any] = [
-                None if each is None else np.empty_like(each) for each in self._arrays
-            ]
-            self._library.backward(
-                self._packed, tape, bytes(back), x, dy, dh, dc, dx, dh0, dc0, *self._arrays, *found
-            )
-            count = len(_NO_ARRAYS)
-            return dx, tuple(
-                Weights(*found[index * count : (index + 1) * count])
-                for index in range(self._shape.directions)
-            )
 
-        return y, pullback
+def _pull_back(
+    source: _Source,
+    tape: object,
+    plan: bytes,
+    x: Array,
+    dy: Array,
+    dh: Array | None,
+    dc: Array | None,
+    dh0: Array,
+    dc0: Array | None,
+) -> tuple[Array, tuple[Weights, ...]]:
+    """It packs for itself, so that only one layer's packed weights take memory at a time."""
+    dx = np.empty(x.shape, _FLOAT)
+    found: list[Any] = [None if each is None else np.empty_like(each) for each in source.arrays]
+    packed = source.pack(for_backward=True)
+    source.library.backward(packed, tape, _lent(), plan, x, dy, dh, dc, dx, dh0, dc0, *found)
+    starts = range(0, len(found), _ARRAYS)
+    return dx, tuple(Weights(*found[start : start + _ARRAYS]) for start in starts)
 
 
 def _sorted(lengths: Array) -> tuple[Array, Array]:

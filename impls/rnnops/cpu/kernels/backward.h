@@ -12,25 +12,23 @@ namespace rnnops {
 struct BackwardArrays {
   float *x, *dy, *dh, *dc;
   float *dx, *dh0, *dc0;
-  Arrays weights[2], gradients[2];
+  Arrays gradients[2];
 };
 
 class Backward {
  public:
-  // The plan has the groups that the tape was made with.
+  // The layer is packed for this pass. The plan has the groups that the tape was made with.
   Backward(const Layer& layer, const Plan& plan, const Chains& tape, const BackwardArrays& arrays)
       : layer_(layer),
         code_(layer.code),
         plan_(plan),
         tape_(tape),
         arrays_(arrays),
-        x_blocks_(vectors_for(layer.inputs)),
+
         gate_rows_(code_.gates * layer.hidden) {
     bool placing = false;
     Arena::fill(memory_, [&](Arena& arena) {
       for (Index d = 0; d < layer.directions; ++d) {
-        packed_[d] = {arena.grid(x_blocks_, gate_rows_), arena.grid(layer.h_blocks, gate_rows_),
-                      arena.grid(layer.blocks, layer.projects ? layer.width : 0)};
         dx_[d] = d ? arena.array<float>(plan.steps * plan.batch * layer.inputs) : arrays.dx;
       }
       scratch_ = arena.array<Scratch>(tape.count);
@@ -42,24 +40,20 @@ class Backward {
     });
   }
 
-  void compute() const {
-    run_parts(layer_.packing_threads, [this](Index part, Index parts) { pack(part, parts); });
+  void compute(const OpenMP* lent) const {
     for (Index i = 0; i < tape_.count; ++i) read_states(tape_[i], scratch_[i]);
     const Index phases = plan_.steps * layer_.rounds + plan_.chunks();
-    run({plan_.threads, tape_.count, phases, plan_.shares, plan_.pieces},
+    run(lent, {plan_.threads, tape_.count, phases, plan_.shares, plan_.pieces},
         [this](Index chain, Index phase, Index piece) { advance(chain, phase, piece); });
     if (tape_.count > 1) {
-      run_parts(plan_.threads, [this](Index part, Index parts) { merge_chains(part, parts); });
+      run(lent, {plan_.threads, 1, 1, plan_.threads, 1},
+          [this](Index, Index, Index part) { merge_chains({part, plan_.threads}); });
     }
     for (Index i = 0; i < tape_.count; ++i) write_states(tape_[i], scratch_[i]);
     for (Index d = 0; d < layer_.directions; ++d) write_totals(d);
   }
 
  private:
-  struct Packed {
-    Grid input, recurrent, projection;  // strips of the matrices as they are given
-  };
-
   struct Scratch {
     Grid d_sums, d_projected;  // [entry of the chunk]
     Grid x;                    // strips over the chunk's entries
@@ -72,9 +66,10 @@ class Backward {
   struct Place {
     const Chain& chain;
     const Scratch& s;
-    const Packed& w;
+    const Direction& w;
     Walk walk;
-    Piece piece;
+    Part piece;
+    bool backwards;
     Range chunk;
 
     Range entries(Index step) const { return chain.group.at(walk.time(step)); }
@@ -91,28 +86,12 @@ class Backward {
     }
     return {arena.grid(entries, code_.sums * layer_.blocks),
             arena.grid(entries, layer_.projects ? layer_.h_blocks : 0),
-            arena.grid(x_blocks_, entries),
+            arena.grid(layer_.x_blocks, entries),
             arena.grid(rows, layer_.h_blocks),
             arena.grid(rows, code_.has_c ? layer_.blocks : 0),
             arena.grid(rows, layer_.rounds == 2 ? layer_.blocks : 0),
             arena.grid(layer_.blocks, code_.sums + 3),
             gradients};
-  }
-
-  void pack(Index part, Index parts) const {
-    const auto matrix = [&](float* from, Index depth, Index columns, Grid to) {
-      const Range rows = Range{0, depth}.part(part, parts);
-      pack_strips({from + rows.begin * columns, columns}, rows.size(), columns,
-                  {0, vectors_for(columns)}, to.from(0, rows.begin));
-    };
-    for (Index d = 0; d < layer_.directions; ++d) {
-      const Arrays& from = arrays_.weights[d];
-      matrix(from.weight_ih, gate_rows_, layer_.inputs, packed_[d].input);
-      matrix(from.weight_hh, gate_rows_, layer_.width, packed_[d].recurrent);
-      if (layer_.projects) {
-        matrix(from.projection, layer_.width, layer_.hidden, packed_[d].projection);
-      }
-    }
   }
 
   void read_states(const Chain& chain, const Scratch& s) const {
@@ -134,8 +113,13 @@ class Backward {
     const Index first = phase / per_chunk * plan_.chunk, step = first + into_chunk / layer_.rounds;
     const Index round = into_chunk % layer_.rounds;
     const Walk walk{plan_, chain.group, !layer_.direction[chain.direction].reversed};
-    const Place at{chain, scratch_[index],           packed_[chain.direction],
-                   walk,  Piece(plan_, piece, step), walk.entries(plan_.chunk_from(first))};
+    const Place at{chain,
+                   scratch_[index],
+                   layer_.direction[chain.direction],
+                   walk,
+                   piece_of_step(plan_, piece, step),
+                   bool(step & 1),
+                   walk.entries(plan_.chunk_from(first))};
     if (round == 0 && step > first) pass_through_recurrence(at, step - 1);
     if (step < plan_.chunk_from(first).end) return step_back(at, step, round);
     input_gradient(at);
@@ -143,14 +127,14 @@ class Backward {
   }
 
   // c (+)= the gradient of one sum, times that gate's rows of a matrix, for some of its columns.
-  void through_gate(Grid d_sums, Index rows, Index sum, Index gate, Grid matrix, Range columns,
-                    Rows c, bool accumulate, bool backwards) const {
+  void through_gate(Grid d_sums, Index rows, Index sum, Index gate, const Strips& matrix,
+                    Range columns, Rows c, bool accumulate, bool backwards) const {
     if (!columns.size()) return;
     multiply({rows,
               layer_.hidden,
               columns.size(),
               d_sums.from(0, sum * layer_.blocks),
-              {matrix.from(columns.begin / lanes, gate * layer_.hidden)},
+              {matrix.grid.from(columns.begin / lanes, gate * layer_.hidden)},
               c.from(0, columns.begin),
               accumulate,
               backwards});
@@ -162,17 +146,17 @@ class Backward {
   void pass_through_recurrence(const Place& at, Index step) const {
     const Index gates = code_.gates - code_.reset_before;
     for (Index i = 0; i < gates; ++i) {
-      const Index g = at.piece.backwards ? gates - 1 - i : i;
+      const Index g = at.backwards ? gates - 1 - i : i;
       through_gate(at.d_sums(step), at.entries(step).size(), code_.recurrent_sum[g], g,
                    at.w.recurrent, padded(at.piece.of(layer_.h_blocks)), at.s.dh, true,
-                   at.piece.backwards);
+                   at.backwards);
     }
   }
 
   void step_back(const Place& at, Index step, Index round) const {
     const Scratch& s = at.s;
     const Record& record = at.chain.record;
-    const CellWeights& cell = layer_.direction[at.chain.direction].cell;
+    const CellWeights& cell = at.w.cell;
     const Range entries = at.entries(step), blocks = at.piece.of(layer_.blocks);
     const Grid d_out = round ? s.d_middle : s.dh;
     const BackwardPanel panel{entries.size(),
@@ -190,15 +174,12 @@ class Backward {
       if (!layer_.projects) code_.backward(cell, panel);
     } else if (code_.reset_before) {
       through_gate(panel.d_sums, panel.rows, 2, 2, at.w.recurrent, padded(blocks), d_out, false,
-                   at.piece.backwards);
+                   at.backwards);
       code_.reset_backward(cell, panel);
     } else {
-      multiply({panel.rows,
-                layer_.width,
-                blocks.size() * lanes,
+      multiply({panel.rows, layer_.width, blocks.size() * lanes,
                 s.d_projected.from(entries.begin - at.chunk.begin),
-                {at.w.projection.from(blocks.begin)},
-                d_out.from(0, blocks.begin)});
+                at.w.projection.from(blocks.begin), d_out.from(0, blocks.begin)});
       code_.backward(cell, panel);
     }
   }
@@ -224,7 +205,7 @@ class Backward {
   void take_x(const Place& at, Index t, Range entries) const {
     const Group& group = at.chain.group;
     const Index inputs = layer_.inputs;
-    const Range strips = at.piece.of(x_blocks_), columns = floats_of(strips, inputs);
+    const Range strips = at.piece.of(layer_.x_blocks), columns = floats_of(strips, inputs);
     pack_strips({arrays_.x, inputs, group.source + entries.begin}, entries.size(), inputs, strips,
                 at.s.x.from(0, entries.begin - at.chunk.begin));
     const Rows dx{dx_[at.chain.direction] + t * plan_.batch * inputs, inputs, group.row};
@@ -272,9 +253,9 @@ class Backward {
     }
   }
 
-  void merge_chains(Index part, Index parts) const {
+  void merge_chains(Part part) const {
     const auto add = [&](float* to, const float* from, Index count) {
-      const Range own = Range{0, count}.part(part, parts);
+      const Range own = part.of(count);
       for (Index i = own.begin; i < own.end; i += lanes) {
         store(to + i, load(to + i, own.end - i) + load(from + i, own.end - i), own.end - i);
       }
@@ -313,9 +294,9 @@ class Backward {
   const Plan& plan_;
   const Chains& tape_;
   const BackwardArrays& arrays_;
-  const Index x_blocks_, gate_rows_;
+  const Index gate_rows_;
   Buffer memory_;
-  Packed packed_[2];
+
   float* dx_[2] = {};
   Scratch* scratch_ = nullptr;
 };

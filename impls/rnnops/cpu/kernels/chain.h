@@ -52,8 +52,12 @@ class Chains {
 
   Chains(const Layer& layer, const Plan& plan, Lengths lengths, bool recording)
       : count(layer.directions * plan.groups) {
-    // Rows are dealt out in turn, so that all groups have about as many entries.
-    const auto row_at = [&](Index place) { return lengths.order ? lengths.order[place] : place; };
+    // Ragged rows are dealt out in turn, so that all groups have about as many entries. Full ones
+    // stay with their neighbours, with which they share cache lines.
+    const auto row_at = [&](Index g, Index r) {
+      if (lengths.order) return lengths.order[g + r * plan.groups];
+      return g * (plan.batch / plan.groups) + std::min(g, plan.batch % plan.groups) + r;
+    };
     const auto length = [&](Index row) {
       return lengths.of_row ? lengths.of_row[row] : plan.steps;
     };
@@ -62,9 +66,8 @@ class Chains {
       chains_ = arena.array<Chain>(count);
       for (Index g = 0; g < plan.groups; ++g) {
         Group group{};
-        for (Index place = g; place < plan.batch; place += plan.groups, ++group.rows) {
-          group.entries += length(row_at(place));
-        }
+        group.rows = (plan.batch - g + plan.groups - 1) / plan.groups;
+        for (Index r = 0; r < group.rows; ++r) group.entries += length(row_at(g, r));
         group.row = arena.array<Index>(group.rows);
         group.starts = arena.array<Index>(plan.steps + 1);
         group.source = arena.array<Index>(group.entries);
@@ -77,7 +80,7 @@ class Chains {
     });
     for (Index g = 0; g < plan.groups; ++g) {
       const Group& group = chains_[g].group;
-      for (Index r = 0; r < group.rows; ++r) group.row[r] = row_at(g + r * plan.groups);
+      for (Index r = 0; r < group.rows; ++r) group.row[r] = row_at(g, r);
       Index entry = group.starts[0] = 0;
       for (Index t = 0; t < plan.steps; group.starts[++t] = entry) {
         for (Index r = 0; r < group.rows && t < length(group.row[r]); ++r) {
@@ -114,18 +117,12 @@ struct Walk {
   }
 };
 
-// The part of `length` that falls to a piece. Every other step takes a share's pieces last to
-// first, so that weights somewhat larger than a cache still mostly hit it.
-struct Piece {
-  Index index, count;
-  bool backwards;
-
-  Piece(const Plan& plan, Index piece, Index step)
-      : index(piece), count(plan.shares * plan.pieces), backwards(step & 1) {
-    if (backwards && plan.pieces > 1) index += plan.pieces - 1 - 2 * (piece % plan.pieces);
-  }
-  Range of(Index length) const { return Range{0, length}.part(index, count); }
-};
+// Every other step takes a share's pieces last to first, and each piece's strips too, so that
+// weights somewhat larger than a cache still mostly hit it.
+inline Part piece_of_step(const Plan& plan, Index piece, Index step) {
+  if (step & 1) piece += plan.pieces - 1 - 2 * (piece % plan.pieces);
+  return {piece, plan.shares * plan.pieces};
+}
 
 // A state or its gradient, [directions, batch, width]; null stands for zeros.
 struct States {

@@ -32,16 +32,17 @@ class Forward {
     });
   }
 
-  void compute() const {
+  void compute(const OpenMP* lent) const {
     for (Index i = 0; i < chains_.count; ++i) read_states(chains_[i], scratch_[i]);
     const Index rounds = layer_.rounds;
     if (plan_.shares * plan_.pieces == 1) {
       // With nobody to meet, a phase can be a whole chunk, which saves a small cell much time.
-      run({plan_.threads, chains_.count, plan_.chunks(), 1, 1}, [&](Index chain, Index i, Index) {
-        advance(chain, plan_.chunk_from(i * plan_.chunk), {0, rounds}, 0);
-      });
+      run(lent, {plan_.threads, chains_.count, plan_.chunks(), 1, 1},
+          [&](Index chain, Index i, Index) {
+            advance(chain, plan_.chunk_from(i * plan_.chunk), {0, rounds}, 0);
+          });
     } else {
-      run({plan_.threads, chains_.count, plan_.steps * rounds, plan_.shares, plan_.pieces},
+      run(lent, {plan_.threads, chains_.count, plan_.steps * rounds, plan_.shares, plan_.pieces},
           [&](Index chain, Index phase, Index piece) {
             const Index step = phase / rounds, round = phase % rounds;
             advance(chain, {step, step + 1}, {round, round + 1}, piece);
@@ -82,7 +83,7 @@ class Forward {
     const Direction& w = layer_.direction[chain.direction];
     const CellCode& code = layer_.code;
     const Walk walk{plan_, chain.group, w.reversed};
-    const Piece piece(plan_, piece_index, steps.begin);
+    const Part piece = piece_of_step(plan_, piece_index, steps.begin);
     const Index into_chunk = steps.begin % plan_.chunk;
     const Range chunk = walk.entries(plan_.chunk_from(steps.begin - into_chunk));
     const Range blocks = piece.of(layer_.blocks), h_blocks = piece.of(layer_.h_blocks);

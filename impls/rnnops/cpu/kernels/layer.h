@@ -1,4 +1,4 @@
-// One layer's weights, packed for the forward pass.
+// One layer's weights, packed for one pass.
 #pragma once
 
 #include "pointwise.h"
@@ -7,11 +7,11 @@
 
 namespace rnnops {
 
-// Mirrored by _describe in layer.py.
+// Mirrored by _Source.pack in layer.py.
 struct Description {
   CellKind kind;
   Index inputs, hidden, projection, directions;  // projection is 0 for none
-  Index first_reversed, usual, packing_threads;
+  Index first_reversed, usual, threads, for_backward;
 };
 
 // One direction's arrays or their gradients, C-contiguous, as in `Weights`. Absent ones are null.
@@ -19,6 +19,8 @@ struct Arrays {
   float *weight_ih, *weight_hh, *bias_ih, *bias_hh, *peepholes, *projection;
 };
 
+// The forward pass multiplies by the transposes of the matrices, with the gates of a block side by
+// side. The backward pass multiplies by the matrices as they are given.
 struct Direction {
   bool reversed;
   CellWeights cell;
@@ -28,70 +30,101 @@ struct Direction {
 // Nothing changes a layer once it is made, so any number of calls can share it.
 struct Layer {
   const Index inputs, hidden, width;  // width is that of h
-  const Index blocks, h_blocks, directions;
+  const Index x_blocks, blocks, h_blocks, directions;
   const bool projects;
   const CellCode code;
   const Index rounds;  // products in a step of which each needs all of the one before
-  const Index packing_threads;
   Direction direction[2] = {};
 
-  Layer(const Description& d, const Options* options, const Arrays* arrays)
+  Layer(const Description& d, const Options* options, const Arrays* arrays, const OpenMP* lent)
       : inputs(d.inputs),
         hidden(d.hidden),
         width(d.projection ? d.projection : d.hidden),
+        x_blocks(vectors_for(inputs)),
         blocks(vectors_for(hidden)),
         h_blocks(vectors_for(width)),
         directions(d.directions),
         projects(d.projection),
         code(d.usual ? code_of<true>(d.kind) : code_of<false>(d.kind)),
-        rounds(projects || code.reset_before ? 2 : 1),
-        packing_threads(d.packing_threads) {
+        rounds(projects || code.reset_before ? 2 : 1) {
     Arena::fill(memory_, [&](Arena& arena) {
-      const auto matrix = [&](Index together, Index depth) {
-        const Index bundle = bundle_for(together);
-        return Strips{arena.grid(blocks * code.gates / bundle, depth * bundle), bundle};
-      };
       for (Index i = 0; i < directions; ++i) {
-        direction[i] = {i || d.first_reversed,
-                        {options[i], blocks, arena.grid(blocks, code.sums),
-                         arena.grid(blocks, options[i].peepholes ? 3 : 0)},
-                        matrix(code.gates, inputs),
-                        matrix(code.reset_before ? 1 : code.gates, width),
-                        {arena.grid(h_blocks, projects ? hidden : 0)}};
+        Direction& to = direction[i];
+        to.reversed = i || d.first_reversed;
+        to.cell = {options[i], blocks, arena.grid(blocks, code.sums),
+                   arena.grid(blocks, options[i].peepholes ? 3 : 0)};
+        d.for_backward ? lay_out_backward(arena, to) : lay_out_forward(arena, to);
       }
     });
-    run_parts(packing_threads, [&](Index part, Index parts) {
-      const Range all = Range{0, directions * blocks}.part(part, parts);
-      for (Index i = all.begin; i < all.end; ++i) {
-        pack_block(arrays[i / blocks], direction[i / blocks], i % blocks);
-      }
-      const Range projected = Range{0, projects * directions * h_blocks}.part(part, parts);
-      for (Index i = projected.begin; i < projected.end; ++i) {
-        const Index first = i % h_blocks * lanes;
-        pack_transposed(arrays[i / h_blocks].projection + first * hidden, width - first, hidden,
-                        direction[i / h_blocks].projection, i % h_blocks);
-      }
-    });
+    // A thread packs what it is likely to multiply by, so that it finds that in its own cache.
+    const Index parts = d.threads > 1 ? 2 * d.threads : 1;
+    run(lent, {d.threads, 1, 1, d.threads, directions * parts / d.threads},
+        [&](Index, Index, Index i) {
+          const Arrays& from = arrays[i / parts];
+          const Direction& to = direction[i / parts];
+          const Part part{i % parts, parts};
+          pack_cell(from, to.cell, part);
+          d.for_backward ? pack_backward(from, to, part) : pack_forward(from, to, part);
+        });
   }
 
  private:
-  void pack_block(const Arrays& from, const Direction& to, Index block) const {
-    const Index unit = block * lanes, units = hidden - unit;
-    Vec* const bias = to.cell.bias[block];
-    std::fill_n(bias, code.sums, Vec{});
-    for (Index g = 0; g < code.gates; ++g) {
-      const Index row = g * hidden + unit;
-      const Index strip = recurrent_strip(code.reset_before, code.gates, blocks, block, g);
-      pack_transposed(from.weight_ih + row * inputs, units, inputs, to.input,
-                      block * code.gates + g);
-      pack_transposed(from.weight_hh + row * width, units, width, to.recurrent, strip);
-      if (!from.bias_ih) continue;
-      bias[g] += load(from.bias_ih + row, units);
-      bias[code.recurrent_sum[g]] += load(from.bias_hh + row, units);
+  void lay_out_forward(Arena& arena, Direction& to) const {
+    const auto matrix = [&](Index together, Index depth) {
+      const Index bundle = bundle_for(together);
+      return Strips{arena.grid(blocks * code.gates / bundle, depth * bundle), bundle};
+    };
+    to.input = matrix(code.gates, inputs);
+    to.recurrent = matrix(code.reset_before ? 1 : code.gates, width);
+    to.projection = {arena.grid(h_blocks, projects ? hidden : 0)};
+  }
+
+  void lay_out_backward(Arena& arena, Direction& to) const {
+    to.input = {arena.grid(x_blocks, code.gates * hidden)};
+    to.recurrent = {arena.grid(h_blocks, code.gates * hidden)};
+    to.projection = {arena.grid(blocks, projects ? width : 0)};
+  }
+
+  void pack_cell(const Arrays& from, const CellWeights& to, Part part) const {
+    const Range own = part.of(blocks);
+    for (Index b = own.begin; b < own.end; ++b) {
+      const auto units = [&](const float* array, Index gate) {
+        return load(array + gate * hidden + b * lanes, hidden - b * lanes);
+      };
+      std::fill_n(to.bias[b], code.sums, Vec{});
+      for (Index g = 0; from.bias_ih && g < code.gates; ++g) {
+        to.bias[b][g] += units(from.bias_ih, g);
+        to.bias[b][code.recurrent_sum[g]] += units(from.bias_hh, g);
+      }
+      for (Index g = 0; from.peepholes && g < 3; ++g) to.peepholes[b][g] = units(from.peepholes, g);
     }
-    for (Index g = 0; from.peepholes && g < 3; ++g) {
-      to.cell.peepholes[block][g] = load(from.peepholes + g * hidden + unit, units);
+  }
+
+  void pack_forward(const Arrays& from, const Direction& to, Part part) const {
+    const Range own = part.of(blocks), projected = part.of(projects ? h_blocks : 0);
+    for (Index b = own.begin; b < own.end; ++b) {
+      for (Index g = 0; g < code.gates; ++g) {
+        const Index row = g * hidden + b * lanes, units = hidden - b * lanes;
+        pack_transposed(from.weight_ih + row * inputs, units, inputs, to.input, b * code.gates + g);
+        pack_transposed(from.weight_hh + row * width, units, width, to.recurrent,
+                        recurrent_strip(code.reset_before, code.gates, blocks, b, g));
+      }
     }
+    for (Index b = projected.begin; b < projected.end; ++b) {
+      pack_transposed(from.projection + b * lanes * hidden, width - b * lanes, hidden,
+                      to.projection, b);
+    }
+  }
+
+  void pack_backward(const Arrays& from, const Direction& to, Part part) const {
+    const auto matrix = [&](float* given, Index depth, Index columns, const Strips& strips) {
+      const Range rows = part.of(depth);
+      pack_strips({given + rows.begin * columns, columns}, rows.size(), columns,
+                  {0, vectors_for(columns)}, strips.grid.from(0, rows.begin));
+    };
+    matrix(from.weight_ih, code.gates * hidden, inputs, to.input);
+    matrix(from.weight_hh, code.gates * hidden, width, to.recurrent);
+    if (projects) matrix(from.projection, width, hidden, to.projection);
   }
 
   Buffer memory_;

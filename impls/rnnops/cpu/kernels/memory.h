@@ -18,9 +18,15 @@ struct Range {
   Index begin, end;
 
   Index size() const { return end - begin; }
-  Range part(Index index, Index parts) const {
-    if (parts == 1) return *this;
-    return {begin + size() * index / parts, begin + size() * (index + 1) / parts};
+};
+
+// One of `count` nearly equal parts.
+struct Part {
+  Index index, count;
+
+  Range of(Index length) const {
+    if (count == 1) return {0, length};
+    return {length * index / count, length * (index + 1) / count};
   }
 };
 
@@ -72,17 +78,22 @@ class Buffer {
   }
 
   char* allocate(Index bytes) {
-    order_ = 64 - __builtin_clzll(std::max(bytes, page) - 1);
-    for (auto& slot : idle[order_]) {
-      if (slot.load() && (data_ = slot.exchange(nullptr))) {
+    const int least = 64 - __builtin_clzll(std::max(bytes, page) - 1);
+    // A larger buffer that lies idle costs less than new pages, in time and in peak memory.
+    for (order_ = least; order_ < std::min(least + 4, 64); ++order_) {
+      for (auto& slot : idle[order_]) {
+        if (!slot.load() || !(data_ = slot.exchange(nullptr))) continue;
         idle_bytes -= size();
         return static_cast<char*>(data_);
       }
     }
-    if (size() <= idle_limit) bytes = size();
-    const bool huge = bytes >= huge_page;
-    if (posix_memalign(&data_, huge ? huge_page : page, bytes)) throw std::bad_alloc();
-    if (huge) madvise(data_, bytes, MADV_HUGEPAGE);
+    order_ = least;
+    const Index room = size() > idle_limit ? bytes : size();
+    const Index huge_pages = (bytes + huge_page / 4) / huge_page;  // those it would mostly fill
+    if (posix_memalign(&data_, huge_pages ? huge_page : page, room)) {
+      throw std::bad_alloc();
+    }
+    if (huge_pages) madvise(data_, std::min(huge_pages * huge_page, room), MADV_HUGEPAGE);
     return static_cast<char*>(data_);
   }
 

@@ -8,6 +8,7 @@ namespace rnnops {
 namespace {
 
 struct PackCall {
+  const OpenMP* lent;
   const Description* description;
   const Options* options;  // one for each direction
   Arrays weights[2];
@@ -15,6 +16,7 @@ struct PackCall {
 
 struct ForwardCall {
   const Layer* layer;
+  const OpenMP* lent;
   const Plan* plan;
   ForwardArrays arrays;
   Lengths lengths;
@@ -23,6 +25,7 @@ struct ForwardCall {
 struct BackwardCall {
   const Layer* layer;
   const Chains* tape;
+  const OpenMP* lent;
   const Plan* plan;
   BackwardArrays arrays;
 };
@@ -30,23 +33,23 @@ struct BackwardCall {
 using Nothing = std::unique_ptr<char>;
 
 RNNOPS_OUTLINE std::unique_ptr<Layer> pack(const PackCall& call) {
-  return std::make_unique<Layer>(*call.description, call.options, call.weights);
+  return std::make_unique<Layer>(*call.description, call.options, call.weights, call.lent);
 }
 
 RNNOPS_OUTLINE Nothing forward(const ForwardCall& call) {
   const Chains chains(*call.layer, *call.plan, call.lengths, false);
-  Forward(*call.layer, *call.plan, chains, call.arrays).compute();
+  Forward(*call.layer, *call.plan, chains, call.arrays).compute(call.lent);
   return {};
 }
 
 RNNOPS_OUTLINE std::unique_ptr<Chains> record(const ForwardCall& call) {
   auto tape = std::make_unique<Chains>(*call.layer, *call.plan, call.lengths, true);
-  Forward(*call.layer, *call.plan, *tape, call.arrays).compute();
+  Forward(*call.layer, *call.plan, *tape, call.arrays).compute(call.lent);
   return tape;
 }
 
 RNNOPS_OUTLINE Nothing backward(const BackwardCall& call) {
-  Backward(*call.layer, *call.plan, *call.tape, call.arrays).compute();
+  Backward(*call.layer, *call.plan, *call.tape, call.arrays).compute(call.lent);
   return {};
 }
 

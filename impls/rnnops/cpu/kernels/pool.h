@@ -24,6 +24,12 @@ struct Split {
   Index threads, teams, phases, shares, pieces;  // pieces to a share
 };
 
+// Threads that the caller lends in place of the pool's: see openmp.py.
+struct OpenMP {
+  void (*parallel)(void (*)(void*), void* argument, unsigned threads, unsigned flags);
+  Index threads;
+};
+
 namespace pool {
 
 constexpr Index most_helpers = 255;
@@ -236,16 +242,35 @@ RNNOPS_OUTLINE inline void share_out(const Split& split, Job::Function function,
   job->leave();
 }
 
+RNNOPS_OUTLINE inline void share_out(const OpenMP& lent, const Split& split, Job::Function function,
+                                     const void* work) {
+  struct Table {
+    Job job;
+    Index seats;
+    pthread_t caller;
+    std::atomic<Index> taken;
+  } table{{split, function, work}, split.threads, pthread_self(), {1}};
+  const auto sit_down = [](void* argument) {
+    Table& t = *static_cast<Table*>(argument);
+    const FloatMode mode;
+    const Index seat = pthread_equal(pthread_self(), t.caller) ? 0 : t.taken++;
+    if (seat < t.seats) t.job.take_part(seat);
+  };
+  lent.parallel(sit_down, &table, lent.threads, 0);  // a smaller team would end the other threads
+}
+
 }  // namespace pool
 
 // Calls work(team, phase, piece) once for each, with `piece` counted over all shares. A phase sees
 // all that the team's earlier phases wrote.
 template <class Work>
-void run(const Split& split, const Work& work) {
+void run(const OpenMP* lent, const Split& split, const Work& work) {
   if (split.threads > 1) {
     const auto function = [](const void* erased, Index team, Index phase, Index piece) {
       (*static_cast<const Work*>(erased))(team, phase, piece);
     };
+    if (lent && lent->threads >= split.threads)
+      return pool::share_out(*lent, split, function, &work);
     return pool::share_out(split, function, &work);
   }
   for (Index team = 0; team < split.teams; ++team) {
@@ -253,14 +278,6 @@ void run(const Split& split, const Work& work) {
       for (Index piece = 0; piece < split.shares * split.pieces; ++piece) work(team, phase, piece);
     }
   }
-}
-
-// Calls work(part, parts) for each part of a job that has no order.
-template <class Work>
-void run_parts(Index threads, const Work& work) {
-  const Index pieces = threads > 1 ? 4 : 1;
-  run({threads, 1, 1, threads, pieces},
-      [&](Index, Index, Index part) { work(part, threads * pieces); });
 }
 
 }  // namespace rnnops
