@@ -12,7 +12,8 @@ Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 def as_array(name: str, value: Any) -> Array:
     """A NumPy or CuPy array as it is, and anything else as NumPy reads it."""
-    if isinstance(value, np.ndarray) or (hasattr(value, "__array_function__") and on_gpu(value)):
+    kind = type(value)  # asking an instance would build its whole interface
+    if isinstance(value, np.ndarray) or (hasattr(kind, "__array_function__") and on_gpu(kind)):
         return value  # type: ignore[no-any-return]
     try:
         return np.asarray(value)
