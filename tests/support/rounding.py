@@ -34,8 +34,8 @@ def _array_type(rounded, everything):
                 getattr(ufunc, method)(*inputs, out=np.asarray(out[0]), **options)
                 return out[0]
             result = np.asarray(getattr(ufunc, method)(*inputs, **options))
-            # The inside of a sigmoid is not stored anywhere.
-            stored = ufunc in (np.matmul, np.add, np.multiply, np.divide, np.tanh)
+            stored = ufunc in (np.matmul, np.add, np.multiply, np.tanh)
+            stored |= ufunc is np.divide and np.ndim(inputs[1]) > 0  # a sigmoid, not a halving
             if everything and stored and result.dtype == np.float32:
                 result = np.asarray(rounded(result))
             return result.view(Rounding)
@@ -54,7 +54,7 @@ class _Kernel:
         self._kernel = ReferenceKernel(rnn.map_weights(self._enter))
 
     def _enter(self, array):
-        return None if array is None else self._store(np.array(array)).view(self._type)
+        return None if array is None else self._store(np.array(array, np.float32)).view(self._type)
 
     def _leave(self, array):
         return None if array is None else self._store(np.asarray(array))
@@ -82,7 +82,9 @@ class Rounded:
     actually: str | None = None
 
     def unsupported(self, rnn, precision):
-        known = precision in ROUND and not (self.everything and precision == "int8")
+        known = (self.actually or precision) in ROUND and not (
+            self.everything and precision == "int8"
+        )
         return None if known else f"no {precision}"
 
     def prepare(self, rnn, precision, threads):

@@ -8,6 +8,7 @@ from typing import Annotated, cast
 import typer
 
 from rnnbench import results as results_file
+from rnnbench.commands import options
 from rnnbench.conformance import Case, CaseResult, Outcome, Shard, run_suite
 from rnnbench.conformance.export import save_case
 from rnnbench.conformance.known import read_known_failures
@@ -17,27 +18,18 @@ from rnnbench.files import require_writable, write_atomically
 from rnnbench.roster import muster
 from rnnbench.worker import Contestant
 from rnnops import InputError, Precision
-from rnnops.implementation import PRECISIONS
 
 _LONGEST = 7 * 24 * 3600
 
 
 def conform(
-    impl: Annotated[
-        list[str] | None,
-        typer.Option(help="A name, MODULE:OBJECT, onnx:MODULE or torch:MODULE. May be repeated."),
-    ] = None,
-    precision: Annotated[
-        list[str] | None,
-        typer.Option(help=f"One of {', '.join(PRECISIONS)}. May be repeated. [default: float32]"),
-    ] = None,
+    impl: options.Impls = None,
+    precision: options.Precisions = None,
     case: Annotated[
         list[str] | None,
         typer.Option(metavar="TOKEN", help="Run this case, not the default set. May be repeated."),
     ] = None,
-    seed: Annotated[
-        int, typer.Option(min=0, max=10**18, help="Give the default cases other values.")
-    ] = 0,
+    seed: options.Seed = 0,
     budget: Annotated[
         float,
         typer.Option(min=0, max=_LONGEST, metavar="SECONDS", help="Then run random cases so long."),
@@ -53,12 +45,7 @@ def conform(
         bool, typer.Option("--strict", help="Count another convention as wrong.")
     ] = False,
     diagnose: Annotated[bool, typer.Option(help="Shrink failures and name their causes.")] = True,
-    timeout: Annotated[
-        float,
-        typer.Option(
-            min=0.01, max=_LONGEST, metavar="SECONDS", help="When a case counts as a hang."
-        ),
-    ] = TIMEOUT,
+    timeout: options.Timeout = TIMEOUT,
     json: Annotated[Path | None, typer.Option(help="Write a results file here.")] = None,
     junit: Annotated[Path | None, typer.Option(help="Write JUnit XML here.")] = None,
     save: Annotated[
@@ -72,12 +59,11 @@ def conform(
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="List every case.")] = False,
 ) -> None:
     """Check implementations against the float64 reference, and say what is wrong."""
-    precisions = _precisions(precision or ["float32"])
+    precisions = options.checked_precisions(precision)
     part = Shard.parse(shard)
     named = [Case.parse(token) for token in dict.fromkeys(case or ())]
-    for name, seconds in (("--budget", budget), ("--timeout", timeout)):
-        if math.isnan(seconds):
-            raise InputError(f"{name} is nan; expected a number of seconds")
+    if math.isnan(budget):
+        raise InputError("--budget is nan; expected a number of seconds")
     for path in filter(None, (json, junit, save and save / "case.npz")):
         require_writable(path)
     for spec in impl or () if known_failures else ():
@@ -104,7 +90,7 @@ def conform(
     ]
     code = roster.exit_code(results)
     absent = [each for each in roster.entrants if each.absence]
-    typer.echo(text_summary(results, verbose))
+    typer.echo(text_summary(results, verbose) or "no case ran")
     for entrant in absent:
         typer.echo(f"{entrant.implementation} did not run: {entrant.absence}")
     if json:
@@ -124,13 +110,6 @@ def conform(
         _save(results, bool(named), save)
     typer.echo(f"verdict: {code.name.lower()}")
     raise typer.Exit(code)
-
-
-def _precisions(names: list[str]) -> list[Precision]:
-    for name in names:
-        if name not in PRECISIONS:
-            raise InputError(f"precision is {name!r}; expected one of {', '.join(PRECISIONS)}")
-    return cast(list[Precision], list(dict.fromkeys(names)))
 
 
 def _save(results: list[CaseResult], everything: bool, folder: Path) -> None:

@@ -30,6 +30,7 @@ _OWN_REVERSE_ACTIVATIONS = {
     "vanilla": "act.tanh-revact.relu",
     "darknet": "revact.tanh.relu",
 }
+_SHAPE = "t{}n{}i{}h{}"
 # (steps, rows, inputs, units): each side of the widths of vectors, tiles, warps and blocks.
 _BORDERS = (
     (3, 1, 1, 1),
@@ -85,7 +86,7 @@ def default_cases(seed: int = 0, max_size: int | None = None) -> list[Case]:
 
     `max_size` keeps those whose `size`, in multiply-adds, is no greater.
     """
-    tokens = itertools.chain(_small(), _activations(), _gradients(), _sizes(), _LONG)
+    tokens = itertools.chain(_small(), _plain(), _activations(), _gradients(), _sizes(), _LONG)
     cases = dict.fromkeys(replace(Case.parse(token), seed=seed) for token in tokens)
     kept = [case for case in cases if max_size is None or case.size <= max_size]
     return sorted(kept, key=_plainest_first)
@@ -138,6 +139,22 @@ def _small() -> Iterator[str]:
     yield from ("lstm-t12n9i16h130-bi-ragged-repeat", "gru-t3n2i16h130-short-resized")
 
 
+def _plain() -> Iterator[str]:
+    """Many kernels claim only one forward layer, and they too must meet every check and border."""
+    for form in _FORMS[:-1]:
+        for check in Check:
+            if check is not Check.RESTARTS:
+                yield _token(form, "t6n3i4h9", "state", check)
+        yield _token(form, "t6n3i4h9", "resized")
+        yield _token(form, "t5n4i3h6", "state-ragged-nanpad")
+        yield _token(form, "t5n4i3h6", "state-ragged-nanpad-grad")
+        yield _token(form, "t5n19i9h66", "state-threads")
+        yield _token(form, "t300n2i3h8", "state")
+        for turn, shape in enumerate(_BORDERS):
+            if form in ("lstm", "gru") or turn % 2:
+                yield _token(form, _SHAPE.format(*shape), "state")
+
+
 def _activations() -> Iterator[str]:
     """Every activation alone, and in turn in each place of the gated cells."""
     for turn, name in enumerate(NAMED_ACTIVATIONS):
@@ -181,7 +198,7 @@ def _gradients() -> Iterator[str]:
 def _sizes() -> Iterator[str]:
     words = ("state", "bi-state-ragged", "rev-state", "state-ragged", "bi")
     for turn, shape in enumerate(_BORDERS):
-        sizes = "t{}n{}i{}h{}".format(*shape)
+        sizes = _SHAPE.format(*shape)
         for offset, form in enumerate(_FORMS):
             yield _token(form, sizes, words[(turn + offset) % 5])
             if form != "darknet" and (offset < 2 or (turn + offset) % 2):

@@ -17,9 +17,8 @@ from rnnops.reference.parts import named_arrays
 
 # The bounds are the unchanged problem's, and a changed one may be somewhat more sensitive.
 _LOOSENESS = 4.0
-# Honest results lie well inside their bounds; one that barely fits is of a lower precision.
-_WELL_INSIDE = 0.3
-_LOWER_PRECISIONS: tuple[Precision, ...] = ("float32", "float16", "bfloat16")
+# The usual margin of an honest result at most. One that barely fits is of a lower precision.
+_USUAL_MARGINS: dict[Precision, float] = {"float32": 0.3, "float16": 0.15, "bfloat16": 0.4}
 
 
 def convention_of(seen: Observation, problem: Problem, expectation: Expectation) -> str:
@@ -75,9 +74,9 @@ def describe(seen: Observation, problem: Problem, expectation: Expectation) -> s
         return "a NaN in one row's input reaches other rows"
     if _has_nan(seen) and not due.any():
         return "NaN where a number is due: an overflow, or memory that was never written"
-    for precision in _LOWER_PRECISIONS:
+    for precision, usual in _USUAL_MARGINS.items():
         judgement = problem.expect(precision).judge(seen.outputs, seen.gradients)
-        if judgement.passed and judgement.judged == 1 and judgement.margin <= _WELL_INSIDE:
+        if judgement.passed and judgement.judged == 1 and judgement.margin <= usual:
             return f"as accurate as {precision}"
     return ""
 
@@ -87,7 +86,7 @@ def _has_nan(seen: Observation) -> bool:
 
 
 def _shapes_agree(seen: Observation, expectation: Expectation) -> bool:
-    return not expectation.wrong_shape(seen.outputs, seen.gradients)
+    return not expectation.malformed(seen.outputs, seen.gradients)
 
 
 def _answer(mistake: Problem | Callable[[], Answer]) -> Answer:

@@ -1,5 +1,6 @@
 """Known-failures files: what an implementation is expected to get wrong, and nothing more."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -36,9 +37,13 @@ class Entry:
 
     @property
     def tokens(self) -> set[str]:
-        """The cases that must all have run before the entry can be called stale."""
-        covered = {token for token, features in _catalogue() if self.covers(token, features)}
-        return covered or {word for word in self.words if word not in _features()}
+        """The cases, of any seed, that must all have run before the entry can be called stale."""
+        named = [(word, Case.parse(word).features) for word in self.words - _features()]
+        return {_unseeded(case[0]) for case in named or _catalogue() if self.covers(*case)}
+
+
+def _unseeded(token: str) -> str:
+    return re.sub(r"-s\d+$", "", token)
 
 
 @cache
@@ -54,7 +59,7 @@ def _features() -> set[str]:
 def read_known_failures(path: Path, implementation: str) -> list[Entry]:
     """The entries in a file, or in a folder's IMPLEMENTATION.txt if it has one."""
     if path.is_dir():
-        path = path / f"{implementation.replace('/', '_')}.txt"
+        path = path / (re.sub(r"[^\w.-]", "_", implementation) + ".txt")
         if not path.exists():
             return []
     try:
@@ -114,7 +119,7 @@ def apply_known_failures(
         for index in failing:
             if not marked[index].known:
                 marked[index] = replace(marked[index], known=entry.text)
-        if not failing and entry.tokens <= {results[index].token for index in covered}:
+        if not failing and entry.tokens <= {_unseeded(results[index].token) for index in covered}:
             index = next((index for index in covered if not marked[index].known), covered[0])
             marked[index] = replace(marked[index], known=entry.text, stale=True)
     return marked

@@ -6,6 +6,8 @@ from enum import StrEnum
 
 from rnnbench.exit_codes import ExitCode, worst
 
+IN_SHRUNK_CASE = "in the shrunk case, "  # starts a diagnosis that the case was too large for
+
 
 class Outcome(StrEnum):
     PASSED = "passed"

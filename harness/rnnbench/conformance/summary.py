@@ -6,8 +6,10 @@ from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from xml.etree import ElementTree
 
-from rnnbench.conformance.outcomes import CaseResult, Outcome
+from rnnbench.conformance.cases import Case
+from rnnbench.conformance.outcomes import IN_SHRUNK_CASE, CaseResult, Outcome
 from rnnbench.exit_codes import ExitCode
+from rnnops import InputError
 
 MOST_FINDINGS = 20
 
@@ -46,21 +48,42 @@ def account(result: CaseResult) -> str:
 
 
 def findings(results: Sequence[CaseResult]) -> list[list[CaseResult]]:
-    """Failures and conventions, those with one cause together, the unexcused first."""
+    """Failures and conventions, those with one cause together, the unexcused first.
 
-    def cause(result: CaseResult) -> Hashable:
-        symptom = result.message if result.outcome is not Outcome.WRONG else ""
-        general = re.sub(r"\d+|'\w+'", "", symptom)[:80] or result.known or result.features[:1]
-        run = (result.implementation, result.precision)
-        return run, result.outcome, result.exit_code, result.diagnosis or general
-
-    found = [
-        each
-        for each in results
-        if not each.stale and (each.outcome.is_failure or each.outcome is Outcome.CONVENTION)
-    ]
-    groups = _grouped(found, cause) + [[each] for each in results if each.stale]
+    An undiagnosed case joins the first finding whose shrunk case's features it has.
+    """
+    notable = (e for e in results if e.outcome.is_failure or e.outcome is Outcome.CONVENTION)
+    found = [each for each in notable if not each.stale]
+    groups = _grouped((each for each in found if _cause(each)), lambda e: (_kind(e), _cause(e)))
+    orphans: list[CaseResult] = []
+    for each in found:
+        if not _cause(each):
+            next((group for group in groups if _belongs(each, group)), orphans).append(each)
+    groups += _grouped(orphans, lambda each: (_kind(each), each.known or each.features[:1]))
+    groups += [[each] for each in results if each.stale]
     return sorted(groups, key=lambda group: group[0].exit_code is ExitCode.OK)
+
+
+def _kind(result: CaseResult) -> Hashable:
+    return result.implementation, result.precision, result.outcome, result.exit_code
+
+
+def _cause(result: CaseResult) -> str:
+    if result.outcome in (Outcome.WRONG, Outcome.CONVENTION):
+        return result.diagnosis.removeprefix(IN_SHRUNK_CASE)
+    return re.sub(r"\d+|'\w+'", "", result.message)[:80]
+
+
+def _belongs(result: CaseResult, group: list[CaseResult]) -> bool:
+    example = example_of(group)
+    if _kind(result) != _kind(example) or not example.shrunk:
+        return False
+    try:
+        _, *needed = Case.parse(example.shrunk).features
+    except InputError:  # a token from a later release's results file
+        return False
+    same_cell = any(each.features[:1] == result.features[:1] for each in group)
+    return same_cell and set(needed) <= set(result.features)
 
 
 def example_of(finding: Sequence[CaseResult]) -> CaseResult:
@@ -90,7 +113,8 @@ def _lines(run: list[CaseResult], verbose: bool) -> Iterator[str]:
     for group in groups[: None if verbose else MOST_FINDINGS]:
         example = example_of(group)
         title = "stale entry" if example.stale else f"{example.outcome}, {_cases(len(group))}"
-        yield f"\n  {title}:"
+        alike = sum(not each.diagnosis for each in group) if example.diagnosis else 0
+        yield f"\n  {title}" + (f" ({alike} only by their features):" if alike else ":")
         yield from (f"    {line}" for line in account(example).splitlines())
     if len(groups) > MOST_FINDINGS and not verbose:
         yield f"\n  and {len(groups) - MOST_FINDINGS} more kinds; --verbose lists them"

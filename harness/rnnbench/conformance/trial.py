@@ -12,7 +12,7 @@ import numpy as np
 from rnnbench.conformance import checks, diagnosis
 from rnnbench.conformance.cases import Case
 from rnnbench.conformance.checks import Observation
-from rnnbench.conformance.outcomes import CaseResult, Outcome
+from rnnbench.conformance.outcomes import IN_SHRUNK_CASE, CaseResult, Outcome
 from rnnbench.conformance.problems import Problem, problems_of
 from rnnops import BuildError, Implementation, Precision, UnavailableError, UnsupportedError
 from rnnops.reference.bounds import Expectation, Judgement
@@ -56,7 +56,9 @@ class InProcess:
     def observe(self, trial: "Trial") -> list[Observation]:
         try:
             check = trial.case.check
-            return checks.perform(self._implementation, trial.precision, check, trial.problems)
+            seen = checks.perform(self._implementation, trial.precision, check, trial.problems)
+            # As through a worker, so that a result of the wrong structure raises here too.
+            return [Observation.decode(each.encode()) for each in seen]
         except Exception as error:
             kind = type(error)
             raise NoResult.raised(
@@ -129,13 +131,12 @@ class Trial:
         fits = [each.judge(seen.outputs).passed for each in self.expectations]
         if any(fits) and not fits[seen.problem]:
             return f"gives another call's results {seen.label}".strip()
-        if seen.problem in right and seen.label:
+        if seen.label and seen.problem in right:
             return f"wrong only {seen.label}"
         if not _explainable(self.case):
             return ""
         known = diagnosis.explain(seen, judgement, problem, expectation)
-        only = f"wrong only {seen.label}" if right and seen.label else ""
-        return known or only or diagnosis.describe(seen, problem, expectation)
+        return known or diagnosis.describe(seen, problem, expectation)
 
 
 def _explainable(case: Case) -> bool:
@@ -187,7 +188,7 @@ def with_shrunk_case(
     if result.outcome is Outcome.WRONG and not cause and not _explainable(case):
         # So small a case can match a mistake that is only a part of the truth.
         cause = Trial(smallest, precision).run(subject, strict=strict).diagnosis
-        cause = cause and f"in the shrunk case, {cause}"
+        cause = cause and IN_SHRUNK_CASE + cause
     return replace(result, shrunk=smallest.token, diagnosis=cause)
 
 

@@ -3,7 +3,7 @@
 The float64 reference runs once exactly and a few times with noise the size of the precision's
 rounding. A bound is a multiple of the largest deviation. Where that exceeds the precision's cap,
 or rounding could cross a jump in an activation or its slope, the bound is infinite: those values
-are not judged, except that they may not be NaN.
+are not judged, except that they may not be NaN unless the precision's range is outgrown.
 """
 
 from collections.abc import Sequence
@@ -19,6 +19,7 @@ from rnnops.reference.noise import (
     Arithmetic,
     EdgeRecorder,
     Noise,
+    PeakRecorder,
     finite_part,
     rows_on_edge,
 )
@@ -53,12 +54,13 @@ class Expectation:
     gradients: Gradients | None
     bounds: dict[Part, Array]
     kinked_rows: Array  # [batch]: rows whose gradients rounding could make jump
+    may_overflow: bool  # values outgrow the precision's range, so unjudged ones may be NaN
 
     def judge(self, outputs: Sequence[Any], gradients: Gradients | None = None) -> Judgement:
         """Hold (y, h, c), and the gradients if given, to the bounds."""
         if gradients is not None and self.gradients is None:
             raise ValueError("gradients cannot be judged without expect(..., upstream=...)")
-        if fault := self.wrong_shape(outputs, gradients):
+        if fault := self.malformed(outputs, gradients):
             return Judgement(False, np.inf, np.inf, fault)
         got = split(self.rnn, outputs, gradients)
         want = split(self.rnn, self.outputs, gradients and self.gradients)
@@ -66,7 +68,7 @@ class Expectation:
         first: tuple[Part, str] | None = None
         for part, values in got.items():
             bound = self.bounds[part]
-            errors, ratios = _compare(values, want[part], bound)
+            errors, ratios = _compare(values, want[part], bound, self.may_overflow)
             margin = max(margin, float(ratios.max(initial=0)))
             error = max(error, float(errors.max(initial=0)))
             if first is None and (ratios > 1).any():
@@ -81,9 +83,13 @@ class Expectation:
             return Judgement(False, 0.0, 0.0, "nothing judged: too sensitive to rounding", 0.0)
         return Judgement(True, margin, error, f"{judged:.0%} of the values judged", judged)
 
-    def wrong_shape(self, outputs: Sequence[Any], gradients: Gradients | None) -> str | None:
+    def malformed(self, outputs: Sequence[Any], gradients: Gradients | None) -> str | None:
         got = named_arrays(outputs, gradients)
         want = named_arrays(self.outputs, gradients and self.gradients)
+        for name, array in got.items():
+            dtype = getattr(array, "dtype", np.dtype(object))
+            if not isinstance(dtype, np.dtype) or dtype.kind not in "fV":  # bfloat16 is a V
+                return f"{name} holds {dtype}; expected an array of a floating type"
         for name in want | got:
             found, expected = (
                 tuple(np.shape(side[name])) if name in side else None for side in (got, want)
@@ -132,7 +138,7 @@ def expect(
         outputs, pullback = kernel.vjp(arrays[0], arrays[1], arrays[2], ends, dropout_seed)
         return outputs, pullback(*arrays[3:]) if training else None
 
-    recorder = EdgeRecorder(training)
+    recorder = PeakRecorder(training, batch)
     outputs, gradients = run(rnn, recorder, given)
     want = split(rnn, outputs, gradients)
     deviations = {part: np.zeros_like(values) for part, values in want.items()}
@@ -148,18 +154,21 @@ def expect(
     pulls = [each for each in given[3:] if each is not None]
     if training:  # a row that nothing pulls on has no gradient to jump
         kinked &= np.any([each.any(axis=(0, 2)) for each in pulls], axis=0)
+    exploding = recorder.peaks > arithmetic.roomy
+    largest = max(np.abs(finite_part(values)).max(initial=0) for values in want.values())
+    may_overflow = bool(exploding.any() or largest > arithmetic.roomy)
     least_gradient = max(0.01 * max(map(_rms, pulls), default=0), _TINY)
     bounds = {}
     for part, values in want.items():
         unit = max(_rms(values), least_gradient) if part.is_gradient else 1.0
-        rows = kinked if part.is_gradient else jumpy
+        rows = jumpy | exploding | (kinked & part.is_gradient)
         excused = rows[:, None] if part.axes else rows.any()
         backwards = rnn.reversed[part.direction or 0]
         if not part.axes:  # a weight's gradient is one long sum
             deviations[part] += arithmetic.of_sum(steps * batch) * unit
         bound = _bound(part, values, deviations[part], unit, excused, backwards, arithmetic)
         bounds[part] = np.where(valid, bound, 0) if "step" in part.axes else bound
-    return Expectation(rnn, outputs, gradients, bounds, kinked)
+    return Expectation(rnn, outputs, gradients, bounds, kinked, may_overflow)
 
 
 def _bound(
@@ -185,15 +194,16 @@ def _bound(
         spread = seen.max(initial=0)
     allowed = arithmetic.factor * np.maximum(spread, arithmetic.absolute)
     peak = max(size.max(initial=0), unit) if part.is_gradient else unit
-    return np.where(excused | (allowed * unit > arithmetic.cap * peak), np.inf, allowed * scale)
+    chaotic = allowed * unit > arithmetic.cap * peak
+    return np.where(excused | chaotic | (size > arithmetic.roomy), np.inf, allowed * scale)
 
 
 @np.errstate(all="ignore")
-def _compare(got: Array, want: Array, bound: Array) -> tuple[Array, Array]:
+def _compare(got: Array, want: Array, bound: Array, may_overflow: bool) -> tuple[Array, Array]:
     """Each judged value's error, and that error over its bound."""
     errors = np.abs(got - want)
     errors[np.isnan(errors)] = np.inf
-    errors[np.isinf(bound) & ~np.isnan(got)] = 0
+    errors[np.isinf(bound) & (may_overflow | ~np.isnan(got))] = 0
     errors[np.isnan(want) & np.isnan(got) | np.isinf(want) & ~np.isfinite(got)] = 0
     return errors, np.where(np.isinf(errors), np.inf, np.where(errors == 0, 0, errors / bound))
 

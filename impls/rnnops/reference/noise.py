@@ -20,6 +20,7 @@ class Arithmetic:
     absolute: float  # of one activation, which is usually an approximation
     factor: float  # a bound is this many times the largest deviation that the noise caused
     cap: float  # a looser bound than this means chaos, and judges nothing
+    roomy: float = 1e36  # values beyond this may overflow on their way
     fixed_point: bool = False  # errors follow an array's largest value, not each value
 
     def of_sum(self, terms: int) -> float:
@@ -28,9 +29,9 @@ class Arithmetic:
 
 
 ARITHMETIC: dict[Precision, Arithmetic] = {
-    "float64": Arithmetic(2.0**-52, 2.0**-52, factor=16, cap=1e-9),
+    "float64": Arithmetic(2.0**-52, 2.0**-52, factor=16, cap=1e-9, roomy=1e300),
     "float32": Arithmetic(2.0**-23, 2.0**-23, factor=16, cap=1e-3),
-    "float16": Arithmetic(2.0**-11, 2.0**-12, factor=6, cap=0.15),
+    "float16": Arithmetic(2.0**-11, 2.0**-12, factor=6, cap=0.15, roomy=8192),
     "bfloat16": Arithmetic(2.0**-8, 2.0**-12, factor=5, cap=0.5),
     "int8": Arithmetic(1 / 254, 2.0**-12, factor=5, cap=0.5, fixed_point=True),
 }
@@ -66,6 +67,23 @@ class EdgeRecorder:
         return act
 
 
+class PeakRecorder(EdgeRecorder):
+    """It also keeps each row's largest finite pre-activation."""
+
+    def __init__(self, slopes_matter: bool, batch: int) -> None:
+        super().__init__(slopes_matter)
+        self.peaks = np.zeros(batch)
+
+    def __call__(self, product: Array, valid: Array) -> Act:
+        exact = super().__call__(product, valid)
+
+        def act(activation: Activation, pre: Array, clip: float | None) -> Activated:
+            np.maximum(self.peaks, np.abs(finite_part(pre)).max(axis=1), out=self.peaks)
+            return exact(activation, pre, clip)
+
+        return act
+
+
 class Noise(EdgeRecorder):
     """A hook that disturbs each pre-activation, activation and slope as rounding would.
 
@@ -79,7 +97,7 @@ class Noise(EdgeRecorder):
     ) -> None:
         super().__init__(slopes_matter)
         self._arithmetic = arithmetic
-        self._summing = arithmetic.of_sum(depth)
+        self._roundings = 1 + arithmetic.of_sum(depth) / arithmetic.relative
         self._generator = np.random.default_rng(seed)
         self._persistent = persistent
         self._draws: dict[int, Array] = {}
@@ -93,15 +111,14 @@ class Noise(EdgeRecorder):
         relative, absolute = self._arithmetic.relative, self._arithmetic.absolute
         # A sum errs with the size of its terms, however small it comes out.
         terms = np.sqrt(np.square(finite_part(product)).mean(axis=1, keepdims=True))
-        on_sum = relative + self._summing
-        least = absolute + on_sum * terms
+        least = absolute + self._roundings * relative * terms
         place = 0
 
         def act(activation: Activation, pre: Array, clip: float | None) -> Activated:
             nonlocal place
             place += 1
             on_pre, on_value, on_slope = self._draw(place, pre.shape)
-            pre = pre + (least + on_sum * np.abs(finite_part(pre))) * on_pre
+            pre = pre + (least + self._roundings * self._rounding(pre)) * on_pre
             value, slope = exact(activation, pre, clip)
 
             def noisy_slope() -> Array:

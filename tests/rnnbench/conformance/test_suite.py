@@ -1,0 +1,73 @@
+import pytest
+
+from rnnbench.conformance import Case, CaseResult, Outcome, exit_code, findings, run_suite
+from rnnbench.exit_codes import ExitCode
+from rnnbench.worker import Contestant
+from rnnops import InputError
+
+CASES = [Case.parse(f"{cell}-t2n1i2h2") for cell in ("lstm", "gru", "vanilla")]
+
+
+def run(name, cases=CASES, **options):
+    return run_suite([Contestant(f"support.unruly:{name}")], cases=cases, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "outcome", "code"),
+    [
+        ("CRASHES", Outcome.CRASHED, ExitCode.BROKEN),
+        ("HANGS", Outcome.TIMED_OUT, ExitCode.BROKEN),
+        ("SPOILS", Outcome.RAISED, ExitCode.WRONG),
+    ],
+)
+def test_misbehaviour_costs_one_case(name, outcome, code):
+    results = run(name, timeout=2)
+    assert [each.outcome for each in results] == [Outcome.PASSED, outcome, Outcome.PASSED]
+    assert exit_code(results) is code
+
+
+def test_a_slow_first_case_is_no_hang():
+    results = run("IS_SLOW", [CASES[1], CASES[1]], timeout=0.6)
+    assert [each.outcome for each in results] == [Outcome.PASSED, Outcome.TIMED_OUT]
+
+
+def test_a_failed_build_ends_the_run_as_broken():
+    results = run("FAILS_TO_BUILD")
+    assert [each.outcome for each in results] == [Outcome.PASSED, Outcome.UNAVAILABLE]
+    assert exit_code(results) is ExitCode.BROKEN
+
+
+def test_a_missing_module_is_unavailable_and_an_unknown_name_is_bad_usage():
+    (result,) = run_suite([Contestant("no_such_module:KERNEL")], cases=CASES)
+    assert result.outcome is Outcome.UNAVAILABLE
+    with pytest.raises(InputError, match="natvie"):
+        run_suite([Contestant("natvie")], cases=CASES)
+
+
+def test_a_run_in_which_nothing_passed_is_broken():
+    results = run("ClaimsNothing")
+    assert {each.outcome for each in results} == {Outcome.UNSUPPORTED}
+    assert exit_code(results) is exit_code([]) is ExitCode.BROKEN
+
+
+def test_only_the_deciding_implementations_set_the_exit_code():
+    results = [
+        CaseResult(name, "float32", "token", (), outcome)
+        for name, outcome in (("ours", "passed"), ("peer", "crashed"), ("peer", "wrong"))
+    ]
+    assert exit_code(results) is ExitCode.WRONG
+    assert exit_code(results, ["ours"]) is ExitCode.OK
+    assert exit_code(results, ["ours", "absent"]) is ExitCode.BROKEN
+
+
+def test_a_budget_adds_random_cases():
+    results = run_suite([Contestant("reference")], cases=CASES, budget=0.5, max_size=10_000)
+    assert len(results) > len(CASES)
+    assert exit_code(results) is ExitCode.OK
+
+
+def test_one_fault_is_one_finding_shrunk_once():
+    tokens = ["lstm-t4n3i5h7-peep-state", "lstm-t3n2i2h3-bi-peep", "lstm-t90n2i2h3-peep"]
+    (finding,) = findings(run("NO_PEEPHOLES", [*map(Case.parse, tokens), *CASES]))
+    assert [each.token for each in finding] == tokens
+    assert [each.shrunk for each in finding] == ["lstm-t2n1i2h2-peep", "", ""]

@@ -1,0 +1,61 @@
+"""Implementations that misbehave, for `--impl support.unruly:NAME`."""
+
+import os
+import time
+from dataclasses import dataclass, field
+
+from rnnbench.conformance.mutation import faults, plant
+from rnnops import BuildError
+from rnnops.reference import REFERENCE
+
+
+def mutant(name):
+    return plant(next(fault for fault in faults() if fault.name == name))
+
+
+@dataclass
+class OnGRU:
+    """The reference, but for what it does first when it is given a GRU."""
+
+    act: object
+    name: str = "unruly"
+    spoiled: list = field(default_factory=list)
+
+    def unsupported(self, rnn, precision):
+        return None
+
+    def prepare(self, rnn, precision, threads):
+        if self.spoiled:
+            raise RuntimeError("an earlier error spoiled this process")
+        if rnn.cell.name == "gru":
+            self.act(self)
+        return REFERENCE.prepare(rnn, precision, threads)
+
+
+def _spoil(implementation):
+    implementation.spoiled.append(True)
+    raise RuntimeError("illegal address <&\x1b[31m>")
+
+
+def _fail_to_build(_):
+    raise BuildError("the compiler said no")
+
+
+class ClaimsNothing:
+    name = "claims-nothing"
+
+    def unsupported(self, rnn, precision):
+        return "it does nothing"
+
+    def prepare(self, rnn, precision, threads):
+        raise AssertionError("it was asked for what it does not claim")
+
+
+CRASHES = OnGRU(lambda _: os.abort())
+HANGS = OnGRU(lambda _: time.sleep(600))
+IS_SLOW = OnGRU(lambda _: time.sleep(0.8))
+SPOILS = OnGRU(_spoil)
+FAILS_TO_BUILD = OnGRU(_fail_to_build)
+ONNX_ORDER = mutant("LSTM gates in ONNX's order")
+NO_PEEPHOLES = mutant("peepholes ignored")
+ZERO_STATE = mutant("a row of length 0 loses its state")
