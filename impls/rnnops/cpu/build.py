@@ -18,7 +18,8 @@ from rnnops.errors import BuildError, UnavailableError
 
 SOURCE_DIRECTORY = Path(__file__).parent / "kernels"
 COMMON_FLAGS = (
-    *("-std=c++17", "-O2", "-ffp-contract=fast", "-Wall", "-Wextra"),
+    *("-std=c++17", "-O2", "-Wall", "-Wextra"),
+    "-ffp-contract=off",  # see multiply_add in simd.h
     "-fno-tree-slp-vectorize",  # it merges scalar fields into loads that stall every step
     *("-shared", "-fPIC", "-fvisibility=hidden", "-pthread"),
 )

@@ -84,7 +84,7 @@ class Backward {
       gradients.weight_hh = arena.array<float>(gate_rows_ * layer_.width);
       gradients.projection = arena.array<float>(layer_.projects * layer_.width * layer_.hidden);
     }
-    return {arena.grid(entries, code_.sums * layer_.blocks),
+    return {arena.grid(entries, vectors_for(code_.sums * layer_.hidden)),
             arena.grid(entries, layer_.projects ? layer_.h_blocks : 0),
             arena.grid(layer_.x_blocks, entries),
             arena.grid(rows, layer_.h_blocks),
@@ -126,31 +126,36 @@ class Backward {
     weight_gradients(at, first > 0);
   }
 
-  // c (+)= the gradient of one sum, times that gate's rows of a matrix, for some of its columns.
-  void through_gate(Grid d_sums, Index rows, Index sum, Index gate, const Strips& matrix,
-                    Range columns, Rows c, bool accumulate, bool backwards) const {
+  Rows gradient_of(Index sum, Grid d_sums) const {
+    return Rows(d_sums).from(0, gradient_place(code_.gates, code_.sums, sum) * layer_.hidden);
+  }
+
+  // c (+)= d times these gates' rows of a matrix, for some of its columns. A long product goes in
+  // slices, so that a tile's part of the matrix is still in L2 for the next tile down.
+  void through_gates(const Place& at, Rows d, Index rows, Range gates, const Strips& matrix,
+                     Range columns, Rows c, bool accumulate) const {
     if (!columns.size()) return;
-    multiply({rows,
-              layer_.hidden,
-              columns.size(),
-              d_sums.from(0, sum * layer_.blocks),
-              {matrix.grid.from(columns.begin / lanes, gate * layer_.hidden)},
-              c.from(0, columns.begin),
-              accumulate,
-              backwards});
+    const tiles::EvenCut cut(gates.size() * layer_.hidden, 1024);
+    for (Index i = 0; i < cut.parts; ++i) {
+      const Range k = cut[at.backwards ? cut.parts - 1 - i : i];
+      multiply({rows,
+                k.size(),
+                columns.size(),
+                d.from(0, k.begin),
+                {matrix.grid.from(columns.begin / lanes, gates.begin * layer_.hidden + k.begin)},
+                c.from(0, columns.begin),
+                accumulate || i,
+                at.backwards});
+    }
   }
 
   static Range padded(Range blocks) { return {blocks.begin * lanes, blocks.end * lanes}; }
 
   // Completes the gradient of the state that this step started from.
   void pass_through_recurrence(const Place& at, Index step) const {
-    const Index gates = code_.gates - code_.reset_before;
-    for (Index i = 0; i < gates; ++i) {
-      const Index g = at.backwards ? gates - 1 - i : i;
-      through_gate(at.d_sums(step), at.entries(step).size(), code_.recurrent_sum[g], g,
-                   at.w.recurrent, padded(at.piece.of(layer_.h_blocks)), at.s.dh, true,
-                   at.backwards);
-    }
+    through_gates(at, at.d_sums(step), at.entries(step).size(),
+                  {0, code_.gates - code_.reset_before}, at.w.recurrent,
+                  padded(at.piece.of(layer_.h_blocks)), at.s.dh, true);
   }
 
   void step_back(const Place& at, Index step, Index round) const {
@@ -161,7 +166,7 @@ class Backward {
     const Grid d_out = round ? s.d_middle : s.dh;
     const BackwardPanel panel{entries.size(),
                               blocks,
-                              record.sums.from(0, entries.begin * code_.taped),
+                              record.sums_at(layer_, entries),
                               record.h.from(0, entries.begin),
                               d_out,
                               layer_.projects ? d_out : s.dh,
@@ -173,8 +178,8 @@ class Backward {
       take_x(at, at.walk.time(step), entries);
       if (!layer_.projects) code_.backward(cell, panel);
     } else if (code_.reset_before) {
-      through_gate(panel.d_sums, panel.rows, 2, 2, at.w.recurrent, padded(blocks), d_out, false,
-                   at.backwards);
+      through_gates(at, gradient_of(2, panel.d_sums), panel.rows, {2, 3}, at.w.recurrent,
+                    padded(blocks), d_out, false);
       code_.reset_backward(cell, panel);
     } else {
       multiply({panel.rows, layer_.width, blocks.size() * lanes,
@@ -219,8 +224,8 @@ class Backward {
     const Rows dx{dx_[at.chain.direction], layer_.inputs,
                   at.chain.group.source + at.chunk.begin + own.begin};
     for (Index g = 0; g < code_.gates; ++g) {
-      through_gate(at.s.d_sums.from(own.begin), own.size(), g, g, at.w.input, {0, layer_.inputs},
-                   dx, g > 0, false);
+      through_gates(at, gradient_of(g, at.s.d_sums.from(own.begin)), own.size(), {g, g + 1},
+                    at.w.input, {0, layer_.inputs}, dx, g > 0);
     }
   }
 
@@ -241,7 +246,7 @@ class Backward {
     const Record& record = at.chain.record;
     const Arrays& to = at.s.gradients;
     const Index hidden = layer_.hidden, inputs = layer_.inputs, width = layer_.width;
-    const auto d_sum = [&](Index sum) { return at.s.d_sums.from(0, sum * layer_.blocks); };
+    const auto d_sum = [&](Index sum) { return gradient_of(sum, at.s.d_sums); };
     for (Index g = 0; g < code_.gates; ++g) {
       const Grid state = code_.reset_before && g == 2 ? record.middle : record.h;
       outer(d_sum(g), hidden, at.s.x, inputs, to.weight_ih + g * hidden * inputs);

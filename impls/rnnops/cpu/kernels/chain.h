@@ -32,11 +32,16 @@ struct Lengths {
   const Index* order;
 };
 
-// What the backward pass needs from one chain, as strips over the entries.
+// What the backward pass needs from one chain.
 struct Record {
-  Grid sums;    // as ForwardPanel::tape
-  Grid h;       // the old state
-  Grid middle;  // what the second round multiplied
+  Vec* sums;    // each step's ForwardPanel::tape in turn
+  Grid h;       // strips over the entries: the old state
+  Grid middle;  // likewise: what the second round multiplied
+
+  Grid sums_at(const Layer& layer, Range entries) const {
+    const Index taped = layer.code.taped;
+    return {sums + entries.begin * layer.blocks * taped, entries.size() * taped};
+  }
 };
 
 struct Chain {
@@ -95,7 +100,8 @@ class Chains {
  private:
   static Record lay_out(Arena& arena, const Layer& layer, Index entries) {
     const Index room = std::max(entries, Index{1});
-    return {arena.grid(layer.blocks, room * layer.code.taped), arena.grid(layer.h_blocks, room),
+    return {arena.array<Vec>(entries * layer.blocks * layer.code.taped),
+            arena.grid(layer.h_blocks, room),
             arena.grid(layer.blocks, layer.rounds == 2 ? room : 0)};
   }
 

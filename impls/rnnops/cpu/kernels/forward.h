@@ -103,7 +103,7 @@ class Forward {
     }
     Product first = product(s.h[0], layer_.width, w.recurrent,
                             strips(code.gates - code.reset_before), s.from_state);
-    ForwardPanel panel{0, blocks, s.from_input, s.from_state, s.h[0], s.c, s.middle, record.sums};
+    ForwardPanel panel{0, blocks, s.from_input, s.from_state, s.h[0], s.c, s.middle, {}};
     const Rows y{arrays_.y + chain.direction * layer_.width, layer_.directions * layer_.width};
 
     for (Index step = steps.begin; step < steps.end; ++step) {
@@ -114,7 +114,7 @@ class Forward {
       first.backwards = step & 1;
       panel.h.data = h.data;
       panel.from_input.data = s.from_input[entries.begin - chunk.begin];
-      if (record.sums.data) panel.tape.data = record.sums.data + entries.begin * code.taped;
+      if (record.sums) panel.tape = record.sums_at(layer_, entries);
       if (plan_.shares > 1) prefetch(rounds.begin ? s.middle : h, panel.rows);
 
       if (rounds.begin == 0) {

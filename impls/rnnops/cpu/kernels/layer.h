@@ -51,7 +51,7 @@ struct Layer {
       for (Index i = 0; i < directions; ++i) {
         Direction& to = direction[i];
         to.reversed = i || d.first_reversed;
-        to.cell = {options[i], blocks, arena.grid(blocks, code.sums),
+        to.cell = {options[i], hidden, blocks, arena.grid(blocks, code.sums),
                    arena.grid(blocks, options[i].peepholes ? 3 : 0)};
         d.for_backward ? lay_out_backward(arena, to) : lay_out_forward(arena, to);
       }

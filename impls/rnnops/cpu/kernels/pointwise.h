@@ -25,10 +25,16 @@ constexpr Index recurrent_strip(bool reset_before, Index gates, Index blocks, In
   return gate < 2 ? block * 2 + gate : blocks * 2 + block;
 }
 
+// Where a sum's gradient lies in its row, in units of the hidden size. Those of the recurrent
+// product come first, so that they are one operand on the way back.
+constexpr Index gradient_place(Index gates, Index sums, Index sum) {
+  return gates == 3 && sums == 4 && sum >= 2 ? 5 - sum : sum;
+}
+
 // What the equations need besides the sums.
 struct CellWeights {
   Options options;
-  Index blocks;
+  Index hidden, blocks;
   Grid bias;       // [block][sum]
   Grid peepholes;  // [block][3]
 };
@@ -50,7 +56,7 @@ struct BackwardPanel {
   Grid h;       // [block][row]: the old state
   Grid d_out;   // [row][block]: the gradient of the forward panel's `out`
   Grid dh, dc;  // [row][block]: updated in place; dh may be d_out
-  Grid d_sums;  // [row][sum][block]
+  Grid d_sums;  // [row][gradient_place][unit], with no gaps
   Grid totals;  // [block][the sums, then 3 peepholes]: gradients added up over rows and steps
 };
 
@@ -59,16 +65,16 @@ template <class V>
 struct Places {
   static constexpr bool two = std::is_same_v<V, Pair>;
   Index row[2], block[2];
+  bool repeated;  // an odd place out fills both halves of a Pair
 
-  // Runs through the panel, rows first. An odd place out fills both halves of a Pair, so `visit`
-  // must read all that it needs before it writes.
+  // Runs through the panel, rows first.
   template <class Visit>
   RNNOPS_INLINE static void each(Index rows, Range blocks, Visit visit) {
     Index r = 0, b = blocks.begin;
     for (Index left = rows * blocks.size(); left > 0; left -= 1 + two) {
-      Places at{{r, r}, {b, b}};
+      Places at{{r, r}, {b, b}, left == 1};
       if (++r == rows) r = 0, ++b;
-      if (two && left > 1) {
+      if (two && !at.repeated) {
         at.row[1] = r, at.block[1] = b;
         if (++r == rows) r = 0, ++b;
       }
@@ -86,24 +92,25 @@ struct Places {
     }
   }
 
-  template <class Where>
-  RNNOPS_INLINE void put(V value, Where where, Index offset = 0) const {
+  // Calls use(row, block, vector) for each distinct place.
+  template <class Use>
+  RNNOPS_INLINE void split(V value, Use use) const {
     if constexpr (two) {
-      where(row[0], block[0])[offset] = value.first;
-      where(row[1], block[1])[offset] = value.second;
+      use(row[0], block[0], value.first);
+      if (!repeated) use(row[1], block[1], value.second);
     } else {
-      where(row[0], block[0])[offset] = value;
+      use(row[0], block[0], value);
     }
   }
 
   template <class Where>
+  RNNOPS_INLINE void put(V value, Where where, Index offset = 0) const {
+    split(value, [&](Index r, Index b, Vec v) { where(r, b)[offset] = v; });
+  }
+
+  template <class Where>
   RNNOPS_INLINE void add(V value, Where where, Index offset = 0) const {
-    if constexpr (two) {
-      where(row[0], block[0])[offset] += value.first;
-      if (row[0] != row[1] || block[0] != block[1]) where(row[1], block[1])[offset] += value.second;
-    } else {
-      where(row[0], block[0])[offset] += value;
-    }
+    split(value, [&](Index r, Index b, Vec v) { where(r, b)[offset] += v; });
   }
 };
 
@@ -146,6 +153,13 @@ struct Pointwise {
     }
   }
 
+  RNNOPS_INLINE static void put_gradient(const CellWeights& w, const BackwardPanel& p, const At& at,
+                                         int sum, V value) {
+    const Rows to = Rows(p.d_sums).from(0, gradient_place(gates, sums, sum) * w.hidden);
+    at.split(value,
+             [&](Index r, Index b, Vec v) { store(to[r] + b * lanes, v, w.hidden - b * lanes); });
+  }
+
   [[gnu::flatten]] static void forward(const CellWeights& w, const ForwardPanel& p) {
     At::each(p.rows, p.blocks, [&](const At& at) {
       V a[sums];
@@ -183,7 +197,7 @@ struct Pointwise {
       if (has_c) at.put(d_old.c, by_row(p.dc));
 #pragma GCC unroll 4
       for (int s = reset_before; s < sums; ++s) {
-        at.put(da[s], by_row(p.d_sums), s * w.blocks);
+        put_gradient(w, p, at, s, da[s]);
         at.add(da[s], totals, s);
       }
       if constexpr (may_peep) {
@@ -201,7 +215,7 @@ struct Pointwise {
       const State<V> old{at.get(by_block(p.h)), V{}};
       V da;
       at.add(Cell::reset_backward(w.options, &a, old, at.get(by_row(p.d_out)), &da), by_row(p.dh));
-      at.put(da, by_row(p.d_sums));
+      put_gradient(w, p, at, 0, da);
       at.add(da, by_block<0>(p.totals));
     });
   }

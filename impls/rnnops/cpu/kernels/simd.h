@@ -87,8 +87,14 @@ RNNOPS_INLINE Vec at_most(Vec x, float high) {
 #endif
 }
 
-// Left to itself, a compiler fuses in some tile shapes and not in others, and results would then
-// depend on how the work was split.
+#if defined(__FMA__) || defined(__AVX512F__) || defined(__aarch64__)
+constexpr bool has_fma = true;
+#else
+constexpr bool has_fma = false;
+#endif
+
+// The build lets the compiler fuse nothing else. It would do so in some copies of an expression
+// and not in others, and results would then depend on how the work was split.
 RNNOPS_INLINE Vec multiply_add(Vec a, Vec b, Vec c) {
 #if defined(__AVX512F__)
   return _mm512_fmadd_ps(a, b, c);

@@ -41,54 +41,56 @@ RNNOPS_INLINE Pair to_exponent(Pair x) { return {to_exponent(x.first), to_expone
 
 namespace rnnops::math {
 
+// a * b + c, where b and c may be constants.
+template <class V, class B, class C>
+RNNOPS_INLINE V fused(V a, B b, C c) {
+  return multiply_add(a, b - V{}, c - V{});
+}
+
 // exp(x) = scale * (1 + fraction), with scale a power of two.
 template <class V>
 struct Exponential {
   V scale, fraction;
+
+  RNNOPS_INLINE explicit Exponential(V x) {
+    x = at_most(at_least(x, -87.0f), 88.0f);
+    // Adding 1.5 * 2^23 rounds to a whole number and leaves it in the low bits, here with the
+    // exponent's bias.
+    constexpr float rounder = 12582912.0f + 127.0f;
+    const V rounded = fused(x, 1.44269504f, rounder), n = rounded - rounder;
+    // Without a fused product, ln 2 comes in two parts, of which the first multiplies exactly.
+    const V r =
+        has_fma ? fused(n, -0.693147181f, x) : fused(n, 2.12194440e-4f, fused(n, -0.693359375f, x));
+    // A minimax fit to expm1(r) for |r| <= ln(2) / 2, paired up so that the chain is short.
+    const V r2 = r * r, head = fused(r2, fused(r, 0.166665435f, 0.499999982f), r);
+    const V tail = fused(r2, 0.0013882518f, fused(r, 0.00836653816f, 0.0416672004f));
+    fraction = fused(r2 * r2, tail, head);
+    scale = to_exponent(rounded);
+  }
+
+  RNNOPS_INLINE V plus(float constant) const { return fused(scale, fraction, scale + constant); }
 };
 
 template <class V>
-RNNOPS_INLINE Exponential<V> exponential(V x) {
-  x = at_most(at_least(x, -87.0f), 88.0f);
-  // Adding 1.5 * 2^23 rounds to a whole number and leaves it in the low bits, here with the
-  // exponent's bias.
-  constexpr float rounder = 12582912.0f + 127.0f;
-  const V rounded = x * 1.44269504f + rounder, n = rounded - rounder;
-#if defined(__FMA__) || defined(__aarch64__)
-  const V r = multiply_add(n, -0.693147181f - V{}, x);
-#else
-  const V r = (x - n * 0.693359375f) + n * 2.12194440e-4f;  // the first product is exact
-#endif
-  // A minimax fit to expm1(r) for |r| <= ln(2) / 2, paired up so that the chain is short.
-  const V r2 = r * r;
-  const V low = 0.499999982f + 0.166665435f * r, high = 0.0416672004f + 0.00836653816f * r;
-  const V head = multiply_add(r2, low, r), tail = high + 0.0013882518f * r2;
-  return {to_exponent(rounded), multiply_add(r2 * r2, tail, head)};
-}
-
-template <class V>
 RNNOPS_INLINE V exp(V x) {
-  const auto e = exponential(x);
-  return e.scale * e.fraction + e.scale;
+  return Exponential(x).plus(0.0f);
 }
 
 template <class V>
 RNNOPS_INLINE V expm1(V x) {
-  const auto e = exponential(x);
-  return e.scale * e.fraction + (e.scale - 1.0f);
+  return Exponential(x).plus(-1.0f);
 }
 
 template <class V>
 RNNOPS_INLINE V sigmoid(V x) {
-  const auto e = exponential(-x);
-  return 1.0f / (e.scale * e.fraction + (e.scale + 1.0f));
+  return 1.0f / Exponential(-x).plus(1.0f);
 }
 
 // Through expm1, so that small arguments keep their relative accuracy.
 template <class V>
 RNNOPS_INLINE V tanh(V x) {
-  const auto e = exponential(x + x);
-  return (e.scale * e.fraction + (e.scale - 1.0f)) / (e.scale * e.fraction + (e.scale + 1.0f));
+  const Exponential e(x + x);
+  return e.plus(-1.0f) / e.plus(1.0f);
 }
 
 RNNOPS_INLINE Vec abs(Vec x) { return Vec(Bits(x) & 0x7FFFFFFFu); }
