@@ -19,7 +19,7 @@ from rnnops.rnn import RNN, Weights
 
 _FLOAT = np.dtype(np.float32)
 _KINDS = ("vanilla", "lstm", "gru", "gru_reset_before", "darknet")  # `CellKind` in pointwise.h
-_DESCRIPTION = struct.Struct("9q")  # `Description` in layer.h
+_DESCRIPTION = struct.Struct("10q")  # `Description` in layer.h
 _ARRAYS = len(fields(Weights))  # `Arrays` in layer.h
 _lent = LENT_THREADS.get
 
@@ -46,7 +46,7 @@ def fused_layers(library: Library, rnn: RNN, threads: int) -> list["FusedLayer"]
         inputs = directions[0].weight_ih.shape[1]
         sizes = (inputs, rnn.hidden_size, rnn.projection_size, len(directions))
         shape = Shape(*sizes, len(rnn.cell.gates), two_rounds, library.lanes, l2_bytes(), threads)
-        description = (kind, *sizes, rnn.reversed[0], usual, packing_threads(shape))
+        description = (kind, *sizes, rnn.reversed[0], usual, shape.tail, packing_threads(shape))
         arrays = [
             None if array is None else np.ascontiguousarray(array, _FLOAT)
             for weights in directions

@@ -14,8 +14,10 @@ _L2_BYTES_PER_CYCLE = 58
 _L3_BYTES_PER_CYCLE = 28
 _BARRIER_CYCLES = 2500
 _HANDOVER_CYCLES = 12_000  # to bring one more thread into a job, and to see it out
+_WAKING_CYCLES = 200_000  # work that only just gains from a thread that was asleep
 _PIECE_CYCLES = 20_000  # the least work that is worth stealing
 _MOST_PIECES = 4
+_CHUNK_ENTRIES = 360  # rows times steps: enough to repay a pass over weights that are far away
 _TILE_ROWS = 6
 _TILE_STRIPS = 4
 _PACKING_BYTES_PER_THREAD = 1 << 17
@@ -43,9 +45,19 @@ class Shape(NamedTuple):
         return ceil(self.hidden / self.lanes)
 
     @property
+    def tail(self) -> int:
+        """The room for each gate of the last block in the input product.
+
+        Without padding, the strips cannot be bundled, so it goes only where that saves enough.
+        """
+        tight = ceil(self.gates * self.hidden / self.lanes)
+        saves = tight < 0.93 * self.gates * self.blocks
+        return self.hidden % self.lanes if saves else self.lanes
+
+    @property
     def input_bytes(self) -> int:
         """One direction's packed input weights."""
-        return 4 * self.lanes * self.blocks * self.gates * self.inputs
+        return 4 * self.gates * ((self.blocks - 1) * self.lanes + self.tail) * self.inputs
 
     @property
     def recurrent_bytes(self) -> int:
@@ -62,15 +74,19 @@ class Plan(NamedTuple):
     shares: int  # threads that split one group's hidden units, and meet after every step
     pieces: int  # to a share: the unit of stealing
     chunk: int  # steps whose input product, or whose weight gradients, are computed at once
+    brief: bool = False  # too short to repay waking a thread
 
     def __bytes__(self) -> bytes:
-        return struct.pack("7q", *self)
+        return struct.pack("8q", *self)
 
 
 class _Division(NamedTuple):
     threads: int
     groups: int
     shares: int
+
+
+_ALONE = _Division(1, 1, 1)
 
 
 def packing_threads(shape: Shape) -> int:
@@ -81,7 +97,8 @@ def packing_threads(shape: Shape) -> int:
 @lru_cache(maxsize=1024)
 def plan_inference(shape: Shape, steps: int, batch: int) -> Plan:
     division = _best_division(shape, steps, batch, training=False)
-    return _forward_plan(shape, steps, batch, division)
+    brief = _cycles(shape, steps, batch, _ALONE, training=False) < _WAKING_CYCLES
+    return _forward_plan(shape, steps, batch, division)._replace(brief=brief)
 
 
 @lru_cache(maxsize=1024)
@@ -91,7 +108,7 @@ def plan_training(shape: Shape, steps: int, batch: int) -> tuple[Plan, Plan]:
     rows = ceil(batch / division.groups)
     # Going back, a block is one strip of the product and not one for each gate.
     pieces = _pieces(shape, rows, division.shares, least_blocks=2 * _TILE_STRIPS)
-    back = Plan(steps, batch, *division, pieces, _even_chunk(steps, ceil(256 / rows)))
+    back = Plan(steps, batch, *division, pieces, _even_chunk(steps, ceil(_CHUNK_ENTRIES / rows)))
     return _forward_plan(shape, steps, batch, division), back
 
 
@@ -100,7 +117,7 @@ def _forward_plan(shape: Shape, steps: int, batch: int, division: _Division) -> 
     pieces = _pieces(shape, rows, division.shares, ceil(2 * _TILE_STRIPS / shape.gates))
     # Weights that stay in L2 need only enough rows to fill tiles. Others are fetched once a chunk.
     resident = (shape.input_bytes + shape.recurrent_bytes) / division.shares < 0.6 * shape.l2_bytes
-    entries = 48 if resident else 256
+    entries = 8 * _TILE_ROWS if resident else _CHUNK_ENTRIES
     return Plan(steps, batch, *division, pieces, _even_chunk(steps, ceil(entries / rows)))
 
 
@@ -118,7 +135,7 @@ def _pieces(shape: Shape, rows: int, shares: int, least_blocks: int) -> int:
 
 
 def _best_division(shape: Shape, steps: int, batch: int, training: bool) -> _Division:
-    choices = [_Division(1, 1, 1)]
+    choices = [_ALONE]
     for shares in range(1, min(shape.threads, shape.blocks) + 1):
         teams = shape.threads // shares
         while teams:

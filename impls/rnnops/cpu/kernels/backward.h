@@ -43,7 +43,7 @@ class Backward {
   void compute(const OpenMP* lent) const {
     for (Index i = 0; i < tape_.count; ++i) read_states(tape_[i], scratch_[i]);
     const Index phases = plan_.steps * layer_.rounds + plan_.chunks();
-    run(lent, {plan_.threads, tape_.count, phases, plan_.shares, plan_.pieces},
+    run(lent, plan_.split(tape_.count, phases),
         [this](Index chain, Index phase, Index piece) { advance(chain, phase, piece); });
     if (tape_.count > 1) {
       run(lent, {plan_.threads, 1, 1, plan_.threads, 1},

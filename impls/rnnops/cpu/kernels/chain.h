@@ -10,8 +10,11 @@ namespace rnnops {
 
 // Mirrored by Plan in plan.py, which explains the fields.
 struct Plan {
-  Index steps, batch, threads, groups, shares, pieces, chunk;
+  Index steps, batch, threads, groups, shares, pieces, chunk, brief;
 
+  Split split(Index teams, Index phases) const {
+    return {threads, teams, phases, shares, pieces, brief != 0};
+  }
   Index chunks() const { return (steps + chunk - 1) / chunk; }
   Range chunk_from(Index step) const { return {step, std::min(step + chunk, steps)}; }
 };

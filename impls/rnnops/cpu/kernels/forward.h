@@ -37,12 +37,11 @@ class Forward {
     const Index rounds = layer_.rounds;
     if (plan_.shares * plan_.pieces == 1) {
       // With nobody to meet, a phase can be a whole chunk, which saves a small cell much time.
-      run(lent, {plan_.threads, chains_.count, plan_.chunks(), 1, 1},
-          [&](Index chain, Index i, Index) {
-            advance(chain, plan_.chunk_from(i * plan_.chunk), {0, rounds}, 0);
-          });
+      run(lent, plan_.split(chains_.count, plan_.chunks()), [&](Index chain, Index i, Index) {
+        advance(chain, plan_.chunk_from(i * plan_.chunk), {0, rounds}, 0);
+      });
     } else {
-      run(lent, {plan_.threads, chains_.count, plan_.steps * rounds, plan_.shares, plan_.pieces},
+      run(lent, plan_.split(chains_.count, plan_.steps * rounds),
           [&](Index chain, Index phase, Index piece) {
             const Index step = phase / rounds, round = phase % rounds;
             advance(chain, {step, step + 1}, {round, round + 1}, piece);
@@ -97,7 +96,7 @@ class Forward {
     // Only this piece's blocks read its part of the input product, so that needs no phase.
     if (into_chunk == 0 && rounds.begin == 0) {
       const Rows x{arrays_.x, layer_.inputs, chain.group.source + chunk.begin};
-      Product input = product(x, layer_.inputs, w.input, strips(code.gates), s.from_input);
+      Product input = product(x, layer_.inputs, w.input, layer_.input_strips(blocks), s.from_input);
       input.rows = chunk.size();
       multiply(input);
     }

@@ -11,7 +11,7 @@ namespace rnnops {
 struct Description {
   CellKind kind;
   Index inputs, hidden, projection, directions;  // projection is 0 for none
-  Index first_reversed, usual, threads, for_backward;
+  Index first_reversed, usual, tail, threads, for_backward;
 };
 
 // One direction's arrays or their gradients, C-contiguous, as in `Weights`. Absent ones are null.
@@ -31,6 +31,7 @@ struct Direction {
 struct Layer {
   const Index inputs, hidden, width;  // width is that of h
   const Index x_blocks, blocks, h_blocks, directions;
+  const Index tail;  // as in CellWeights
   const bool projects;
   const CellCode code;
   const Index rounds;  // products in a step of which each needs all of the one before
@@ -44,6 +45,7 @@ struct Layer {
         blocks(vectors_for(hidden)),
         h_blocks(vectors_for(width)),
         directions(d.directions),
+        tail(d.tail),
         projects(d.projection),
         code(d.usual ? code_of<true>(d.kind) : code_of<false>(d.kind)),
         rounds(projects || code.reset_before ? 2 : 1) {
@@ -51,7 +53,11 @@ struct Layer {
       for (Index i = 0; i < directions; ++i) {
         Direction& to = direction[i];
         to.reversed = i || d.first_reversed;
-        to.cell = {options[i], hidden, blocks, arena.grid(blocks, code.sums),
+        to.cell = {options[i],
+                   hidden,
+                   blocks,
+                   tail,
+                   arena.grid(blocks, code.sums),
                    arena.grid(blocks, options[i].peepholes ? 3 : 0)};
         d.for_backward ? lay_out_backward(arena, to) : lay_out_forward(arena, to);
       }
@@ -68,13 +74,19 @@ struct Layer {
         });
   }
 
+  // The strips of the forward input product that hold these blocks.
+  Range input_strips(Range own) const {
+    const Index all = (blocks - 1) * code.gates + vectors_for(code.gates * tail);
+    return {std::min(own.begin * code.gates, all), std::min(own.end * code.gates, all)};
+  }
+
  private:
   void lay_out_forward(Arena& arena, Direction& to) const {
     const auto matrix = [&](Index together, Index depth) {
       const Index bundle = bundle_for(together);
       return Strips{arena.grid(blocks * code.gates / bundle, depth * bundle), bundle};
     };
-    to.input = matrix(code.gates, inputs);
+    to.input = matrix(tail < lanes ? 1 : code.gates, inputs);
     to.recurrent = matrix(code.reset_before ? 1 : code.gates, width);
     to.projection = {arena.grid(h_blocks, projects ? hidden : 0)};
   }
@@ -101,17 +113,28 @@ struct Layer {
   }
 
   void pack_forward(const Arrays& from, const Direction& to, Part part) const {
-    const Range own = part.of(blocks), projected = part.of(projects ? h_blocks : 0);
+    const Range own = part.of(blocks), strips = input_strips(own);
+    for (Index s = strips.begin; s < strips.end; ++s) {
+      const Index block = s / code.gates, first = s % code.gates * lanes;
+      const Index gap = block == blocks - 1 ? tail : lanes;
+      Index rows[lanes], count = 0;
+      for (Index gate = first / gap, unit = first % gap; count < lanes; ++unit) {
+        if (unit == gap) unit = 0, ++gate;
+        if (gate == code.gates || block * lanes + unit == hidden) break;
+        rows[count++] = gate * hidden + block * lanes + unit;
+      }
+      pack_transposed({from.weight_ih, inputs, rows}, count, inputs, to.input, s);
+    }
     for (Index b = own.begin; b < own.end; ++b) {
       for (Index g = 0; g < code.gates; ++g) {
-        const Index row = g * hidden + b * lanes, units = hidden - b * lanes;
-        pack_transposed(from.weight_ih + row * inputs, units, inputs, to.input, b * code.gates + g);
-        pack_transposed(from.weight_hh + row * width, units, width, to.recurrent,
+        pack_transposed({from.weight_hh + (g * hidden + b * lanes) * width, width},
+                        hidden - b * lanes, width, to.recurrent,
                         recurrent_strip(code.reset_before, code.gates, blocks, b, g));
       }
     }
+    const Range projected = part.of(projects ? h_blocks : 0);
     for (Index b = projected.begin; b < projected.end; ++b) {
-      pack_transposed(from.projection + b * lanes * hidden, width - b * lanes, hidden,
+      pack_transposed({from.projection + b * lanes * hidden, hidden}, width - b * lanes, hidden,
                       to.projection, b);
     }
   }

@@ -35,6 +35,7 @@ constexpr Index gradient_place(Index gates, Index sums, Index sum) {
 struct CellWeights {
   Options options;
   Index hidden, blocks;
+  Index tail;      // floats from gate to gate in the last block of the input product
   Grid bias;       // [block][sum]
   Grid peepholes;  // [block][3]
 };
@@ -82,14 +83,19 @@ struct Places {
     }
   }
 
+  template <class Read>
+  RNNOPS_INLINE V gather(Read read) const {
+    if constexpr (two) {
+      return {read(row[0], block[0]), read(row[1], block[1])};
+    } else {
+      return read(row[0], block[0]);
+    }
+  }
+
   // `where(row, block)` is an address, and `offset` counts vectors from it.
   template <class Where>
   RNNOPS_INLINE V get(Where where, Index offset = 0) const {
-    if constexpr (two) {
-      return {where(row[0], block[0])[offset], where(row[1], block[1])[offset]};
-    } else {
-      return where(row[0], block[0])[offset];
-    }
+    return gather([&](Index r, Index b) { return where(r, b)[offset]; });
   }
 
   // Calls use(row, block, vector) for each distinct place.
@@ -114,10 +120,9 @@ struct Places {
   }
 };
 
-// The two layouts: [row][block][Count] and [block][row][Count].
-template <int Count = 1>
+// The two layouts: [row][block] and [block][row][Count].
 RNNOPS_INLINE auto by_row(Grid grid) {
-  return [grid](Index row, Index block) { return grid[row] + block * Count; };
+  return [grid](Index row, Index block) { return grid[row] + block; };
 }
 
 template <int Count = 1>
@@ -146,7 +151,10 @@ struct Pointwise {
     for (int s = 0; s < sums; ++s) a[s] = at.get(by_block<0>(w.bias), s);
 #pragma GCC unroll 4
     for (int g = 0; g < Gates; ++g) {
-      a[g] += at.get(by_row<gates>(p.from_input), g);
+      a[g] += at.gather([&](Index row, Index block) {
+        const Index gap = block == w.blocks - 1 ? w.tail : lanes;
+        return load(Rows(p.from_input)[row] + block * gates * lanes + g * gap);
+      });
       a[Cell::recurrent_sum(g)] += at.get([&](Index row, Index block) {
         return p.from_state[row] + recurrent_strip(reset_before, gates, w.blocks, block, g);
       });

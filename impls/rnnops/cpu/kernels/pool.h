@@ -22,6 +22,7 @@ namespace rnnops {
 
 struct Split {
   Index threads, teams, phases, shares, pieces;  // pieces to a share
+  bool brief = false;  // the job would be over before a sleeping helper could pay its way
 };
 
 // Threads that the caller lends in place of the pool's: see openmp.py.
@@ -36,16 +37,21 @@ constexpr Index most_helpers = 255;
 constexpr Index patience = 128;             // spins before a thread looks into another's share
 constexpr Index spin_nanoseconds = 200000;  // before an idle thread sleeps
 
+constexpr Index streak_to_wake = 8;  // brief jobs in quick succession that are worth a wake-up
+
+inline Index now() {
+  timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec * Index{1000000000} + time.tv_nsec;
+}
+
 class Stopwatch {
  public:
   // Reads the clock only now and then, to keep a spin loop quick to react.
   bool spun_enough() {
     if (++spins_ % 64) return expired_;
-    timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    const Index nanoseconds = now.tv_sec * Index{1000000000} + now.tv_nsec;
-    if (!start_) start_ = nanoseconds;
-    return expired_ = nanoseconds - start_ > spin_nanoseconds;
+    if (!start_) start_ = now();
+    return expired_ = now() - start_ > spin_nanoseconds;
   }
 
  private:
@@ -161,6 +167,8 @@ class alignas(2 * cache_line) Helper {
     if (asleep_ && asleep_.exchange(0)) futex(FUTEX_WAKE_PRIVATE);
   }
 
+  bool awake() const { return !asleep_; }
+
   void release() {
     if (Job* untaken = offered_.exchange(nullptr)) untaken->leave();
     reserved_ = false;
@@ -225,6 +233,15 @@ __attribute__((constructor)) inline void set_up() {
   pthread_atfork(nullptr, nullptr, reset);
 }
 
+// A stream that waits between its steps runs them faster alone; one that does not, with help.
+inline bool worth_helping(const Split& split) {
+  static thread_local Index previous, streak;
+  if (!split.brief) return true;
+  const Index time = now();
+  streak = time - std::exchange(previous, time) < spin_nanoseconds ? streak + 1 : 0;
+  return streak >= streak_to_wake || helpers[0].awake();
+}
+
 RNNOPS_OUTLINE inline void share_out(const Split& split, Job::Function function, const void* work) {
   Job* const job = new Job(split, function, work);
   Helper* reserved[most_helpers];
@@ -271,7 +288,7 @@ void run(const OpenMP* lent, const Split& split, const Work& work) {
     };
     if (lent && lent->threads >= split.threads)
       return pool::share_out(*lent, split, function, &work);
-    return pool::share_out(split, function, &work);
+    if (pool::worth_helping(split)) return pool::share_out(split, function, &work);
   }
   for (Index team = 0; team < split.teams; ++team) {
     for (Index phase = 0; phase < split.phases; ++phase) {

@@ -160,13 +160,13 @@ inline void pack_strips(Rows b, Index depth, Index columns, Range strips, Grid t
 }
 
 // Packs one strip from B's transpose: `count` rows, or the first `lanes` of them, of `depth`.
-inline void pack_transposed(const float* from, Index count, Index depth, Strips to, Index strip) {
+inline void pack_transposed(Rows from, Index count, Index depth, Strips to, Index strip) {
   Vec* const start = to.grid[strip / to.bundle] + strip % to.bundle;
   for (Index k = 0; k < depth; k += lanes) {
     Vec square[lanes];
 #pragma GCC unroll 16
     for (int i = 0; i < lanes; ++i) {
-      square[i] = i < count ? load(from + i * depth + k, depth - k) : Vec{};
+      square[i] = i < count ? load(from[i] + k, depth - k) : Vec{};
     }
     transpose(square);
 #pragma GCC unroll 16
