@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -34,9 +35,33 @@ _PRECISIONS: dict[torch.dtype, Precision] = {
     torch.float16: "float16",
 }
 
-# Each layer's checked RNN, and where its parameters lay. It holds views and no values, so it
-# cannot go stale. It is kept out of the layers so that no copy or pickle of one carries it.
-_VIEWS: WeakKeyDictionary[torch.nn.Module, tuple[object, rnnops.RNN]] = WeakKeyDictionary()
+
+@dataclass(slots=True)
+class _Views:
+    """A layer's checked RNN. It holds views and no values, so it cannot go stale."""
+
+    places: object  # where the parameters lay
+    rnn: rnnops.RNN
+    # A kernel that can `reload` its weights, with its settings. That costs less than a new one.
+    reusable: tuple[object, rnnops.CompiledRNN] | None = None
+
+    def compile(
+        self, implementation: Implementation, precision: Precision, threads: int, batch_first: bool
+    ) -> rnnops.CompiledRNN:
+        settings, reusable = (implementation, precision, threads, batch_first), self.reusable
+        if reusable and reusable[0] == settings:
+            reusable[1].kernel.reload()  # type: ignore[attr-defined]
+            return reusable[1]
+        compiled = rnnops.compile(
+            self.rnn, implementation, precision, threads, batch_first=batch_first, borrow=True
+        )
+        if compiled.rnn is self.rnn and hasattr(compiled.kernel, "reload"):
+            self.reusable = settings, compiled
+        return compiled
+
+
+# Kept out of the layers, so that no copy or pickle of one carries it.
+_VIEWS: WeakKeyDictionary[torch.nn.Module, _Views] = WeakKeyDictionary()
 
 
 class _Layer(torch.nn.RNNBase):
@@ -168,11 +193,9 @@ class _Layer(torch.nn.RNNBase):
         exchange, dropout = exchange_for(device.type), self.dropout
 
         def compile(weights: Sequence[Tensor]) -> rnnops.CompiledRNN:
-            rnn = self._viewed(weights, dropout, exchange)
+            views = self._viewed(weights, dropout, exchange)
             try:
-                return rnnops.compile(
-                    rnn, implementation, precision, threads, batch_first=batch_first, borrow=True
-                )
+                return views.compile(implementation, precision, threads, batch_first)
             except UnsupportedError as error:
                 if precision != "float64":
                     raise
@@ -181,12 +204,13 @@ class _Layer(torch.nn.RNNBase):
 
         return compile
 
-    def _viewed(self, weights: Sequence[Tensor], dropout: float, exchange: Exchange) -> rnnops.RNN:
+    def _viewed(self, weights: Sequence[Tensor], dropout: float, exchange: Exchange) -> _Views:
         places = dropout, [(w.data_ptr(), w.shape, w.stride(), w.dtype) for w in weights]
         known = _VIEWS.get(self)
-        if known is None or known[0] != places:
-            known = _VIEWS[self] = places, assemble(self, map(exchange.view, weights), dropout)
-        return known[1]
+        if known is None or known.places != places:
+            rnn = assemble(self, map(exchange.view, weights), dropout)
+            known = _VIEWS[self] = _Views(places, rnn)
+        return known
 
 
 def _matched(tensors: list[Any], dtype: torch.dtype, device: torch.device) -> list[Any]:

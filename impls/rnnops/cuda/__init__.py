@@ -80,10 +80,10 @@ def _preparer() -> Callable[[RNN, Precision], Kernel]:
     _current_arch()
     from rnnops.cuda.arguments import FORMATS
     from rnnops.cuda.gpu import gpu_at
-    from rnnops.cuda.layer import stack
+    from rnnops.cuda.layer import CudaKernel
 
     current = import_cupy().cuda.runtime.getDevice
-    return lambda rnn, precision: stack(gpu_at(current()), rnn, FORMATS[precision])
+    return lambda rnn, precision: CudaKernel(gpu_at(current()), rnn, FORMATS[precision])
 
 
 @cache

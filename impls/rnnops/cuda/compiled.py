@@ -19,8 +19,6 @@ from rnnops.rnn import RNN
 cupy = import_cupy()
 runtime = cupy.cuda.runtime
 Result = TypeVar("Result")
-# From a kernel's result to the caller's; None where they are the same.
-Restore = Callable[[Array], Any] | None
 
 _KERNEL_TYPES = frozenset(map(np.dtype, FORMATS))
 _FLOAT32, _FLOAT64 = np.dtype("float32"), np.dtype("float64")
@@ -41,7 +39,7 @@ class GpuCompiledRNN(CompiledRNN):
 
     def __call__(self, x: Any, h0: Any = None, c0: Any = None, lengths: Any = None) -> Outputs:
         outputs = self._on_gpu(super().__call__, x, h0, c0, lengths)
-        if type(x) is cupy.ndarray and x.dtype is outputs.y.dtype:
+        if _is_like(x, outputs.y):
             return outputs
         return self._on_gpu(_restored_outputs, x, outputs, self._widest)
 
@@ -57,9 +55,13 @@ class GpuCompiledRNN(CompiledRNN):
 
         def pullback(dy: Any, dh: Any = None, dc: Any = None) -> Gradients:
             gradients = self._on_gpu(inner, dy, dh, dc)
+            if _is_like(dy, gradients.x):
+                return gradients
             return self._on_gpu(_restored_gradients, dy, gradients, self._widest)
 
-        return self._on_gpu(_restored_outputs, x, outputs, self._widest), pullback
+        if not _is_like(x, outputs.y):
+            outputs = self._on_gpu(_restored_outputs, x, outputs, self._widest)
+        return outputs, pullback
 
     def _on_gpu(self, function: Callable[..., Result], first: Any, *others: Any) -> Result:
         """Call it on this RNN's GPU and, if `first` is a CUDA tensor, on PyTorch's stream."""
@@ -138,11 +140,13 @@ def _exchange() -> Any:
     return exchange
 
 
-def _restorer(model: Any, result: Array, widest: np.dtype[Any]) -> Restore:
+def _is_like(given: Any, result: Array) -> bool:
+    return bool(type(given) is cupy.ndarray and given.dtype == result.dtype)
+
+
+def _restorer(model: Any, widest: np.dtype[Any]) -> Callable[[Array], Any]:
     """What turns results into arrays like `model`: of its kind, and of its type if 16-bit."""
     is_cupy, is_tensor = type(model) is cupy.ndarray, _is_cuda_tensor(model)
-    if is_cupy and model.dtype == result.dtype:
-        return None
     given = (
         np.dtype(str(model.dtype).removeprefix("torch."))
         if is_tensor
@@ -155,17 +159,13 @@ def _restorer(model: Any, result: Array, widest: np.dtype[Any]) -> Restore:
 
 
 def _restored_outputs(x: Any, outputs: Outputs, widest: np.dtype[Any]) -> Outputs:
-    restore = _restorer(x, outputs.y, widest)
-    if restore is None:
-        return outputs
+    restore = _restorer(x, widest)
     return Outputs._make(None if each is None else restore(each) for each in outputs)
 
 
 def _restored_gradients(dy: Any, gradients: Gradients, widest: np.dtype[Any]) -> Gradients:
     """The weights' gradients of a PyTorch call stay CuPy arrays, which is what `Weights` holds."""
-    restore = _restorer(dy, gradients.x, widest)
-    if restore is None:
-        return gradients
+    restore = _restorer(dy, widest)
     *arrays, weights = gradients
     if not _is_cuda_tensor(dy):
         weights = tuple(tuple(each.map(restore) for each in layer) for layer in weights)

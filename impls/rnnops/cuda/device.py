@@ -46,6 +46,8 @@ class Device(Protocol):
     stream: Callable[[], int]
     launcher: Callable[[Launch], Launcher]
 
+    def __hash__(self) -> int: ...
+
     def set_all_bits(self, address: int, size: int) -> None: ...
 
     def multiply(

@@ -5,30 +5,35 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
-from torch.utils.dlpack import from_dlpack, to_dlpack
+
 
 from rnnops.arrays import Array
 from rnnops.cuda.availability import import_cupy
 
 cupy = import_cupy()
+_UNCHANGED = nullcontext()
 
 
 # Both libraries work on one stream, so bare capsules will do, without the protocol's handshake.
 def to_cupy(tensor: torch.Tensor) -> Array:
-    return cupy.from_dlpack(to_dlpack(tensor))  # type: ignore[no-any-return]
+    return cupy.from_dlpack(torch._C._to_dlpack(tensor))  # type: ignore[no-any-return]
 
 
 def to_torch(array: Array) -> torch.Tensor:
-    return from_dlpack(array.__dlpack__(stream=-1))
+    return torch._C._from_dlpack(array.__dlpack__(stream=-1))
 
 
 def torch_stream(device: torch.device) -> AbstractContextManager[Any]:
     """Make the device and PyTorch's current stream on it CuPy's current ones."""
-    stream = torch.cuda.current_stream(device)
-    same_device = cupy.cuda.runtime.getDevice() == stream.device_index
-    if same_device and cupy.cuda.get_current_stream().ptr == stream.cuda_stream:
-        return nullcontext()
-    return _switched_to(stream)
+    index = device.index
+    # The public current_stream would be a twentieth of a small training step.
+    pointer = torch._C._cuda_getCurrentRawStream(index)
+    if (
+        cupy.cuda.runtime.getDevice() == index
+        and cupy.cuda.get_current_stream(index).ptr == pointer
+    ):
+        return _UNCHANGED
+    return _switched_to(torch.cuda.current_stream(device))
 
 
 @contextmanager

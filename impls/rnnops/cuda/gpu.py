@@ -108,7 +108,9 @@ class Gpu:
             sizes = {"WIDTH": cluster, "HEIGHT": 1, "DEPTH": 1}
             settings |= {f"REQUIRED_CLUSTER_{axis}": size for axis, size in sizes.items()}
         for name, value in settings.items():
-            driver.funcSetAttribute(function, int(_Attribute[f"CU_FUNC_ATTRIBUTE_{name}"]), value)
+            driver.funcSetAttribute(
+                function, int(getattr(_Attribute, f"CU_FUNC_ATTRIBUTE_{name}")), value
+            )
         return function
 
     def _resident_clusters(self, size: int) -> int:

@@ -9,7 +9,6 @@ from rnnops.cuda.variants import MAX_THREADS, Exchange, tile_choices
 
 WARP = 32
 _MAILBOX_BYTES = 16
-_GATHERED_AT_ONCE = 4  # `in_flight` in exchange.cuh
 
 
 class Limits(NamedTuple):
@@ -97,10 +96,11 @@ def _plan(
     rows = pieces(batch, pieces(batch, groups * max_rows) * groups)
     needed = pieces(batch, rows)
     waves = pieces(needed, groups) * (problem.directions // together)
-    threads = max(tile_threads, rows * units)
+    site_threads = round_up(rows * units, WARP)
+    threads = min(max_threads, tile_threads + site_threads)  # sites get their own warps if they can
     if exchange is Exchange.GRID:
         gathered = rows * max(map(problem.pitch, problem.matrices)) // problem.per_chunk
-        threads = max(threads, min(max_threads, pieces(gathered, _GATHERED_AT_ONCE)))
+        threads = max(threads, min(max_threads, gathered))
     else:  # these groups wait for no others, so one launch takes them all, in turns
         groups, together = 2**16 - 1, problem.directions
     threads, groups = round_up(threads, WARP), min(groups, needed)
@@ -113,12 +113,14 @@ def _tiling(problem: Problem, matrix: Matrix, chunks: int, units: int) -> Tiling
         bands, slices = round_up(pieces(matrix.gates * units, 4), 2), pieces(matrix.depth, chunks)
         threads, outputs = bands * slices, 4 * bands
         vector_pitch = slices * (chunks + 4) * FLOAT32.size
+        read = round_up(slices, 16 if matrix.gates == 1 else 4)
     else:
         bands, slices = pieces(matrix.gates * units, 16), pieces(matrix.depth, 16 * chunks)
         threads, outputs = WARP * bands * slices, 16 * bands
         vector_pitch = slices * 16 * chunks * problem.number.size + 4 * CHUNK_BYTES
+        read = round_up(slices, 4)
     # An odd number of chunks puts neighbouring outputs in different banks.
-    return Tiling(threads, bands, slices, vector_pitch, outputs, 4 * (pieces(slices, 4) | 1))
+    return Tiling(threads, bands, slices, vector_pitch, outputs, read | 4)
 
 
 def _row_bytes(exchange: Exchange, tiling: Tiling) -> tuple[int, int]:

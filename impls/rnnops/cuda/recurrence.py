@@ -1,6 +1,8 @@
 """Running one pass over all steps: in one persistent launch, or step by step."""
 
-from functools import lru_cache
+import math
+from collections.abc import Callable
+from functools import lru_cache, partial
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -30,7 +32,7 @@ class Schedule(NamedTuple):
     plan: Plan | None  # None for step by step
     layer: Layer  # without its addresses
     launcher: Launcher
-    packer: Launcher | None
+
     grids: tuple[tuple[Grid, int, int], ...]  # each with its first row and direction
     vector_bytes: tuple[int, ...]  # by product, for one step
 
@@ -48,7 +50,7 @@ def schedule_for(device: Device, problem: Problem, plan: Plan | None, batch: int
         )
         grid = (pieces(batch * problem.width, launch.threads), 1, directions)
         launcher = device.launcher(launch)
-        return Schedule(problem, None, layer, launcher, None, ((grid, 0, 0),), vector_bytes)
+        return Schedule(problem, None, layer, launcher, ((grid, 0, 0),), vector_bytes)
     launch = Launch(
         variants.persistent(equations, problem.backward, number, plan.exchange, plan.chunks),
         plan.threads,
@@ -65,8 +67,8 @@ def schedule_for(device: Device, problem: Problem, plan: Plan | None, batch: int
         for first in range(0, directions, plan.directions)
         for row in range(0, batch, plan.groups * plan.rows)
     )
-    packer = device.launcher(Launch(variants.pack(number), plan.threads))
-    return Schedule(problem, plan, layer, device.launcher(launch), packer, grids, vector_bytes)
+
+    return Schedule(problem, plan, layer, device.launcher(launch), grids, vector_bytes)
 
 
 def _describe(problem: Problem, plan: Plan | None) -> Layer:
@@ -93,7 +95,7 @@ def _describe(problem: Problem, plan: Plan | None) -> Layer:
 
 
 class Recurrence:
-    """A schedule with its weights, which it packs on the current stream."""
+    """A schedule with its weights. They must be loaded, on the stream that will run it."""
 
     def __init__(self, schedule: Schedule, weights: LayerWeights) -> None:
         self._schedule, self._weights, self._device = schedule, weights, weights.device
@@ -103,12 +105,25 @@ class Recurrence:
         layer.peepholes = weights.addresses("peepholes")
         problem, plan = schedule.problem, schedule.plan
         self._in_grid = plan is not None and plan.exchange is Exchange.GRID
-        if plan and schedule.packer:
-            self._tiles = self._pack(plan, schedule.packer)
+        if plan:
+            grid = (plan.blocks, plan.chunks, problem.directions)
+            self._tiles = self._device.allocate(math.prod(grid) * plan.threads * CHUNK_BYTES)
             layer.tiles = self._tiles.ptr
+            sources = tuple(
+                weights.addresses(each.weight, each.offset) for each in problem.matrices
+            )
+            matrices = Matrices(sources, problem.backward, plan.chunks, layer.tiles)
+            packer = self._device.launcher(Launch(variants.pack(problem.number), plan.threads))
+            self._loads: list[Callable[[], None]] = [partial(packer, grid, layer, matrices)]
         else:
             names = {matrix.weight for matrix in problem.matrices}
             self._matrices = {name: weights.joined(name, problem.number) for name in names}
+            self._loads = [each.load for each in self._matrices.values()]
+
+    def load(self) -> None:
+        """Read the weights into the form that the schedule takes."""
+        for load in self._loads:
+            load()
 
     def run(self, call: Call, keep_vectors: bool) -> Buffer | None:
         """Fill in `call.vectors` if they are kept or needed, and launch. Returns their memory."""
@@ -126,14 +141,6 @@ class Recurrence:
             self._run_stepwise(call)
         return vectors
 
-    def _pack(self, plan: Plan, packer: Launcher) -> Buffer:
-        problem, addresses = self._schedule.problem, self._weights.addresses
-        grid = (plan.blocks, plan.chunks, problem.directions)
-        tiles = self._device.allocate(grid[0] * grid[1] * grid[2] * plan.threads * CHUNK_BYTES)
-        sources = tuple([addresses(matrix.weight, matrix.offset) for matrix in problem.matrices])
-        packer(grid, self._layer, Matrices(sources, problem.backward, plan.chunks, tiles.ptr))
-        return tiles
-
     def _run_stepwise(self, call: Call) -> None:
         schedule, device, problem = self._schedule, self._device, self._schedule.problem
         steps, batch, number = call.steps, call.batch, problem.number
@@ -146,7 +153,7 @@ class Recurrence:
         for matrix, start in zip(problem.matrices, call.vectors, strict=False):
             pitch, by_direction = problem.pitch(matrix), []
             step_bytes = batch * pitch * number.size
-            size = getattr(self._weights.directions[0], matrix.weight).size
+            size = math.prod(self._weights.shapes[matrix.weight])
             for direction, reverse in enumerate(problem.reversed):
                 at = (
                     self._matrices[matrix.weight].ptr

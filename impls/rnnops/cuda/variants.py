@@ -11,7 +11,7 @@ from rnnops.cuda.arguments import CARRY_WORDS, FORMATS, Format
 from rnnops.options import Cell, DarknetCell, GRUCell, LSTMCell, VanillaCell, why_no_gradient
 
 # The 16-byte registers of weights that a thread may hold, and the threads that then fit a block.
-MAX_THREADS = {8: 512, 16: 512, 32: 256}
+MAX_THREADS = {4: 640, 8: 512, 16: 384, 32: 256}
 SIMPLE_THREADS = 256  # of the kernels that hold no weights
 
 
@@ -70,7 +70,7 @@ def equations_for(cells: tuple[Cell, ...], peepholes: bool, projection: bool) ->
 def tile_choices(equations: Equations) -> list[tuple[Exchange, int]]:
     """The exchanges and chunks that are built. Rare options get few, to bound compile time."""
     if equations.usual:
-        return list(product(Exchange, MAX_THREADS))
+        return [(Exchange.BLOCK, 4), *product(Exchange, (8, 16, 32))]
     return [(Exchange.BLOCK, 16), (Exchange.GRID, 32)]
 
 

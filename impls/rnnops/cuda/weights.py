@@ -1,7 +1,7 @@
 """One layer's weights on the device, and copies of arrays in the format of the products."""
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,31 +15,41 @@ from rnnops.rnn import Weights
 _CONVERT = Launch(variants.CONVERT, variants.SIMPLE_THREADS)
 
 
-class Held(NamedTuple):
-    """An address, and whatever keeps the memory there alive."""
-
-    ptr: int
-    owner: object
-
-
 @lru_cache
 def format_of(dtype: np.dtype[Any]) -> Format:
     return FORMATS[dtype.name]
 
 
-def in_format(device: Device, arrays: list[Array], number: Format, lengths: int = 0) -> Held:
-    """Arrays of one shape, end to end, in `number`. With `lengths`, their padding is cleared."""
-    first, source = arrays[0], format_of(arrays[0].dtype)
-    if len(arrays) == 1 and source == number and not lengths:
-        return Held(device.address(first), first)
-    size = first.size
-    buffer = device.allocate(len(arrays) * size * number.size)
-    convert, grid = device.launcher(_CONVERT), (pieces(size, _CONVERT.threads), 1, 1)
-    batch, width = first.shape[-2:]
-    for index, array in enumerate(arrays):
-        ends = device.address(array), buffer.ptr + index * size * number.size
-        convert(grid, Conversion(*ends, lengths, size, width, batch, source.code, number.code))
-    return Held(buffer.ptr, buffer)
+class Converted:
+    """Arrays of one shape, end to end at `ptr`, in `number`, once `load` has been called.
+
+    Given the address of `lengths`, padding is cleared. An array that needs nothing is not copied.
+    """
+
+    def __init__(
+        self, device: Device, arrays: list[Array], number: Format, lengths: int = 0
+    ) -> None:
+        self._arrays, self._conversions = arrays, []
+        first, source = arrays[0], format_of(arrays[0].dtype)
+        if len(arrays) == 1 and source == number and not lengths:
+            self.ptr = device.address(first)
+            return
+        size, (batch, width) = first.size, first.shape[-2:]
+        self._buffer = device.allocate(len(arrays) * size * number.size)
+        self.ptr = self._buffer.ptr
+        self._launcher, self._grid = (
+            device.launcher(_CONVERT),
+            (pieces(size, _CONVERT.threads), 1, 1),
+        )
+        for index, array in enumerate(arrays):
+            ends = device.address(array), self.ptr + index * size * number.size
+            self._conversions.append(
+                Conversion(*ends, lengths, size, width, batch, source.code, number.code)
+            )
+
+    def load(self) -> None:
+        for conversion in self._conversions:
+            self._launcher(self._grid, conversion)
 
 
 class LayerWeights:
@@ -49,14 +59,15 @@ class LayerWeights:
         self.device = device
         self.directions = directions
         self.number = format_of(directions[0].weight_ih.dtype)
+        self.shapes = {name: array.shape for name, array in directions[0].arrays().items()}
 
     def addresses(self, name: str, offset: int = 0) -> tuple[int, ...]:
         """One for each direction, `offset` numbers in; none if the layer lacks that weight."""
-        if getattr(self.directions[0], name) is None:
+        if name not in self.shapes:
             return ()
-        address, start = self.device.address, offset * self.number.size
-        return tuple([address(getattr(each, name)) + start for each in self.directions])
+        start = offset * self.number.size
+        return tuple(self.device.address(getattr(each, name)) + start for each in self.directions)
 
-    def joined(self, name: str, number: Format) -> Held:
+    def joined(self, name: str, number: Format) -> Converted:
         """The directions' matrices, one under the other."""
-        return in_format(self.device, [getattr(each, name) for each in self.directions], number)
+        return Converted(self.device, [getattr(each, name) for each in self.directions], number)

@@ -3,12 +3,12 @@
 import zlib
 
 import pytest
-from support.cuda_plans import PATHS, forcing
-from support.emulator import LIMITS, Emulated, EmulatedDevice
 
 from rnnbench.conformance import Outcome
 from rnnbench.conformance.trial import judge_case
 from rnnops.cuda.cost import best_plan
+from support.cuda_plans import PATHS, forcing
+from support.emulator import LIMITS, Emulated, EmulatedDevice
 
 PRECISIONS = ("float32", "float16", "bfloat16")
 DEVICE = EmulatedDevice()
@@ -60,9 +60,9 @@ def test_sizes_that_need_several_slices_or_launches(token, precision, planner):
         ("block", "float32", ("persistent.cu", "    }\n    __syncthreads();", "    }")),
         ("block", "float32", ("tiles.cuh", "chunk / 4 * 4 + part", "part")),
         ("block", "bfloat16", ("tiles.cuh", "quarter * 8 + chunk % 2 * 4", "quarter * 8")),
-        ("cluster", "float32", ("exchange.cuh", "return step & 1 ?", "return false ?")),
+        ("cluster", "float32", ("exchange.cuh", "(step & 1) * buffer_bytes", "0")),
         ("cluster", "float32", ("exchange.cuh", "(layer.hidden - units)", "layer.hidden")),
-        ("grid", "float32", ("exchange.cuh", "if (arrived) break;", "break;")),
+        ("grid", "float32", ("exchange.cuh", "!= ~0u;", "!= 1;")),
         ("stepwise", "float32", ("site.cuh", "row < call.batch && (", "row <= call.batch && (")),
     ],
     ids=["barrier", "index", "fragment", "one-buffer", "deadlock", "no-wait", "past-the-end"],

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from support.cuda_plans import PATHS, forcing
 
 import rnnops
 from rnnbench.conformance import Outcome
@@ -13,8 +12,9 @@ from rnnbench.conformance.trial import judge_case
 from rnnops import RNN, GRUCell, LSTMCell
 from rnnops.cuda import CUDA
 from rnnops.cuda.arguments import FORMATS
-from rnnops.cuda.layer import stack
+from rnnops.cuda.layer import CudaKernel
 from rnnops.reference.bounds import expect
+from support.cuda_plans import PATHS, forcing
 
 if reason := CUDA.unavailable():
     pytest.skip(reason, allow_module_level=True)
@@ -33,7 +33,7 @@ class Forced:
     name, device, unsupported = "cuda-forced", "cuda", CUDA.unsupported
 
     def prepare(self, rnn, precision, threads):
-        return stack(gpu_at(0), rnn, FORMATS[precision], forcing(self.path))
+        return CudaKernel(gpu_at(0), rnn, FORMATS[precision], forcing(self.path))
 
 
 def assert_right(outputs, x=X, precision="float32", rnn=RNN_):

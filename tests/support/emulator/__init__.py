@@ -23,7 +23,7 @@ from rnnops.cells import HEADER_DIRECTORY
 from rnnops.cuda import CUDA
 from rnnops.cuda.arguments import FORMATS
 from rnnops.cuda.build import SOURCE_DIRECTORY
-from rnnops.cuda.layer import Planner, stack
+from rnnops.cuda.layer import CudaKernel, Planner
 from rnnops.cuda.plan import Limits
 
 HERE = Path(__file__).parent
@@ -168,4 +168,4 @@ class Emulated:
 
     def prepare(self, rnn, precision, threads):
         weights = rnn.map_weights(lambda array: np.ascontiguousarray(array, np.float32))
-        return stack(self.emulator, weights, FORMATS[precision], self.planner)
+        return CudaKernel(self.emulator, weights, FORMATS[precision], self.planner)

@@ -1,7 +1,7 @@
 // What one site does between the matrix products of a backward pass; see forward.cuh.
 //
 // The products are those of the forward pass, transposed and in the opposite order. Here a step's
-// equations come before its products, so the round that ends one step also opens the next.
+// equations come before its products, so the round that closes one step also opens the next.
 #pragma once
 
 #include "site.cuh"
@@ -13,6 +13,7 @@ struct Backward {
   static constexpr bool backward = true;
   static constexpr int rounds = form == Form::single ? 1 : 2;
   static constexpr bool is_lstm = Cell::gates == 4;
+  using Bits = typename Number::Bits;
 
   struct Carry {
     State<float> d;  // the state's gradient; inside a step, without the recurrent product's part
@@ -29,21 +30,26 @@ struct Backward {
     Taped now, next;
   };
 
-  const Site<Number>& site;
-  Carry carry;
-  Peepholes<float> peepholes;
-  Column<typename Number::Bits> input;
-  Column<float> tape;
-  Column<char> dy;
+  // A cell's backward step is linear, so its factors can be found before the gradient arrives.
+  struct Factors {
+    float da[Cell::sums];
+    State<float> direct;
+  };
 
-  RNNOPS_INLINE explicit Backward(const Site<Number>& site)
-      : site(site),
-        carry{},
-        peepholes(site.peepholes()),
-        input(site.template column<typename Number::Bits>(site.call.input_sums, Cell::gates,
-                                                          site.layer.hidden)),
-        tape(site.template column<float>(site.call.tape, Cell::sums + 1, site.layer.hidden)),
-        dy(site.sequence_column()) {}
+  const Site<Number>& site;
+  Carry carry = {};
+  Peepholes<float> peepholes = site.peepholes();
+  Column<Bits> input = site.template column<Bits>(site.call.input_sums, Cell::gates);
+  Column<float> tape = site.template column<float>(site.call.tape, Cell::sums + 1);
+  Column<char> upstream = site.sequence_column();
+
+  // The step in hand, and the next to be differentiated.
+  Taped now = {};
+  Factors of_h = {}, of_c = {};
+  float dy = 0.0f, da[Cell::sums] = {}, old_c = 0.0f, new_c = 0.0f;
+  bool valid = false, next_valid = false;
+
+  RNNOPS_INLINE explicit Backward(const Site<Number>& site) : site(site) {}
 
   RNNOPS_INLINE Fetched fetch(int step) const {
     return {taped(step), taped(min(step + 1, site.call.steps - 1))};
@@ -52,39 +58,67 @@ struct Backward {
   template <class Link>
   RNNOPS_INLINE void start(Link& link) {
     carry.d = site.load_state();
-    if (in_h()) open(0, taped(0), link);
+    const Taped first = taped(0);
+    prepare(-1, {first, first});
+    if (in_h()) open(0, link);
+    retire(-1, link);
   }
 
-  template <class Link>
-  RNNOPS_INLINE void first(int step, const Fetched& fetched, Link& link) {
-    if (!in_gates()) return;
-    float product[1];
-    link.template read<0>(product);
-    if constexpr (form == Form::single) {
-      close(step, product[0], fetched.next, link);
-    } else if constexpr (form == Form::projected) {
-      float da[Cell::sums];
-      differentiate(step, fetched.now, product[0], da);
-      emit_gates<1>(step, da, link);
-    } else {
-      float da[Cell::sums];
-      const Taped& now = fetched.now;
-      const float dh =
-          Cell::reset_backward(site.options(), now.sums, {now.old, 0.0f}, product[0], da);
-      const float da_r = site.valid(step) ? da[0] : 0.0f;
-      if (site.valid(step)) carry.d.h += dh;
-      link.template publish<1>(step, site.unit, da_r);
-      emit_input(step, 0, da_r);
-      carry.bias[0] += da_r;
+  RNNOPS_INLINE void prepare(int step, const Fetched& fetched) {
+    valid = site.valid(step), next_valid = step + 1 < site.call.steps && site.valid(step + 1);
+    dy = decode(fetched.next.dy, site.format());
+    if (form == Form::reset_before) now = fetched.now;
+    const Taped& taped = form == Form::projected ? fetched.now : fetched.next;
+    const Options& options = site.options();
+    const State<float> old = {taped.old, taped.old};
+    of_h.direct = Cell::backward(options, taped.sums, old, peepholes, {1.0f, 0.0f}, of_h.da);
+    if constexpr (is_lstm) {
+      of_c.direct = Cell::backward(options, taped.sums, old, peepholes, {0.0f, 1.0f}, of_c.da);
+      old_c = taped.old, new_c = Cell::open(options, taped.sums, taped.old, peepholes).c;
     }
   }
 
   template <class Link>
-  RNNOPS_INLINE void second(int step, const Fetched& fetched, Link& link) {
+  RNNOPS_INLINE void first(int step, Link& link) {
+    if (!in_gates()) return;
+    float product[1];
+    link.template read<0>(product);
+    if constexpr (form == Form::single) {
+      close(step, product[0], link);
+    } else if constexpr (form == Form::projected) {
+      differentiate(product[0], valid);
+      publish_gates<1>(step, link);
+      account_for_gates<1>(step, valid, link);
+    } else {
+      const float dh =
+          Cell::reset_backward(site.options(), now.sums, {now.old, 0.0f}, product[0], da);
+      da[0] = valid ? da[0] : 0.0f;
+      if (valid) carry.d.h += dh;
+      link.template publish<1>(step, site.unit, da[0]);
+      account<1>(step, 0, site.unit, link);
+    }
+  }
+
+  template <class Link>
+  RNNOPS_INLINE void second(int step, Link& link) {
     if (!in_h()) return;
     float product[1];
     link.template read<1>(product);
-    close(step, product[0], fetched.next, link);
+    close(step, product[0], link);
+  }
+
+  // Stores what `open` found for the next step.
+  template <class Link>
+  RNNOPS_INLINE void retire(int step, Link& link) {
+    if (++step == site.call.steps || !in_h()) return;
+    if constexpr (form == Form::single) {
+      account_for_gates<0>(step, next_valid, link);
+    } else if constexpr (form == Form::projected) {
+      link.template archive<0>(step, site.unit, dy);
+    } else {
+      account<1>(step, 1, site.layer.hidden + site.unit, link);
+      account<0>(step, 2, site.unit, link);
+    }
   }
 
   RNNOPS_INLINE void finish() const {
@@ -110,78 +144,80 @@ struct Backward {
   RNNOPS_INLINE Taped taped(int step) const {
     Taped taped = {};
     if (in_gates()) {
-      const int hidden = site.layer.hidden;
-      const float* parts = tape.at(site.position(step));
+      const float* own = tape.at(site.position(step));
 #pragma unroll
-      for (int s = 0; s < Cell::sums; ++s) taped.sums[s] = parts[s * hidden];
-      taped.old = parts[Cell::sums * hidden];
+      for (int s = 0; s < Cell::sums; ++s) taped.sums[s] = own[s * site.layer.hidden];
+      taped.old = own[Cell::sums * site.layer.hidden];
     }
-    if (in_h()) {
-      taped.dy = load_bits(dy.at(site.position(step)), 0, site.format());
-    }
+    if (in_h()) taped.dy = load_bits(upstream.at(site.position(step)), 0, site.format());
     return taped;
   }
 
   template <class Link>
-  RNNOPS_INLINE void open(int step, const Taped& taped, Link& link) {
-    const float dh = carry.d.h + decode(taped.dy, site.format());
-    if constexpr (form == Form::projected) {
-      link.template publish<0>(step, site.unit, site.valid(step) ? dh : 0.0f);
-      if (site.valid(step)) carry.d.h = 0.0f;
-    } else {
-      float da[Cell::sums] = {};
-      differentiate(step, taped, dh, da);
-      if constexpr (form == Form::single) {
-        emit_gates<0>(step, da, link);
-      } else {
-        link.template publish<0>(step, site.unit, da[2]);
-        link.template publish<1>(step, site.layer.hidden + site.unit, da[1]);
-        emit_input(step, 1, da[1]);
-        emit_input(step, 2, da[2]);
-      }
-    }
+  RNNOPS_INLINE void close(int step, float product, Link& link) {
+    if (valid) carry.d.h += product;
+    open(step + 1, link);
   }
 
   template <class Link>
-  RNNOPS_INLINE void close(int step, float product, const Taped& next, Link& link) {
-    if (site.valid(step)) carry.d.h += product;
-    if (step + 1 < site.call.steps) open(step + 1, next, link);
-  }
-
-  // The tape of an idle step may hold NaN, so its results are replaced, never scaled.
-  RNNOPS_INLINE void differentiate(int step, const Taped& taped, float dh, float* da) {
-    const Options& options = site.options();
-    const bool valid = site.valid(step);
-    const State<float> direct =
-        Cell::backward(options, taped.sums, {taped.old, taped.old}, peepholes, {dh, carry.d.c}, da);
-#pragma unroll
-    for (int s = 0; s < Cell::sums; ++s) {
-      da[s] = valid ? da[s] : 0.0f;
-      carry.bias[s] += da[s];
-    }
-    if (form != Form::projected) carry.d.h = valid ? direct.h : carry.d.h;
-    carry.d.c = valid ? direct.c : carry.d.c;
-    if constexpr (is_lstm && !RNNOPS_USUAL) {
-      if (valid && options.peepholes) {
-        carry.peepholes.i += da[0] * taped.old;
-        carry.peepholes.f += da[1] * taped.old;
-        carry.peepholes.o += da[3] * Cell::open(options, taped.sums, taped.old, peepholes).c;
+  RNNOPS_INLINE void open(int step, Link& link) {
+    if constexpr (form == Form::projected) {
+      dy = next_valid ? carry.d.h + dy : 0.0f;
+      if (next_valid) carry.d.h = 0.0f;
+      link.template publish<0>(step, site.unit, dy);
+    } else {
+      differentiate(carry.d.h + dy, next_valid);
+      if constexpr (form == Form::single) {
+        publish_gates<0>(step, link);
+      } else {
+        link.template publish<0>(step, site.unit, da[2]);
+        link.template publish<1>(step, site.layer.hidden + site.unit, da[1]);
       }
     }
   }
 
+  // The tape of an idle step may hold NaN, so its results are replaced, never scaled.
+  RNNOPS_INLINE void differentiate(float dh, bool active) {
+    const float dc = carry.d.c;
+#pragma unroll
+    for (int s = 0; s < Cell::sums; ++s) {
+      const float sum = is_lstm ? of_c.da[s] * dc + of_h.da[s] * dh : of_h.da[s] * dh;
+      da[s] = active ? sum : 0.0f;
+    }
+    if (!active) return;
+    if (is_lstm) carry.d.c = of_c.direct.c * dc + of_h.direct.c * dh;
+    if (form != Form::projected) carry.d.h = Cell::gates == 3 ? of_h.direct.h * dh : 0.0f;
+  }
+
   template <int I, class Link>
-  RNNOPS_INLINE void emit_gates(int step, const float* da, Link& link) const {
+  RNNOPS_INLINE void publish_gates(int step, Link& link) const {
 #pragma unroll
     for (int g = 0; g < Cell::gates; ++g) {
       link.template publish<I>(step, g * site.layer.hidden + site.unit, da[Cell::recurrent_sum(g)]);
     }
-#pragma unroll
-    for (int g = 0; g < Cell::gates; ++g) emit_input(step, g, da[g]);
   }
 
-  RNNOPS_INLINE void emit_input(int step, int gate, float da) const {
-    input.at(site.position(step))[gate * site.layer.hidden] = Number::encode(da);
+  // Passes one gate's gradient on to those of the input, the weights and the biases.
+  template <int I, class Link>
+  RNNOPS_INLINE void account(int step, int gate, int index, Link& link) {
+    const int recurrent = Cell::recurrent_sum(gate);
+    link.template archive<I>(step, index, da[recurrent]);
+    input.at(site.position(step))[gate * site.layer.hidden] = Number::encode(da[gate]);
+    carry.bias[gate] += da[gate];
+    if (recurrent != gate) carry.bias[recurrent] += da[recurrent];
+  }
+
+  template <int I, class Link>
+  RNNOPS_INLINE void account_for_gates(int step, bool active, Link& link) {
+#pragma unroll
+    for (int g = 0; g < Cell::gates; ++g)
+      account<I>(step, g, g * site.layer.hidden + site.unit, link);
+    if constexpr (is_lstm && !RNNOPS_USUAL) {
+      if (!active) return;
+      carry.peepholes.i += da[0] * old_c;
+      carry.peepholes.f += da[1] * old_c;
+      carry.peepholes.o += da[3] * new_c;
+    }
   }
 };
 

@@ -5,6 +5,10 @@
 //          between two buffers, since a neighbour may be one step ahead, but never two.
 // grid:    Through global memory, with no barrier. A number is its own flag: readers wait until it
 //          differs from the all-ones pattern that the host wrote. Every block must be resident.
+//
+// All three have the same members. Sites `publish`; then all threads `send`, and on return from
+// `receive` the step's whole vectors are in shared memory. What is published for the step after
+// the last is never read.
 #pragma once
 
 #include "pass.cuh"
@@ -25,12 +29,11 @@ struct Rows {
   const Site<Number>& site;
   char* shared;
   int first, count, own;
+  int buffer_bytes = hardware::pinned(site.layer.rows * site.layer.products[0].vector_pitch);
 
-  // Bytes from the first buffer of product I's vectors to the one that this step uses.
-  template <int I>
+  // Bytes from the first buffer of vectors to the one that this step uses.
   RNNOPS_INLINE int buffer(int step) const {
-    if (exchange != Exchange::cluster) return 0;
-    return step & 1 ? site.layer.rows * site.layer.products[I].vector_pitch : 0;
+    return exchange == Exchange::cluster ? (step & 1) * buffer_bytes : 0;
   }
 
   template <int I>
@@ -40,8 +43,6 @@ struct Rows {
   }
 };
 
-// Each exchange has the same members. Sites `publish`; then all threads `send`, and on return from
-// `receive` the step's whole vectors are in shared memory.
 struct BlockExchange {
   const Rows& rows;
   int own_vectors[2] = {hardware::pinned(rows.offset<0>(rows.own, 0)),
@@ -52,23 +53,25 @@ struct BlockExchange {
 
   template <int I>
   RNNOPS_INLINE void publish(int step, int index, float value) const {
-    const int at = own_vectors[I] + Tile::place<chunks>(index) + rows.buffer<I>(step);
+    const int at = own_vectors[I] + Tile::place<chunks>(index) + rows.buffer(step);
     *reinterpret_cast<Bits*>(rows.shared + at) = Number::encode(value);
-    if (rows.site.call.vectors[I]) rows.site.store_vector<I>(step, index, value);
   }
-
-  RNNOPS_INLINE void send(int) const {}
 
   template <int I>
-  RNNOPS_INLINE void receive(int) const {
-    __syncthreads();
+  RNNOPS_INLINE void archive(int step, int index, float value) const {
+    if (Pass::backward || rows.site.call.tape) rows.site.store_vector<I>(step, index, value);
   }
+
+  RNNOPS_INLINE void send(int) const { __syncthreads(); }
+
+  template <int I>
+  RNNOPS_INLINE void receive(int) const {}
 };
 
 // For steps of one round, with each block's units in whole chunks. Shared memory begins with the
 // two buffers' mailboxes.
 struct ClusterExchange : BlockExchange {
-  int offset = 0, first_peer = 0, peer_stride = 0, expected = 0;
+  int offset = 0, first_rank = 0, rank_stride = 0, sends = 0, expected = 0;
 
   RNNOPS_INLINE hardware::Mailbox* mailbox(int step) const {
     return reinterpret_cast<hardware::Mailbox*>(rows.shared) + (step & 1);
@@ -80,12 +83,17 @@ struct ClusterExchange : BlockExchange {
     const int first_unit = blockIdx.x * layer.units, gates = layer.products[0].depth / layer.hidden;
     const int units = min(layer.units, layer.hidden - first_unit), per_gate = units / per_chunk;
     const int count = rows.count * gates * per_gate, chunk = threadIdx.x % count;
-    const int index =
-        chunk / per_gate % gates * layer.hidden + first_unit + chunk % per_gate * per_chunk;
-    offset = hardware::pinned(rows.offset<0>(chunk / per_gate / gates, index));
-    peer_stride = blockDim.x / count;
-    first_peer = threadIdx.x < peer_stride * count ? threadIdx.x / count + 1 : gridDim.x;
-    expected = rows.count * gates * (layer.hidden - units) * sizeof(Bits);
+    const int unit = first_unit + chunk % per_gate * per_chunk, gate = chunk / per_gate % gates;
+    offset = hardware::pinned(rows.offset<0>(chunk / per_gate / gates, gate * layer.hidden + unit));
+
+    const int blocks = gridDim.x, threads = blockDim.x, teams = min(threads / count, blocks - 1);
+    const int team = threadIdx.x / count;
+    first_rank = hardware::pinned((blockIdx.x + 1 + team) % blocks);
+    rank_stride = hardware::pinned(teams);
+    sends = hardware::pinned(team < teams ? (blocks - 2 - team) / teams + 1 : 0);
+    const int others = rows.count * gates * (layer.hidden - units) * sizeof(Bits);
+    expected = hardware::pinned(threadIdx.x == 0 ? others : 0);
+
     __syncthreads();
     if (threadIdx.x == 0) {
       hardware::open_mailbox(mailbox(0));
@@ -98,16 +106,18 @@ struct ClusterExchange : BlockExchange {
   RNNOPS_INLINE void close() const { hardware::sync_cluster(); }
 
   RNNOPS_INLINE void send(int step) const {
-    const int blocks = gridDim.x;
+    uint4* own = reinterpret_cast<uint4*>(rows.shared + offset + rows.buffer(step));
+    int left = step < rows.site.call.steps ? sends : 0, rank = first_rank;
     __syncthreads();
-    uint4* own = reinterpret_cast<uint4*>(rows.shared + offset + rows.buffer<0>(step));
+    if (!left) return;
     const uint4 part = *own;
 #pragma unroll 1
-    for (int peer = first_peer; peer < blocks; peer += peer_stride) {
-      const int rank = blockIdx.x + peer;
-      hardware::send(rank < blocks ? rank : rank - blocks, own, part, mailbox(step));
-    }
-    if (threadIdx.x == blockDim.x - 1) hardware::expect_bytes(mailbox(step), expected);
+    do {
+      hardware::send(rank, own, part, mailbox(step));
+      rank += rank_stride;
+      if (rank >= static_cast<int>(gridDim.x)) rank -= gridDim.x;
+    } while (--left);
+    if (expected) hardware::expect_bytes(mailbox(step), expected);
   }
 
   template <int I>
@@ -119,10 +129,14 @@ struct ClusterExchange : BlockExchange {
 };
 
 struct GridExchange {
+  // Where a thread's first chunk of a product's vectors comes from and goes to.
+  struct Route {
+    Column<Bits> source;
+    int target, count, reciprocal;
+  };
+
   const Rows& rows;
-  Column<Bits> vectors[2] = {rows.site.vector_column(0, rows.first),
-                             rows.site.vector_column(1, rows.first)};
-  int reciprocals[2] = {reciprocal(0), reciprocal(1)};
+  Route routes[2] = {route<0>(), route<1>()};
 
   RNNOPS_INLINE void open() {
     publish_padding<0>();
@@ -134,26 +148,60 @@ struct GridExchange {
 
   template <int I>
   RNNOPS_INLINE void publish(int step, int index, float value) const {
-    rows.site.store_vector<I>(step, index, value);
+    if (step < rows.site.call.steps) rows.site.store_vector<I>(step, index, value);
   }
+
+  template <int I>
+  RNNOPS_INLINE void archive(int, int, float) const {}
 
   RNNOPS_INLINE void send(int) const {}
 
   template <int I>
   RNNOPS_INLINE void receive(int step) const {
-    constexpr int in_flight = 4;
-    const uint4* source = reinterpret_cast<const uint4*>(first_vector<I>(step));
-    const int per_row = rows.site.layer.products[I].pitch / per_chunk, count = rows.count * per_row;
+    const Route& route = routes[I];
+    const uint4* source = reinterpret_cast<const uint4*>(route.source.at(rows.site.position(step)));
+    if (route.count > static_cast<int>(blockDim.x)) {
+      receive_many<I>(source);
+    } else if (route.target) {
+      uint4 part;
+      for (unsigned turns = 0; !has_arrived(part = hardware::load_visible(source));) {
+        hardware::keep_waiting(++turns);
+      }
+      *reinterpret_cast<uint4*>(rows.shared + route.target) = part;
+    }
+    __syncthreads();
+  }
 
+ private:
+  template <int I>
+  RNNOPS_INLINE Route route() const {
+    const int per_row = max(rows.site.layer.products[I].pitch / per_chunk, 1);
+    const int count = rows.count * per_row, reciprocal = (1u << 31) / per_row, own = threadIdx.x;
+    return {rows.site.vector_column(I, rows.first, own * per_chunk),
+            hardware::pinned(own < count ? target<I>(own, reciprocal) : 0), hardware::pinned(count),
+            hardware::pinned(reciprocal)};
+  }
+
+  // The division by a row's chunks is exact, since shared memory holds few enough of them.
+  template <int I>
+  RNNOPS_INLINE int target(int chunk, int reciprocal) const {
+    const int row = __umulhi(2 * chunk + 1, reciprocal);
+    return rows.offset<I>(row, chunk * per_chunk - row * rows.site.layer.products[I].pitch);
+  }
+
+  template <int I>
+  RNNOPS_INLINE void receive_many(const uint4* source) const {
+    constexpr int in_flight = 4;
+    const int count = routes[I].count, threads = blockDim.x;
 #pragma unroll 1
-    for (int first = threadIdx.x; first < count; first += in_flight * blockDim.x) {
+    for (int first = threadIdx.x; first < count; first += in_flight * threads) {
       uint4 parts[in_flight];
       for (unsigned turns = 0;; hardware::keep_waiting(++turns)) {
         bool arrived = true;
 #pragma unroll
         for (int j = 0; j < in_flight; ++j) {
-          const int at = first + j * blockDim.x;
-          parts[j] = at < count ? hardware::load_visible(source + at) : uint4{};
+          const bool wanted = first + j * threads < count;
+          parts[j] = wanted ? hardware::load_visible(source + j * threads) : uint4{};
         }
 #pragma unroll
         for (int j = 0; j < in_flight; ++j) arrived &= has_arrived(parts[j]);
@@ -161,24 +209,11 @@ struct GridExchange {
       }
 #pragma unroll
       for (int j = 0; j < in_flight; ++j) {
-        const int at = first + j * blockDim.x, row = __umulhi(2 * at + 1, reciprocals[I]);
-        char* target = rows.shared + rows.offset<I>(row, (at - row * per_row) * per_chunk);
-        if (at < count) *reinterpret_cast<uint4*>(target) = parts[j];
+        const int chunk = first + j * threads, at = target<I>(chunk, routes[I].reciprocal);
+        if (chunk < count) *reinterpret_cast<uint4*>(rows.shared + at) = parts[j];
       }
+      source += in_flight * threads;
     }
-    __syncthreads();
-  }
-
- private:
-  // For dividing by a row's chunks: exact, since shared memory holds few enough of them.
-  RNNOPS_INLINE int reciprocal(int product) const {
-    return hardware::pinned((1u << 31) /
-                            max(rows.site.layer.products[product].pitch / per_chunk, 1));
-  }
-
-  template <int I>
-  RNNOPS_INLINE Bits* first_vector(int step) const {
-    return vectors[I].at(rows.site.position(step));
   }
 
   RNNOPS_INLINE static bool has_arrived(uint4 v) {
@@ -193,12 +228,13 @@ struct GridExchange {
   RNNOPS_INLINE void publish_padding() const {
     const Product& p = rows.site.layer.products[I];
     const int padding = p.pitch - p.depth;
+    const Column<Bits> first = rows.site.vector_column(I, rows.first, p.depth);
 #pragma unroll 1
     for (int step = blockIdx.x; padding && step < rows.site.call.steps; step += gridDim.x) {
 #pragma unroll 1
       for (int at = threadIdx.x; at < rows.count * padding; at += blockDim.x) {
-        Bits* vector = first_vector<I>(step) + at / padding * p.pitch;
-        hardware::store_visible(vector + p.depth + at % padding, Bits{0});
+        Bits* own = first.at(rows.site.position(step) + at / padding) + at % padding;
+        hardware::store_visible(own, Bits{0});
       }
     }
   }

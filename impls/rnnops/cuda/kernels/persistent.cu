@@ -35,7 +35,7 @@ struct Multiplier {
   RNNOPS_INLINE void multiply(int step) const {
     if (product == I) {
       tile.multiply(rows.site.layer.products[I], weights,
-                    rows.shared + offsets.vectors + rows.buffer<I>(step),
+                    rows.shared + offsets.vectors + rows.buffer(step),
                     rows.shared + offsets.partials, offsets.stride, rows.count);
     }
     __syncthreads();
@@ -61,42 +61,54 @@ struct Link {
     channel.template publish<I>(step, index, value);
   }
 
+  template <int I>
+  RNNOPS_INLINE void archive(int step, int index, float value) const {
+    channel.template archive<I>(step, index, value);
+  }
+
   // Only a step's first product has several gates.
   template <int I, int Gates>
   RNNOPS_INLINE void read(float (&sums)[Gates]) const {
-    const Product& p = rows.site.layer.products[I];
+    constexpr int at_once = Gates == 1 ? Tile::slices_read_for_one_gate : 4;
     const float* own = reinterpret_cast<const float*>(rows.shared + own_partials[I]);
-    const auto four_slices = [&](int gate, int slice) {
-      const float4 v = *reinterpret_cast<const float4*>(own + gate * gate_stride + slice);
-      return (v.x + v.y) + (v.z + v.w);
+    const auto some_slices = [&](int gate, int first) {
+      float parts[at_once / 4];
+#pragma unroll
+      for (int k = 0; k < at_once / 4; ++k) {
+        const float4 v = reinterpret_cast<const float4*>(own + gate * gate_stride + first)[k];
+        parts[k] = (v.x + v.y) + (v.z + v.w);
+      }
+      if constexpr (at_once == 4)
+        return parts[0];
+      else
+        return (parts[0] + parts[1]) + (parts[2] + parts[3]);
     };
 #pragma unroll
-    for (int g = 0; g < Gates; ++g) sums[g] = four_slices(g, 0);
-#pragma unroll(Gates == 1 ? 4 : 1)
-    for (int slice = 4; slice < p.slices; slice += 4) {
+    for (int g = 0; g < Gates; ++g) sums[g] = some_slices(g, 0);
+#pragma unroll 1
+    for (int first = at_once; first < rows.site.layer.products[I].slices; first += at_once) {
 #pragma unroll
-      for (int g = 0; g < Gates; ++g) sums[g] += four_slices(g, slice);
+      for (int g = 0; g < Gates; ++g) sums[g] += some_slices(g, first);
     }
   }
 };
 
 RNNOPS_KERNEL(RNNOPS_MAX_THREADS) kernel(RNNOPS_ARGUMENT(Layer) layer, RNNOPS_ARGUMENT(Call) call) {
-  const int thread = threadIdx.x, own_row = thread / layer.units, own_unit = thread % layer.units;
-  const int first_row = call.first_row + blockIdx.y * layer.rows;
+  // Sites fill the block from its end. Where that gives them warps of their own, they `retire` and
+  // `prepare` while the others multiply.
+  const int thread = threadIdx.x, number = (blockDim.x - 1 - thread) ^ 31;
+  const int own_row = number / layer.units, own_unit = number % layer.units;
+  const int first_row = call.first_row + blockIdx.y * layer.rows, last_step = call.steps - 1;
   const Site<Number> site(layer, call, first_row + own_row, blockIdx.x * layer.units + own_unit,
                           Pass::backward);
   const bool owns_site = own_row < layer.rows && site.exists();
-
   const Rows rows{site, hardware::shared_memory(), first_row,
                   hardware::pinned(min(layer.rows, call.batch - first_row)), own_row};
   const Multiplier multiplier(rows, Pass::rounds == 2 && thread >= layer.products[1].first_thread);
 
   Pass pass(site);
-  // A grid's wait is long enough to hide a step's loads. The others load a whole step ahead.
-  constexpr bool ahead = exchange != Exchange::grid;
-  Pass::Fetched now = {}, next = {};
-  if (ahead && owns_site) next = pass.fetch(0);
-
+  Pass::Fetched fetched = {};
+  if (owns_site) fetched = pass.fetch(0);
 #pragma unroll 1
   for (int at = thread; at < layer.shared_bytes / 16; at += blockDim.x) {
     reinterpret_cast<uint4*>(rows.shared)[at] = uint4{};
@@ -105,21 +117,29 @@ RNNOPS_KERNEL(RNNOPS_MAX_THREADS) kernel(RNNOPS_ARGUMENT(Layer) layer, RNNOPS_AR
   channel.open();
   const Link<decltype(channel)> link{rows, channel, own_unit};
 
+  // Loads are issued a whole step before their use.
+  const auto prepare = [&](int step) {
+    pass.prepare(step, fetched);
+    fetched = pass.fetch(min(step + 1, last_step));
+  };
   if (owns_site) pass.start(link);
+  channel.send(0);
+  if (owns_site) prepare(0);
 #pragma unroll 1
-  for (int step = 0; step < call.steps; ++step) {
-    channel.send(step);
-    if (!ahead && owns_site) now = pass.fetch(step);
+  for (int step = 0; step <= last_step; ++step) {
     channel.receive<0>(step);
     multiplier.multiply<0>(step);
-    if (owns_site) {
-      if (ahead) now = next, next = pass.fetch(min(step + 1, call.steps - 1));
-      pass.first(step, now, link);
-    }
+    if (owns_site) pass.first(step, link);
     if constexpr (Pass::rounds == 2) {
+      channel.send(step);
       channel.receive<1>(step);
       multiplier.multiply<1>(step);
-      if (owns_site) pass.second(step, now, link);
+      if (owns_site) pass.second(step, link);
+    }
+    channel.send(step + 1);
+    if (owns_site) {
+      pass.retire(step, link);
+      prepare(step + 1);
     }
   }
   if (owns_site) pass.finish();

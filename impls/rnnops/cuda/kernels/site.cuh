@@ -58,9 +58,14 @@ struct Site {
 
   // This site's first elements in a [T, N, D, parts, width] array.
   template <class T>
-  RNNOPS_INLINE Column<T> column(void* array, int parts, int width, int size = sizeof(T)) const {
+  RNNOPS_INLINE Column<T> column(void* array, int parts, int width, int size) const {
     const int stride = layer.directions * parts * width;
     return {array, Index{row} * stride + (direction * parts * width + unit), stride, size};
+  }
+
+  template <class T>
+  RNNOPS_INLINE Column<T> column(void* array, int parts) const {
+    return column<T>(array, parts, layer.hidden, sizeof(T));
   }
 
   RNNOPS_INLINE Column<char> sequence_column() const {
@@ -107,10 +112,10 @@ struct Site {
     hardware::store_visible(vector + index, bits == absent ? Bits(absent >> 1) : bits);
   }
 
-  RNNOPS_INLINE Column<Bits> vector_column(int product, int from_row) const {
+  RNNOPS_INLINE Column<Bits> vector_column(int product, int from_row, int index = 0) const {
     const int pitch = layer.products[product].pitch;
-    return {call.vectors[product], (Index{direction} * call.steps * call.batch + from_row) * pitch,
-            pitch};
+    return {call.vectors[product],
+            (Index{direction} * call.steps * call.batch + from_row) * pitch + index, pitch};
   }
 };
 

@@ -9,8 +9,11 @@ struct Link {
 
   template <int I>
   RNNOPS_INLINE void publish(int step, int index, float value) const {
-    site.store_vector<I>(step, index, value);
+    if (step < site.call.steps) site.store_vector<I>(step, index, value);
   }
+
+  template <int I>
+  RNNOPS_INLINE void archive(int, int, float) const {}
 
   template <int I, int Gates>
   RNNOPS_INLINE void read(float (&sums)[Gates]) const {
@@ -41,11 +44,14 @@ RNNOPS_KERNEL(RNNOPS_MAX_THREADS) kernel(RNNOPS_ARGUMENT(Layer) layer, RNNOPS_AR
     for (int k = 0; k < words; ++k) carry[k] = kept[k * sites];
     memcpy(&pass.carry, carry, sizeof carry);
     const int step = call.round / Pass::rounds;
-    if (call.round % Pass::rounds == 0) {
-      pass.first(step, pass.fetch(step), link);
+    const int round = call.round % Pass::rounds;
+    pass.prepare(step, pass.fetch(step));
+    if (round == 0) {
+      pass.first(step, link);
     } else if constexpr (Pass::rounds == 2) {
-      pass.second(step, pass.fetch(step), link);
+      pass.second(step, link);
     }
+    if (round + 1 == Pass::rounds) pass.retire(step, link);
   }
   if (call.round + 1 == call.steps * Pass::rounds) return pass.finish();
   memcpy(carry, &pass.carry, sizeof carry);

@@ -20,6 +20,8 @@ struct Offsets {
 
 // float32: each thread has 4 outputs x `chunks` of the depth.
 struct ScalarTile {
+  static constexpr int slices_read_for_one_gate = 16;  // a transposed matrix has many
+
   int band, slice;
 
   // Neighbouring threads share a slice, which halves the shared-memory traffic of their loads.
@@ -72,6 +74,8 @@ struct ScalarTile {
 // The depth is permuted so that one 16-byte load of a vector feeds two multiplications.
 template <class Number>
 struct TensorTile {
+  static constexpr int slices_read_for_one_gate = 4;
+
   int band, slice, octet, quarter;
 
   RNNOPS_INLINE TensorTile(const Product& p, int thread)
