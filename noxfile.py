@@ -20,9 +20,9 @@ def install(session: nox.Session, *, extras: str = "", groups: str = "") -> None
     """The project in editable form, with these extras and dependency groups."""
     named = set(groups.split())
     project = f".[{','.join(extras.split())}]" if extras else "."
-    session.install("--no-compile", "-e", project, *requirements(named - WITHOUT_DEPENDENCIES))
+    session.install("-e", project, *requirements(named - WITHOUT_DEPENDENCIES))
     if bare := named & WITHOUT_DEPENDENCIES:
-        session.install("--no-compile", "--no-deps", *requirements(bare))
+        session.install("--no-deps", *requirements(bare))
 
 
 def requirements(groups: set[str]) -> tuple[str, ...]:
