@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 
-def test_the_pytest_benchmark_suite_times_only_what_is_right(tmp_path):
+def test_the_pytest_benchmark_suite_times_only_what_is_right(tmp_path, monkeypatch):
     pytest.importorskip("pytest_benchmark")
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # it would turn the timing off
     options = (
         "--benchmark-only --benchmark-max-time=0.01 --threads=1 --shape=gru-t3-n2-i3-h4 "
         "--impl=reference --impl=support.timed_kernels:WrongGru -p no:cacheprovider"
