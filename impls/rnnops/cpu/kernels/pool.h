@@ -161,6 +161,7 @@ class alignas(2 * cache_line) Helper {
   }
 
   void offer(Job* job, Index seat) {
+    keep_off(sched_getcpu());
     job->enter();
     seat_.store(seat, std::memory_order_relaxed);
     offered_ = job;
@@ -175,14 +176,23 @@ class alignas(2 * cache_line) Helper {
   }
 
  private:
+  // On a machine that was busy a moment ago, Linux wakes a thread on its waker's CPU although
+  // another is idle, and the two then take turns for seconds.
+  void keep_off(int cpu) {
+    cpu_set_t allowed;
+    if (std::exchange(avoided_, cpu) == cpu || cpu < 0) return;
+    if (sched_getaffinity(0, sizeof allowed, &allowed)) return;
+    if (CPU_COUNT(&allowed) > 1) CPU_CLR(cpu, &allowed);
+    pthread_setaffinity_np(thread_, sizeof allowed, &allowed);
+  }
+
   bool start() {
     sigset_t all, found;  // signals are for the program's own threads
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &found);
-    pthread_t thread;
-    const bool started = !pthread_create(&thread, nullptr, serve, this);
+    const bool started = !pthread_create(&thread_, nullptr, serve, this);
     pthread_sigmask(SIG_SETMASK, &found, nullptr);
-    if (started) pthread_detach(thread);
+    if (started) pthread_detach(thread_);
     return started;
   }
 
@@ -216,6 +226,8 @@ class alignas(2 * cache_line) Helper {
   std::atomic<int> asleep_{0};
   alignas(2 * cache_line) std::atomic<bool> reserved_{false};
   bool started_ = false;
+  int avoided_ = -1;
+  pthread_t thread_{};
 };
 
 inline Helper helpers[most_helpers];
