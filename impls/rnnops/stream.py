@@ -47,10 +47,13 @@ def _with_rows_of(first: Any, state: Any, rows: Any) -> Any:
     if state is None:
         return None
     batch = state.shape[1]
-    try:
-        chosen = np.atleast_1d(np.arange(batch)[rows.tolist() if on_gpu(rows) else rows]).tolist()
-    except IndexError:
+    index = rows.tolist() if on_gpu(rows) else rows
+    try:  # with the comma, a tuple names rows and not axes
+        chosen = np.arange(batch)[index,].ravel().tolist()
+    except (IndexError, ValueError):
         raise InputError(f"rows is {rows!r}; expected indices or a mask of {batch} rows") from None
+    if not chosen:
+        return state
     state = _copy("state", state)  # the caller may still hold the old one
     state[:, chosen] = 0 if first is None else _like(state, first[:, chosen])
     return state

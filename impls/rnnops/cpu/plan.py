@@ -135,6 +135,13 @@ def _pieces(shape: Shape, rows: int, shares: int, least_blocks: int) -> int:
 
 
 def _best_division(shape: Shape, steps: int, batch: int, training: bool) -> _Division:
+    """The steps are rounded, since sequences of ever new lengths should not each cost a search."""
+    spare_bits = max(0, steps.bit_length() - 2)
+    return _search(shape, steps >> spare_bits << spare_bits, batch, training)
+
+
+@lru_cache(maxsize=1024)
+def _search(shape: Shape, steps: int, batch: int, training: bool) -> _Division:
     choices = [_ALONE]
     for shares in range(1, min(shape.threads, shape.blocks) + 1):
         teams = shape.threads // shares

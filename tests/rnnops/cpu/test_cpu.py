@@ -1,0 +1,99 @@
+"""Every variant against the reference, within the derived bounds."""
+
+import numpy as np
+import pytest
+
+import rnnops
+from rnnops import RNN, DarknetCell, GRUCell, LSTMCell, VanillaCell
+from rnnops.cpu import AVX2, CLANG, GCC, GENERIC, NATIVE, layer
+from rnnops.cpu.plan import Plan
+from rnnops.options import ACTIVATIONS, why_no_gradient
+from rnnops.reference.bounds import expect
+from support import specimens
+from support.specimens import arguments, upstream_for
+
+CELLS = {
+    "tanh": (VanillaCell(), {}),
+    "lstm": (LSTMCell(), {}),
+    "peepholes": (LSTMCell(clip=2.0), {"peepholes": True}),
+    "projection": (LSTMCell(), {"projection_size": 19}),
+    "gru": (GRUCell(), {}),
+    "reset-before": (GRUCell(reset_after=False), {}),
+    "darknet": (DarknetCell(state_activation="tanh", shortcut=True), {}),
+}
+SPECIMENS = specimens.ONNX | specimens.PROJECTED
+SPECIMENS |= {kind: RNN.random(VanillaCell(kind), 3, 4, scale=3.0) for kind in ACTIVATIONS}
+
+
+@pytest.fixture(params=[NATIVE, GCC, CLANG, AVX2, GENERIC], ids=lambda each: each.name)
+def impl(request):
+    if reason := request.param.unavailable():
+        pytest.skip(reason)
+    return request.param
+
+
+def assert_right(run, given):
+    inputs = [given.get(name) for name in ("x", "h0", "c0", "lengths")]
+    outputs, upstream, gradients = run(**given), None, None
+    if not why_no_gradient(*run.rnn.cells):
+        recorded, pullback = run.vjp(**given)
+        np.testing.assert_array_equal(recorded.y, outputs.y)
+        upstream = [None if d is None else d.astype(np.float32) for d in upstream_for(outputs)]
+        gradients = pullback(*upstream)
+    judgement = expect(run.rnn, *inputs, "float32", upstream=upstream).judge(outputs, gradients)
+    assert judgement.passed, judgement.account
+
+
+@pytest.mark.parametrize("name", SPECIMENS)
+def test_every_option(impl, name):
+    assert_right(rnnops.compile(SPECIMENS[name], impl), arguments(SPECIMENS[name]))
+
+
+@pytest.mark.parametrize("name", CELLS)
+def test_every_tile_height_and_ragged_edge(impl, name):
+    cell, options = CELLS[name]
+    for batch, hidden in enumerate((131, 64, 17, 100, 33, 76, 48, 1, 15), start=1):
+        rnn = RNN.random(cell, 140 - hidden, hidden, **options)
+        assert_right(rnnops.compile(rnn, impl), arguments(rnn, lengths=None, steps=2, batch=batch))
+
+
+def test_a_backward_product_in_slices(impl):
+    rnn = RNN.random(LSTMCell(), 2, 270)
+    assert_right(rnnops.compile(rnn, impl), arguments(rnn))
+
+
+@pytest.mark.parametrize("name", CELLS)
+def test_any_plan_is_right_and_gives_the_same_bits(impl, name, monkeypatch):
+    """Plans that the planner would choose only for large layers, or on a larger machine."""
+    cell, options = CELLS[name]
+    rnn = RNN.random(cell, 21, 70, direction="bidirectional", **options)
+    given = arguments(rnn, lengths=(7, 0, 3, 6, 1, 0, 6), steps=8, batch=7)
+    expected = rnnops.compile(rnn, impl, threads=1)(**given)
+    #           threads, groups, shares, pieces, chunk
+    for cut in [(1, 3, 1, 1, 1), (2, 1, 2, 2, 3), (8, 2, 2, 1, 8), (3, 7, 3, 4, 5)]:
+        plan = Plan(8, 7, *cut)
+        monkeypatch.setattr(layer, "plan_inference", lambda *_, plan=plan: plan)
+        monkeypatch.setattr(layer, "plan_training", lambda *_, plan=plan: (plan, plan))
+        run = rnnops.compile(rnn, impl)
+        assert_right(run, given)
+        specimens.assert_all_close(run(**given), expected, 0)
+
+
+@pytest.mark.parametrize("kind", ["sigmoid", "tanh", "softplus", "elu"])
+def test_activations_keep_their_relative_accuracy_and_limits(impl, kind):
+    one = np.ones((1, 1), np.float32)
+    rnn = RNN(VanillaCell(kind), [[rnnops.Weights(one, 0 * one)]])
+    sizes = np.concatenate([np.geomspace(1e-30, 30, 4000), [90, 1e4, 1e38, np.inf, np.nan]])
+    x = np.concatenate([sizes, -sizes]).astype(np.float32).reshape(1, -1, 1)
+    expected = specimens.oracle(rnn)(x).y
+    np.testing.assert_allclose(rnnops.compile(rnn, impl)(x).y, expected, rtol=6e-7, atol=1e-37)
+
+
+def test_it_describes_its_build_without_paths(impl):
+    assert impl.details()["compiler"] in impl.build()
+    assert "/" not in impl.details()["flags"]
+
+
+def test_other_precisions_are_refused():
+    with pytest.raises(rnnops.UnsupportedError, match="float32, not float64"):
+        rnnops.compile(specimens.COMMON["gru"], "native", "float64")

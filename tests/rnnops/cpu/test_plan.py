@@ -1,0 +1,54 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rnnops.cpu.plan import Shape, plan_inference, plan_training
+
+
+def lstm(inputs, hidden, threads, directions=1):
+    return Shape(inputs, hidden, 0, directions, 4, False, 16, 1 << 20, threads)
+
+
+sizes = st.integers(1, 3000)
+shapes = st.builds(
+    Shape,
+    inputs=sizes,
+    hidden=sizes,
+    projection=st.integers(0, 100),
+    directions=st.integers(1, 2),
+    gates=st.sampled_from([1, 3, 4]),
+    two_rounds=st.booleans(),
+    lanes=st.sampled_from([4, 8, 16]),
+    l2_bytes=st.sampled_from([1 << 18, 1 << 21]),
+    threads=st.integers(1, 96),
+)
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(shapes, sizes, sizes)
+def test_every_plan_is_one_that_the_kernels_can_run(shape, steps, batch):
+    there, back = plan_training(shape, steps, batch)
+    assert there.groups == back.groups
+    assert 1 <= shape.tail <= shape.lanes
+    assert (shape.blocks - 1) * shape.lanes + shape.tail >= shape.hidden
+    for plan in plan_inference(shape, steps, batch), there, back:
+        assert 1 <= plan.shares <= plan.threads <= shape.threads
+        assert 1 <= plan.groups <= batch
+        assert 1 <= plan.chunk <= steps
+        assert 1 <= plan.shares * plan.pieces <= shape.blocks
+
+
+def test_a_small_cell_stays_on_one_thread():
+    assert plan_inference(lstm(32, 32, threads=8), 1000, 1).threads == 1
+
+
+def test_weights_beyond_one_cache_are_shared_out():
+    assert plan_inference(lstm(64, 700, threads=4), 100, 2).shares == 4
+
+
+def test_directions_and_rows_of_a_small_cell_need_no_barrier():
+    plan = plan_inference(lstm(64, 64, threads=4, directions=2), 100, 64)
+    assert (plan.threads, plan.groups, plan.shares) == (4, 2, 1)
+
+
+def test_scratch_does_not_grow_with_the_steps():
+    assert plan_inference(lstm(500, 500, threads=2), 10**6, 1).chunk < 1000
