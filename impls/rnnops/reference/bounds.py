@@ -30,9 +30,6 @@ from rnnops.rnn import RNN
 Upstream: TypeAlias = tuple[Array, Array | None, Array | None]
 
 _TINY = 1e-30  # kernels may flush what is near float32's least value to zero
-_TRIALS = 3
-# The largest of a few deviations is a poor guide, so a narrow RNN gets more trials.
-_NARROW, _NARROW_TRIALS = 24, 8
 
 
 @dataclass(frozen=True)
@@ -143,7 +140,7 @@ def expect(
     want = split(rnn, outputs, gradients)
     deviations = {part: np.zeros_like(values) for part, values in want.items()}
     edges, depth = [], max(rnn.input_size, rnn.output_size) + rnn.hidden_size
-    for trial in range(_NARROW_TRIALS if batch * rnn.state_size < _NARROW else _TRIALS):
+    for trial in range(_trials(steps, batch * rnn.state_size, arithmetic)):
         noise = Noise(arithmetic, depth, trial, persistent=trial % 3 == 2, slopes_matter=training)
         arrays = [None if each is None else noise.rounded(each) for each in given]
         for part, values in split(rnn, *run(rnn.map_weights(noise.rounded), noise, arrays)).items():
@@ -169,6 +166,12 @@ def expect(
         bound = _bound(part, values, deviations[part], unit, excused, backwards, arithmetic)
         bounds[part] = np.where(valid, bound, 0) if "step" in part.axes else bound
     return Expectation(rnn, outputs, gradients, bounds, kinked, may_overflow)
+
+
+def _trials(steps: int, width: int, arithmetic: Arithmetic) -> int:
+    """The largest of a few deviations is a poor guide, the more so under a small factor."""
+    few = width < 24 or (arithmetic.factor < 10 and steps * width <= 1000)
+    return 8 if few else 3
 
 
 def _bound(
