@@ -37,7 +37,16 @@ def in_forked_child(function):
     return child.exitcode == 0
 
 
-@pytest.mark.parametrize("rnn", [WIDE, NARROW], ids=["wide", "narrow"])
+@pytest.mark.parametrize(
+    "rnn",
+    [
+        WIDE,
+        NARROW,
+        RNN.random(GRUCell(reset_after=False), 40, 420),
+        RNN.random(LSTMCell(), 40, 500, projection_size=200),
+    ],
+    ids=["wide", "narrow", "reset-before", "projection"],
+)
 @pytest.mark.parametrize("batch", [1, 5, 23])
 def test_results_are_the_same_bits_for_any_thread_count(rnn, batch):
     given = arguments(rnn, steps=20, batch=batch, lengths=[20 - 3 * i % 21 for i in range(batch)])

@@ -18,13 +18,17 @@ class Forward {
     const Index strips = layer.blocks * layer.code.gates;
     bool placing = false;
     Arena::fill(memory_, [&](Arena& arena) {
+      const auto apart = [&](Index rows, Index vectors) {
+        arena.array<Vec>(plan.shares > 1 ? gap : 0);
+        return arena.grid(rows, vectors);
+      };
       scratch_ = arena.array<Scratch>(chains.count);
       for (Index i = 0; i < chains.count; ++i) {
         const Index rows = chains[i].group.rows;
         const Scratch scratch{arena.grid(rows * plan.chunk, strips),
-                              arena.grid(rows, strips),
-                              {arena.grid(rows, layer.h_blocks), arena.grid(rows, layer.h_blocks)},
-                              arena.grid(rows, layer.code.has_c ? layer.blocks : 0),
+                              arena.grid(rows, strips + (plan.shares - 1) * gap),
+                              {apart(rows, layer.h_blocks), apart(rows, layer.h_blocks)},
+                              apart(rows, layer.code.has_c ? layer.blocks : 0),
                               arena.grid(rows, layer.rounds == 2 ? layer.blocks : 0)};
         if (placing) scratch_[i] = scratch;
       }
@@ -51,6 +55,10 @@ class Forward {
   }
 
  private:
+  // Between what different threads write. A core's prefetcher runs on past the end of its own part,
+  // and would take lines away from their writer.
+  static constexpr Index gap = 2048 / sizeof(Vec);
+
   struct Scratch {
     Grid from_input;  // for a chunk of steps
     Grid from_state;
@@ -86,6 +94,9 @@ class Forward {
     const Index into_chunk = steps.begin % plan_.chunk;
     const Range chunk = walk.entries(plan_.chunk_from(steps.begin - into_chunk));
     const Range blocks = piece.of(layer_.blocks), h_blocks = piece.of(layer_.h_blocks);
+    // With the reset before the product, a share has two runs of strips, which gaps would mix up.
+    const Index share = code.reset_before ? 0 : piece.index / plan_.pieces;
+    const Grid from_state = s.from_state.from(0, share * gap);
 
     const auto strips = [&](Index gates, Index first = 0) {
       return Range{first + blocks.begin * gates, first + blocks.end * gates};
@@ -101,8 +112,8 @@ class Forward {
       multiply(input);
     }
     Product first = product(s.h[0], layer_.width, w.recurrent,
-                            strips(code.gates - code.reset_before), s.from_state);
-    ForwardPanel panel{0, blocks, s.from_input, s.from_state, s.h[0], s.c, s.middle, {}};
+                            strips(code.gates - code.reset_before), from_state);
+    ForwardPanel panel{0, blocks, s.from_input, from_state, s.h[0], s.c, s.middle, {}};
     const Rows y{arrays_.y + chain.direction * layer_.width, layer_.directions * layer_.width};
 
     for (Index step = steps.begin; step < steps.end; ++step) {
@@ -128,7 +139,7 @@ class Forward {
       if (rounds.end == 2) {
         Product second = code.reset_before
                              ? product(s.middle, layer_.hidden, w.recurrent,
-                                       strips(1, 2 * layer_.blocks), s.from_state)
+                                       strips(1, 2 * layer_.blocks), from_state)
                              : product(s.middle, layer_.hidden, w.projection, h_blocks, next_h);
         second.rows = panel.rows;
         second.backwards = first.backwards;

@@ -45,12 +45,8 @@ void tile(const Product& p, Index row, Index bundle) {
 #pragma GCC unroll 8
   for (int r = 0; r < Height; ++r) {
     a[r] = p.a[row + r];
-    const float* const to = p.c[row + r] + column;
 #pragma GCC unroll 8
-    for (int s = 0; s < Width; ++s) {
-      sums[r][s] = Vec{};
-      if (Height > 2) __builtin_prefetch(to + s * lanes, 1);
-    }
+    for (int s = 0; s < Width; ++s) sums[r][s] = Vec{};
   }
   const Vec* b = p.b.grid[bundle];
   const Index a_step = p.a_step, b_stride = p.b.grid.stride;
