@@ -5,7 +5,11 @@ from functools import cache
 
 from rnnops.cuda.plan import candidates
 
-PATHS = ("block", "cluster", "grid", "stepwise")
+PATHS = ("block", "cluster", "grid", "streamed", "stepwise")
+
+
+def _path_of(plan):
+    return "streamed" if plan.sets > 1 else plan.exchange.value
 
 
 @cache
@@ -14,7 +18,7 @@ def forcing(path, seed=0):
 
     def planner(problem, steps, batch, limits):
         plans = [] if path == "stepwise" else list(candidates(problem, batch, limits))
-        plans = [plan for plan in plans if plan.exchange.value == path] or plans
+        plans = [plan for plan in plans if _path_of(plan) == path] or plans
         chooser = random.Random(repr((problem, batch, seed)))
         return chooser.choice(plans) if plans else None
 

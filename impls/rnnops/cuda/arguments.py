@@ -47,7 +47,7 @@ class Layer(Structure):
     _fields_ = (
         *_each(c_int, "hidden state directions"),
         ("reversed", c_int * 2),
-        *_each(c_int, "units rows shared_bytes"),
+        *_each(c_int, "units rows sets shared_bytes"),
         ("products", Product * 2),
         ("options", Options * 2),
         ("weight_format", c_int),

@@ -17,6 +17,7 @@ def import_cupy() -> ModuleType:
         raise UnavailableError(
             f"no NVIDIA GPU can be used ({error}). Check the driver with nvidia-smi"
         ) from None
+    import_extra("cupy.cublas", "cuda")
     return cupy
 
 

@@ -5,6 +5,7 @@ take longer on the host than a small recurrence does on the device.
 """
 
 import threading
+import weakref
 from collections.abc import Callable
 from ctypes import Structure, addressof, c_float, c_void_p
 from functools import cache
@@ -37,15 +38,18 @@ _ONE, _ZERO = map(addressof, _SCALARS)
 
 
 class _Blas:
-    """A handle of our own, so that no other library's settings reach our products."""
+    """One thread's cuBLAS handle: our own, so that no other library's settings reach our products.
 
-    def __init__(self) -> None:
-        self.handle = cublas.create()
-        self._destroy = cublas.destroy
-        cublas.setMathMode(self.handle, _DISALLOW_REDUCED_PRECISION_REDUCTION)
+    A thread that ends passes it on. Destroying it could come after CUDA has shut down.
+    """
 
-    def __del__(self) -> None:
-        self._destroy(self.handle)
+    def __init__(self, spare: list[int]) -> None:
+        try:
+            self.handle = spare.pop()
+        except IndexError:
+            self.handle = cublas.create()
+            cublas.setMathMode(self.handle, _DISALLOW_REDUCED_PRECISION_REDUCTION)
+        weakref.finalize(self, spare.append, self.handle)
 
 
 class _PerThread(threading.local):
@@ -61,6 +65,7 @@ class Gpu:
         self.allocate: Callable[[int], Buffer] = cupy.cuda.alloc
         self.stream: Callable[[], int] = lambda: cupy.cuda.get_current_stream(index).ptr
         self._per_thread = _PerThread()
+        self._spare_handles: list[int] = []
         self._function = cache(self._load)
         self.launcher: Callable[[Launch], Launcher] = cache(self._launcher)
         device = cupy.cuda.Device(index)
@@ -88,7 +93,7 @@ class Gpu:
     ) -> None:
         blas = self._per_thread.blas
         if blas is None:
-            blas = self._per_thread.blas = _Blas()
+            blas = self._per_thread.blas = _Blas(self._spare_handles)
         (m, n, k), kind = sizes, _DATA_TYPES[number.name]
         # cuBLAS is column-major, so it computes the transpose: right times left.
         cublas.gemmEx(
@@ -100,7 +105,7 @@ class Gpu:
     def _load(self, variant: variants.Variant, cluster: int) -> int:
         """A cluster's size is part of a function's state, so each size loads the module anew."""
         module = driver.moduleLoadData(build(variant, self._arch).cubin)
-        function: int = driver.moduleGetFunction(module, "kernel")
+        function: int = driver.moduleGetFunction(module, variant.entry)
         settings = {"MAX_DYNAMIC_SHARED_SIZE_BYTES": self._shared_bytes}
         if self._arch >= FIRST_ARCH_WITH_CLUSTERS:
             settings["NON_PORTABLE_CLUSTER_SIZE_ALLOWED"] = 1

@@ -70,6 +70,15 @@ class Layer:
         self._taped = (
             problem.directions * (max(recurrent_sums(problem.cells[0])) + 2) * problem.hidden
         )
+        # The recurrent product's backward vectors are often the input product's gradient too.
+        first, *second = problems[1].matrices
+        one_sum_a_gate = recurrent_sums(problem.cells[0])[-1] < len(problem.cells[0].gates)
+        self._vectors_are_da = (
+            one_sum_a_gate
+            and not second
+            and problem.pitch(first) == self._sums
+            and problem.directions == 1
+        )
         self._gradients = GradientProducts(problem, weights)
         self._prepared: dict[_Key, tuple[Recurrence, Converted | None]] = {}
         self.loaded: set[Recurrence] = set()
@@ -174,11 +183,16 @@ class Layer:
         dc0: Array | None,
     ) -> tuple[Array, tuple[Weights, ...]]:
         allocate, (steps, batch, _) = self._device.allocate, dy.shape
-        da = allocate(steps * batch * self._sums * self._number.size)
+        da = (
+            None
+            if self._vectors_are_da
+            else allocate(steps * batch * self._sums * self._number.size)
+        )
         totals = allocate(self._directions * batch * self._gradients.totals_width * FLOAT32.size)
         call = self._call(dy, record.lengths, dh, dc, dh0, dc0)
-        call.input_sums, call.tape, call.totals = da.ptr, record.call.tape, totals.ptr
+        call.input_sums, call.tape, call.totals = da and da.ptr, record.call.tape, totals.ptr
         vectors = self._prepare(True, steps, batch)[0].run(call, True)
+        call.input_sums = call.input_sums or call.vectors[0]
         gradients = self._gradients(record.call, call, record.x.ptr, record.weight_ih.ptr, dy.dtype)
         del vectors  # only now have all the products that read them been queued
         return gradients

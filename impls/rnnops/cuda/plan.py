@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from rnnops.cuda.arguments import CHUNK_BYTES, FLOAT32
 from rnnops.cuda.problem import Matrix, Problem, pieces, round_up
-from rnnops.cuda.variants import MAX_THREADS, Exchange, tile_choices
+from rnnops.cuda.variants import MAX_THREADS, Exchange, Tiles, tile_choices
 
 WARP = 32
 _MAILBOX_BYTES = 16
+_MOST_SETS = 16  # beyond the L2 cache's size, cuBLAS streams the weights as well
 
 
 class Limits(NamedTuple):
@@ -42,10 +43,15 @@ class Plan(NamedTuple):
     rows: int  # a block's rows
     blocks: int  # that share out a row's units
     threads: int
+    sets: int  # of weights, which take turns in the registers
     tilings: tuple[Tiling, ...]
     groups: int  # of rows, in one launch
     directions: int  # in one launch
     waves: int  # how many times over the GPU is filled
+
+    @property
+    def tiles(self) -> Tiles:
+        return Tiles(self.exchange, self.chunks, self.sets > 1)
 
     def shared_offsets(self) -> list[int]:
         """Where each product's vectors and then its partial sums begin; last, the total."""
@@ -58,9 +64,9 @@ class Plan(NamedTuple):
 
 def candidates(problem: Problem, batch: int, limits: Limits) -> Iterator[Plan]:
     """The plans that fit the chip. A launch of a GRID plan is always resident all at once."""
-    for exchange, chunks in tile_choices(problem.equations):
-        for units in _unit_choices(problem, exchange, limits):
-            if plan := _plan(problem, batch, limits, exchange, chunks, units):
+    for tiles in tile_choices(problem.equations):
+        for units in _unit_choices(problem, tiles.exchange, limits):
+            if plan := _plan(problem, batch, limits, tiles, units):
                 yield plan
 
 
@@ -78,9 +84,8 @@ def _unit_choices(problem: Problem, exchange: Exchange, limits: Limits) -> list[
     return sorted(units for units in shares if units < width)
 
 
-def _plan(
-    problem: Problem, batch: int, limits: Limits, exchange: Exchange, chunks: int, units: int
-) -> Plan | None:
+def _plan(problem: Problem, batch: int, limits: Limits, tiles: Tiles, units: int) -> Plan | None:
+    exchange, chunks, streamed = tiles
     max_threads, blocks = MAX_THREADS[chunks], pieces(problem.width, units)
     tilings = tuple(_tiling(problem, matrix, chunks, units) for matrix in problem.matrices)
     tile_threads = sum(round_up(tiling.threads, WARP) for tiling in tilings)
@@ -88,7 +93,8 @@ def _plan(
     max_rows = min(max_threads // units, (limits.shared_bytes - _MAILBOX_BYTES) // row_bytes)
     in_cluster = exchange is Exchange.CLUSTER
     resident = limits.clusters[blocks - 2] if in_cluster else limits.multiprocessors // blocks
-    if tile_threads > max_threads or not max_rows or not resident:
+    sets = pieces(tile_threads, max_threads)
+    if (sets > 1) != streamed or sets > _MOST_SETS or not max_rows or not resident:
         return None
 
     together = min(problem.directions, resident)
@@ -104,7 +110,9 @@ def _plan(
     else:  # these groups wait for no others, so one launch takes them all, in turns
         groups, together = 2**16 - 1, problem.directions
     threads, groups = round_up(threads, WARP), min(groups, needed)
-    return Plan(exchange, chunks, units, rows, blocks, threads, tilings, groups, together, waves)
+    return Plan(
+        exchange, chunks, units, rows, blocks, threads, sets, tilings, groups, together, waves
+    )
 
 
 def _tiling(problem: Problem, matrix: Matrix, chunks: int, units: int) -> Tiling:

@@ -52,7 +52,7 @@ def schedule_for(device: Device, problem: Problem, plan: Plan | None, batch: int
         launcher = device.launcher(launch)
         return Schedule(problem, None, layer, launcher, ((grid, 0, 0),), vector_bytes)
     launch = Launch(
-        variants.persistent(equations, problem.backward, number, plan.exchange, plan.chunks),
+        variants.persistent(equations, problem.backward, number, plan.tiles),
         plan.threads,
         layer.shared_bytes,
         cluster=plan.blocks if plan.exchange is Exchange.CLUSTER else 1,
@@ -83,7 +83,8 @@ def _describe(problem: Problem, plan: Plan | None) -> Layer:
         )
     if plan:
         offsets = plan.shared_offsets()
-        layer.units, layer.rows, layer.shared_bytes = plan.units, plan.rows, offsets[-1]
+        layer.units, layer.rows, layer.sets = plan.units, plan.rows, plan.sets
+        layer.shared_bytes = offsets[-1]
         firsts = [0, *accumulate(round_up(tiling.threads, WARP) for tiling in plan.tilings)]
         for index, tiling in enumerate(plan.tilings):
             product = layer.products[index]
@@ -106,7 +107,7 @@ class Recurrence:
         problem, plan = schedule.problem, schedule.plan
         self._in_grid = plan is not None and plan.exchange is Exchange.GRID
         if plan:
-            grid = (plan.blocks, plan.chunks, problem.directions)
+            grid = (plan.blocks, plan.sets * plan.chunks, problem.directions)
             self._tiles = self._device.allocate(math.prod(grid) * plan.threads * CHUNK_BYTES)
             layer.tiles = self._tiles.ptr
             sources = tuple(

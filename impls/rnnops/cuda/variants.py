@@ -45,7 +45,14 @@ class Variant(NamedTuple):
 
     def __str__(self) -> str:
         shown = ("PASS", "CELL", "FORM", "NUMBER", "EXCHANGE", "CHUNKS")
-        return " ".join([self.source, *(value for name, value in self.macros if name in shown)])
+        words = [value for name, value in self.macros if name in shown]
+        return " ".join(
+            [self.source, *words, *["streamed"] * (("STREAMED", "true") in self.macros)]
+        )
+
+    @property
+    def entry(self) -> str:
+        return f"rnnops_{self.source.removesuffix('.cu')}"
 
     def definitions(self) -> list[str]:
         return [f"-DRNNOPS_{name}={value}" for name, value in self.macros]
@@ -67,11 +74,20 @@ def equations_for(cells: tuple[Cell, ...], peepholes: bool, projection: bool) ->
     return Equations(struct.replace("RNNOPS_USUAL", str(int(usual))), form, usual)
 
 
-def tile_choices(equations: Equations) -> list[tuple[Exchange, int]]:
-    """The exchanges and chunks that are built. Rare options get few, to bound compile time."""
-    if equations.usual:
-        return [(Exchange.BLOCK, 4), *product(Exchange, (8, 16, 32))]
-    return [(Exchange.BLOCK, 16), (Exchange.GRID, 32)]
+class Tiles(NamedTuple):
+    """How a persistent kernel holds its weights and shares its vectors."""
+
+    exchange: Exchange
+    chunks: int
+    streamed: bool = False  # whether several sets of weights take turns in the registers
+
+
+def tile_choices(equations: Equations) -> list[Tiles]:
+    """The kinds that are built. Rare options get few, to bound the time to compile them all."""
+    if not equations.usual:
+        return [Tiles(Exchange.BLOCK, 16), Tiles(Exchange.GRID, 32)]
+    resident = [Tiles(exchange, chunks) for exchange in Exchange for chunks in (8, 16, 32)]
+    return [Tiles(Exchange.BLOCK, 4), *resident, Tiles(Exchange.GRID, 32, streamed=True)]
 
 
 def _variant(source: str, threads: int = SIMPLE_THREADS, **macros: object) -> Variant:
@@ -89,12 +105,14 @@ def _pass_macros(equations: Equations, backward: bool, number: Format) -> dict[s
     }
 
 
-def persistent(
-    equations: Equations, backward: bool, number: Format, exchange: Exchange, chunks: int
-) -> Variant:
-    macros = _pass_macros(equations, backward, number)
+def persistent(equations: Equations, backward: bool, number: Format, tiles: Tiles) -> Variant:
     return _variant(
-        "persistent.cu", MAX_THREADS[chunks], **macros, EXCHANGE=exchange.value, CHUNKS=chunks
+        "persistent.cu",
+        MAX_THREADS[tiles.chunks],
+        **_pass_macros(equations, backward, number),
+        EXCHANGE=tiles.exchange.value,
+        CHUNKS=tiles.chunks,
+        STREAMED=str(tiles.streamed).lower(),
     )
 
 
@@ -123,6 +141,6 @@ def all_variants(clusters: bool) -> Iterator[Variant]:
             continue
         equations = equations_for((cell,), False, projection)
         yield stepwise(equations, backward, number)
-        for exchange, chunks in tile_choices(equations):
-            if clusters or exchange is not Exchange.CLUSTER:
-                yield persistent(equations, backward, number, exchange, chunks)
+        for tiles in tile_choices(equations):
+            if clusters or tiles.exchange is not Exchange.CLUSTER:
+                yield persistent(equations, backward, number, tiles)

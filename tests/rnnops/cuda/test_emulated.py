@@ -2,11 +2,14 @@
 
 import zlib
 
+import numpy as np
 import pytest
 
 from rnnbench.conformance import Outcome
 from rnnbench.conformance.trial import judge_case
+from rnnops import RNN, LSTMCell
 from rnnops.cuda.cost import best_plan
+from rnnops.reference.bounds import expect
 from support.cuda_plans import PATHS, forcing
 from support.emulator import LIMITS, Emulated, EmulatedDevice
 
@@ -18,15 +21,16 @@ DEVICE = EmulatedDevice()
 def test_conforms(assert_conforms, conformance_case):
     """Each case takes one path at one precision, since each pairing is a build of its own."""
     lot = zlib.crc32(conformance_case.token.encode())
-    precision = ("float32", "float32", "bfloat16")[lot // 4 % 3]
-    assert_conforms(Emulated(DEVICE, forcing(PATHS[lot % 4])), precision)
+    precision = ("float32", "float32", "bfloat16")[lot // len(PATHS) % 3]
+    assert_conforms(Emulated(DEVICE, forcing(PATHS[lot % len(PATHS)])), precision)
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize("path", PATHS)
 def test_every_path_at_every_precision(path, precision):
     device = EmulatedDevice()
-    token = "lstm-t4n11i5h24-bi-state-ragged-nanpad-grad"
+    sizes = "t3n3i2h264" if path == "streamed" else "t4n11i5h24"
+    token = f"lstm-{sizes}-bi-state-ragged-nanpad-grad"
     result = judge_case(token, Emulated(device, forcing(path)), precision)
     assert result.outcome is Outcome.PASSED, result.message
     passes = [(launch, grid) for launch, grid in device.launches if "Lstm" in str(launch.variant)]
@@ -71,3 +75,27 @@ def test_a_planted_fault_is_caught(path, precision, edit):
     faulty = Emulated(EmulatedDevice(edit=edit), forcing(path))
     result = judge_case("lstm-t12n3i5h48-state", faulty, precision)
     assert result.outcome is Outcome.WRONG or "KernelFault" in result.message
+
+
+@pytest.mark.parametrize("path", ["block", "stepwise"])
+def test_reload_reads_weights_that_were_changed_in_place(path):
+    rnn = RNN.random(LSTMCell(), 3, 8, direction="bidirectional")
+    x = np.ones((3, 2, 3), np.float32)
+    kernel = Emulated(DEVICE, forcing(path)).prepare(rnn, "bfloat16", 1)
+    for _ in range(2):
+        outputs, pullback = kernel.vjp(x, None, None, None, None)
+        dy = np.ones_like(outputs[0])
+        expected = expect(rnn, x, None, None, None, "bfloat16", upstream=(dy, None, None))
+        assert expected.judge(outputs, pullback(dy, None, None)).passed
+        rnn.map_weights(lambda array: np.negative(array, out=array))
+        kernel.reload()
+
+
+def test_packed_weights_do_not_pile_up_with_the_batch_sizes_seen():
+    device = EmulatedDevice()
+    kernel = Emulated(device, forcing("block")).prepare(RNN.random(LSTMCell(), 3, 8), "float32", 1)
+    alive = []
+    for batch in range(1, 25):
+        kernel(np.ones((1, batch, 3), np.float32), None, None, None)
+        alive.append(len(device.allocations))
+    assert alive[-1] == alive[11]

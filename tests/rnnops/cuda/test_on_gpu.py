@@ -1,5 +1,6 @@
 """What only a real GPU can show. All of it is skipped without one."""
 
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -41,17 +42,33 @@ def assert_right(outputs, x=X, precision="float32", rnn=RNN_):
     assert judgement.passed, judgement.account
 
 
+@pytest.fixture
+def unpooled():
+    """A sanitizer sees where an array ends only if it is an allocation of its own."""
+    cupy.cuda.set_allocator(None)
+    yield
+    cupy.cuda.set_allocator(cupy.get_default_memory_pool().malloc)
+
+
+@pytest.mark.usefixtures("unpooled")
+@pytest.mark.conformance(where=lambda case: case.cell_steps <= 20)
+def test_kernels_conform(assert_conforms, conformance_case):
+    assert_conforms(CUDA, list(FORMATS)[zlib.crc32(conformance_case.token.encode()) // 8 % 3])
+
+
+@pytest.mark.usefixtures("unpooled")
 @pytest.mark.parametrize("precision", list(FORMATS))
 @pytest.mark.parametrize("path", PATHS)
 @pytest.mark.parametrize(
     "token",
     [
         "lstm-t5n11i5h48-bi-state-ragged-nanpad-grad",
+        "lstm-t3n2i5h270-bi-state-ragged-grad",
         "gru-t4n3i7h37-before-state-ragged-grad",
         "lstm-t3n5i6h35-proj9-peep-state-grad",
     ],
 )
-def test_every_path(token, path, precision):
+def test_kernels_on_every_path(token, path, precision):
     result = judge_case(token, Forced(path), precision)
     assert result.outcome is Outcome.PASSED, result.message
 

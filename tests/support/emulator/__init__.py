@@ -74,7 +74,8 @@ def _machine():
 @cache
 def _kernel(variant, edit):
     _machine()
-    flags = [f'-DRNNOPS_SOURCE="{variant.source}"', "-fvisibility-inlines-hidden", "-Wl,-Bsymbolic"]
+    flags = [f'-DRNNOPS_SOURCE="{variant.source}"', f"-DRNNOPS_ENTRY={variant.entry}"]
+    flags += ["-fvisibility-inlines-hidden", "-Wl,-Bsymbolic"]
     flags += ["-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"]  # a GPU faults too
     return ctypes.CDLL(_build("entry.cpp", [*flags, *variant.definitions()], edit))
 
@@ -96,7 +97,7 @@ class EmulatedDevice:
             asarray=np.asarray,
             ascontiguousarray=np.ascontiguousarray,
         )
-        self._allocations = weakref.WeakValueDictionary()
+        self.allocations = weakref.WeakValueDictionary()
 
     def address(self, array):
         assert array.flags.c_contiguous
@@ -147,11 +148,11 @@ class EmulatedDevice:
     def _empty(self, shape, dtype):
         size = math.prod(shape) * np.dtype(dtype).itemsize
         memory = np.full(size // 2 + GUARD_BYTES, POISON, np.uint16)
-        self._allocations[id(memory)] = memory
+        self.allocations[id(memory)] = memory
         return np.ndarray(shape, dtype, memory, GUARD_BYTES)
 
     def _check_guards(self):
-        for memory in list(self._allocations.values()):
+        for memory in list(self.allocations.values()):
             guards = memory[: GUARD_BYTES // 2], memory[-GUARD_BYTES // 2 :]
             if any((guard != POISON).any() for guard in guards):
                 raise KernelFault("a write outside an array")

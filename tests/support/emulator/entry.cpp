@@ -1,4 +1,4 @@
-// Wraps the kernel in RNNOPS_SOURCE so that threads.cpp can call it.
+// Wraps the kernel RNNOPS_ENTRY of RNNOPS_SOURCE so that threads.cpp can call it.
 
 #include RNNOPS_SOURCE
 
@@ -17,5 +17,5 @@ int size_of(void (*)(const Arguments&...)) {
   return (sizeof(Arguments) + ...);
 }
 
-extern "C" void entry(void** parameters) { call(rnnops::kernel, parameters); }
-extern "C" int argument_bytes() { return size_of(rnnops::kernel); }
+extern "C" void entry(void** parameters) { call(rnnops::RNNOPS_ENTRY, parameters); }
+extern "C" int argument_bytes() { return size_of(rnnops::RNNOPS_ENTRY); }

@@ -28,6 +28,7 @@ struct Layer {
   int hidden, state, directions;
   int reversed[2];
   int units, rows;  // a block's share; blockIdx is (units, rows, direction)
+  int sets;         // of weights, each of which fills the block's registers
   int shared_bytes;
   Product products[2];
   Options options[2];
@@ -35,7 +36,7 @@ struct Layer {
   const void* bias_ih[2];    // [G * H] or null
   const void* bias_hh[2];    // [G * H] or null
   const void* peepholes[2];  // [3, H] or null
-  const uint4* tiles;        // [D, blocks, chunks, threads], from `pack`
+  const uint4* tiles;        // [D, blocks, sets, chunks, threads], from `pack`
 };
 
 struct Call {
@@ -49,7 +50,7 @@ struct Call {
   void* c_out;         // [D, N, H] or null
   void* sequence;      // [T, N, D, P]: y, written, or going back dy, read
   void* input_sums;    // [T, N, D, G, H]: the float32 input product, read, or going back its
-                       // gradient, written in the kernel's format
+                       // gradient, written in the kernel's format; null if vectors[0] is the same
   float* tape;         // [T, N, D, sums + 1, H]: sums and the old state; null in inference
   float* totals;       // going back, [D, N, 2 * G + 3, H]: gradients of both biases and peepholes
 

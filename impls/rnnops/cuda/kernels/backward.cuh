@@ -66,7 +66,7 @@ struct Backward {
 
   RNNOPS_INLINE void prepare(int step, const Fetched& fetched) {
     valid = site.valid(step), next_valid = step + 1 < site.call.steps && site.valid(step + 1);
-    dy = decode(fetched.next.dy, site.format());
+    dy = next_valid ? decode(fetched.next.dy, site.format()) : 0.0f;
     if (form == Form::reset_before) now = fetched.now;
     const Taped& taped = form == Form::projected ? fetched.now : fetched.next;
     const Options& options = site.options();
@@ -202,7 +202,9 @@ struct Backward {
   RNNOPS_INLINE void account(int step, int gate, int index, Link& link) {
     const int recurrent = Cell::recurrent_sum(gate);
     link.template archive<I>(step, index, da[recurrent]);
-    input.at(site.position(step))[gate * site.layer.hidden] = Number::encode(da[gate]);
+    if (site.call.input_sums) {
+      input.at(site.position(step))[gate * site.layer.hidden] = Number::encode(da[gate]);
+    }
     carry.bias[gate] += da[gate];
     if (recurrent != gate) carry.bias[recurrent] += da[recurrent];
   }

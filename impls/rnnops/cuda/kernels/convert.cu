@@ -4,7 +4,7 @@
 
 namespace rnnops {
 
-RNNOPS_KERNEL(RNNOPS_MAX_THREADS) kernel(RNNOPS_ARGUMENT(Conversion) c) {
+RNNOPS_KERNEL(RNNOPS_MAX_THREADS) rnnops_convert(RNNOPS_ARGUMENT(Conversion) c) {
   const Index at = Index{blockIdx.x} * blockDim.x + threadIdx.x;
   if (at >= c.size) return;
   float value = load(c.source, at, c.source_format);

@@ -154,7 +154,8 @@ struct GridExchange {
   template <int I>
   RNNOPS_INLINE void archive(int, int, float) const {}
 
-  RNNOPS_INLINE void send(int) const {}
+  // Threads that began to poll before their own block had published would only slow the stores.
+  RNNOPS_INLINE void send(int) const { __syncthreads(); }
 
   template <int I>
   RNNOPS_INLINE void receive(int step) const {
@@ -163,11 +164,7 @@ struct GridExchange {
     if (route.count > static_cast<int>(blockDim.x)) {
       receive_many<I>(source);
     } else if (route.target) {
-      uint4 part;
-      for (unsigned turns = 0; !has_arrived(part = hardware::load_visible(source));) {
-        hardware::keep_waiting(++turns);
-      }
-      *reinterpret_cast<uint4*>(rows.shared + route.target) = part;
+      *reinterpret_cast<uint4*>(rows.shared + route.target) = await(source);
     }
     __syncthreads();
   }
@@ -193,6 +190,8 @@ struct GridExchange {
   RNNOPS_INLINE void receive_many(const uint4* source) const {
     constexpr int in_flight = 4;
     const int count = routes[I].count, threads = blockDim.x;
+    // Reading much too early costs bandwidth, so each warp first watches a single chunk.
+    if (count > in_flight * threads) await(source - threadIdx.x % 32);
 #pragma unroll 1
     for (int first = threadIdx.x; first < count; first += in_flight * threads) {
       uint4 parts[in_flight];
@@ -214,6 +213,14 @@ struct GridExchange {
       }
       source += in_flight * threads;
     }
+  }
+
+  RNNOPS_INLINE static uint4 await(const uint4* source) {
+    uint4 part;
+    for (unsigned turns = 0; !has_arrived(part = hardware::load_visible(source));) {
+      hardware::keep_waiting(++turns);
+    }
+    return part;
   }
 
   RNNOPS_INLINE static bool has_arrived(uint4 v) {

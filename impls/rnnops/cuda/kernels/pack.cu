@@ -1,5 +1,5 @@
 // Writes the recurrent matrices in the order in which the persistent kernel's threads load them.
-// The grid is (blocks, chunks, directions), with that kernel's threads.
+// The grid is (blocks, sets * chunks, directions), with that kernel's threads.
 
 #include "tiles.cuh"
 
@@ -8,11 +8,12 @@ namespace rnnops {
 using Number = RNNOPS_NUMBER;
 
 RNNOPS_KERNEL(RNNOPS_MAX_THREADS)
-kernel(RNNOPS_ARGUMENT(Layer) layer, RNNOPS_ARGUMENT(Matrices) matrices) {
-  const int thread = threadIdx.x, chunk = blockIdx.y;
+rnnops_pack(RNNOPS_ARGUMENT(Layer) layer, RNNOPS_ARGUMENT(Matrices) matrices) {
+  const int thread = blockIdx.y / matrices.chunks * blockDim.x + threadIdx.x;
+  const int chunk = blockIdx.y % matrices.chunks;
   const int which = layer.products[1].threads && thread >= layer.products[1].first_thread;
   const Product& p = layer.products[which];
-  const TileFor<Number>::Type tile(p, thread - p.first_thread);
+  const auto tile = TileFor<Number>::Type::of(p, thread - p.first_thread);
 
   constexpr int parts = sizeof(uint4) / sizeof(Number::Bits);
   Number::Bits bits[parts];
@@ -32,7 +33,7 @@ kernel(RNNOPS_ARGUMENT(Layer) layer, RNNOPS_ARGUMENT(Matrices) matrices) {
   uint4 packed;
   memcpy(&packed, bits, sizeof packed);
   const int block = blockIdx.z * gridDim.x + blockIdx.x;
-  matrices.tiles[(block * matrices.chunks + chunk) * blockDim.x + thread] = packed;
+  matrices.tiles[(block * gridDim.y + blockIdx.y) * blockDim.x + threadIdx.x] = packed;
 }
 
 }  // namespace rnnops

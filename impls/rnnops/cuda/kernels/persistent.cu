@@ -8,6 +8,9 @@
 namespace rnnops {
 
 // A thread's weights, and its part in the products.
+//
+// Weights a few times larger than the registers come in several sets, which take turns in them.
+// The order of the sets alternates, so that a step begins with the set that is already there.
 struct Multiplier {
   const Rows& rows;
   uint4 weights[chunks];
@@ -15,25 +18,35 @@ struct Multiplier {
   Tile tile;
   Offsets offsets;
 
-  RNNOPS_INLINE Multiplier(const Rows& rows, int which)
-      : rows(rows),
-        tile(rows.site.layer.products[which],
-             threadIdx.x - rows.site.layer.products[which].first_thread) {
+  RNNOPS_INLINE void load(int set) {
     const Layer& layer = rows.site.layer;
-    const Product& p = layer.products[which];
     const int block = rows.site.direction * gridDim.x + blockIdx.x;
+    const uint4* own = layer.tiles + (block * layer.sets + set) * chunks * blockDim.x + threadIdx.x;
 #pragma unroll
-    for (int k = 0; k < chunks; ++k)
-      weights[k] = layer.tiles[(block * chunks + k) * blockDim.x + threadIdx.x];
-    product = hardware::pinned(threadIdx.x < p.first_thread + p.threads ? which : -1);
+    for (int k = 0; k < chunks; ++k) weights[k] = own[k * blockDim.x];
+    const int holder = set * blockDim.x + threadIdx.x;
+    const int which = Pass::rounds == 2 && holder >= layer.products[1].first_thread;
+    const Product& p = layer.products[which];
+    product = hardware::pinned(holder < p.first_thread + p.threads ? which : -1);
+    tile = Tile::of(p, holder - p.first_thread);
     const Offsets at = tile.offsets<chunks>(p);
     offsets = {hardware::pinned(at.vectors), hardware::pinned(at.partials),
                hardware::pinned(at.stride)};
   }
 
+  // Without this, the products' wait for the weights would also be one for each step's loads.
+  RNNOPS_INLINE void await_weights() {
+#pragma unroll
+    for (int k = 0; k < chunks; ++k) weights[k].x = hardware::pinned(weights[k].x);
+  }
+
   template <int I>
-  RNNOPS_INLINE void multiply(int step) const {
-    if (product == I) {
+  RNNOPS_INLINE void multiply(int step) {
+    const int sets = RNNOPS_STREAMED ? rows.site.layer.sets : 1;
+#pragma unroll 1
+    for (int turn = 0; turn < sets; ++turn) {
+      if (turn) load(step & 1 ? sets - 1 - turn : turn);
+      if (product != I) continue;
       tile.multiply(rows.site.layer.products[I], weights,
                     rows.shared + offsets.vectors + rows.buffer(step),
                     rows.shared + offsets.partials, offsets.stride, rows.count);
@@ -93,7 +106,8 @@ struct Link {
   }
 };
 
-RNNOPS_KERNEL(RNNOPS_MAX_THREADS) kernel(RNNOPS_ARGUMENT(Layer) layer, RNNOPS_ARGUMENT(Call) call) {
+RNNOPS_KERNEL(RNNOPS_MAX_THREADS)
+rnnops_persistent(RNNOPS_ARGUMENT(Layer) layer, RNNOPS_ARGUMENT(Call) call) {
   // Sites fill the block from its end. Where that gives them warps of their own, they `retire` and
   // `prepare` while the others multiply.
   const int thread = threadIdx.x, number = (blockDim.x - 1 - thread) ^ 31;
@@ -104,7 +118,8 @@ RNNOPS_KERNEL(RNNOPS_MAX_THREADS) kernel(RNNOPS_ARGUMENT(Layer) layer, RNNOPS_AR
   const bool owns_site = own_row < layer.rows && site.exists();
   const Rows rows{site, hardware::shared_memory(), first_row,
                   hardware::pinned(min(layer.rows, call.batch - first_row)), own_row};
-  const Multiplier multiplier(rows, Pass::rounds == 2 && thread >= layer.products[1].first_thread);
+  Multiplier multiplier{rows};
+  multiplier.load(0);
 
   Pass pass(site);
   Pass::Fetched fetched = {};
@@ -117,10 +132,12 @@ RNNOPS_KERNEL(RNNOPS_MAX_THREADS) kernel(RNNOPS_ARGUMENT(Layer) layer, RNNOPS_AR
   channel.open();
   const Link<decltype(channel)> link{rows, channel, own_unit};
 
+  multiplier.await_weights();
+
   // Loads are issued a whole step before their use.
   const auto prepare = [&](int step) {
     pass.prepare(step, fetched);
-    fetched = pass.fetch(min(step + 1, last_step));
+    if (step < last_step) fetched = pass.fetch(step + 1);
   };
   if (owns_site) pass.start(link);
   channel.send(0);

@@ -24,7 +24,8 @@ struct Link {
   }
 };
 
-RNNOPS_KERNEL(RNNOPS_MAX_THREADS) kernel(RNNOPS_ARGUMENT(Layer) layer, RNNOPS_ARGUMENT(Call) call) {
+RNNOPS_KERNEL(RNNOPS_MAX_THREADS)
+rnnops_stepwise(RNNOPS_ARGUMENT(Layer) layer, RNNOPS_ARGUMENT(Call) call) {
   const int width = max(layer.hidden, layer.state), index = blockIdx.x * blockDim.x + threadIdx.x;
   const Site<Number> site(layer, call, index / width, index % width, Pass::backward);
   const Link link{site};

@@ -4,7 +4,7 @@
 
 namespace rnnops {
 
-RNNOPS_KERNEL(RNNOPS_MAX_THREADS) kernel(RNNOPS_ARGUMENT(RowSum) s) {
+RNNOPS_KERNEL(RNNOPS_MAX_THREADS) rnnops_sum_rows(RNNOPS_ARGUMENT(RowSum) s) {
   const int column = blockIdx.x * blockDim.x + threadIdx.x, direction = blockIdx.z;
   if (column >= s.width) return;
   const float* source = s.source + Index{direction} * s.rows * s.width + column;

@@ -25,8 +25,9 @@ struct ScalarTile {
   int band, slice;
 
   // Neighbouring threads share a slice, which halves the shared-memory traffic of their loads.
-  RNNOPS_INLINE ScalarTile(const Product& p, int thread)
-      : band(thread / (2 * p.slices) * 2 + thread % 2), slice(thread / 2 % p.slices) {}
+  RNNOPS_INLINE static ScalarTile of(const Product& p, int thread) {
+    return {thread / (2 * p.slices) * 2 + thread % 2, thread / 2 % p.slices};
+  }
 
   RNNOPS_INLINE Element locate(const Product& p, int chunks, int chunk, int part) const {
     return {chunk % 4 * p.bands + band, slice * chunks + chunk / 4 * 4 + part};
@@ -78,11 +79,9 @@ struct TensorTile {
 
   int band, slice, octet, quarter;
 
-  RNNOPS_INLINE TensorTile(const Product& p, int thread)
-      : band(thread / 32 / p.slices),
-        slice(thread / 32 % p.slices),
-        octet(thread % 32 / 4),
-        quarter(thread % 4) {}
+  RNNOPS_INLINE static TensorTile of(const Product& p, int thread) {
+    return {thread / 32 / p.slices, thread / 32 % p.slices, thread % 32 / 4, thread % 4};
+  }
 
   RNNOPS_INLINE Element locate(const Product&, int chunks, int chunk, int part) const {
     const int first = slice * chunks * 16 + chunk / 2 * 32 + quarter * 8 + chunk % 2 * 4;
