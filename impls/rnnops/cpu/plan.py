@@ -6,7 +6,7 @@ matter.
 
 import struct
 from functools import lru_cache
-from math import ceil
+from math import ceil, sqrt
 from typing import NamedTuple
 
 _FMAS_PER_CYCLE = 2
@@ -168,7 +168,7 @@ def _cycles(shape: Shape, steps: int, batch: int, division: _Division, training:
     if training and groups > 1:  # each group has gradients of its own, to be added up
         chain += 3 * (shape.input_bytes + shape.recurrent_bytes) / _L3_BYTES_PER_CYCLE
     turns = ceil(groups * shape.directions / (threads // shares))
-    return turns * chain + _HANDOVER_CYCLES * (threads - 1) ** 0.5
+    return turns * chain + _HANDOVER_CYCLES * sqrt(threads - 1)
 
 
 def _product_cycles(shape: Shape, rows: int, weight_bytes: float) -> float:

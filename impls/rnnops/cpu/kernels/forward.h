@@ -39,16 +39,21 @@ class Forward {
   void compute(const OpenMP* lent) const {
     for (Index i = 0; i < chains_.count; ++i) read_states(chains_[i], scratch_[i]);
     const Index rounds = layer_.rounds;
+    const Part whole{0, 1};
     if (plan_.shares * plan_.pieces == 1) {
-      // With nobody to meet, a phase can be a whole chunk, which saves a small cell much time.
+      // One thread takes all of a step, so a phase can be a whole chunk: less overhead.
       run(lent, plan_.split(chains_.count, plan_.chunks()), [&](Index chain, Index i, Index) {
-        advance(chain, plan_.chunk_from(i * plan_.chunk), {0, rounds}, 0);
+        multiply_input(chain, i, whole);
+        advance(chain, i, plan_.chunk_from(i * plan_.chunk), {0, rounds}, whole);
       });
     } else {
       run(lent, plan_.split(chains_.count, plan_.steps * rounds),
-          [&](Index chain, Index phase, Index piece) {
-            const Index step = phase / rounds, round = phase % rounds;
-            advance(chain, {step, step + 1}, {round, round + 1}, piece);
+          [&](Index chain, Index phase, Index index) {
+            const Index step = phase / rounds, round = phase % rounds, i = step / plan_.chunk;
+            const Part piece = piece_of_step(plan_, index, step);
+            // Only this piece's blocks read its part of the input product, so that needs no phase.
+            if (step == i * plan_.chunk && round == 0) multiply_input(chain, i, piece);
+            advance(chain, i, {step, step + 1}, {round, round + 1}, piece);
           });
     }
     for (Index i = 0; i < chains_.count; ++i) write_states(chains_[i], scratch_[i]);
@@ -82,17 +87,35 @@ class Forward {
     }
   }
 
-  // One piece of these rounds of these steps, which lie in one chunk.
-  void advance(Index index, Range steps, Range rounds, Index piece_index) const {
+  // These strips of a product whose rows are still to be set.
+  static Product product(Rows a, Index depth, Strips b, Range own, Grid c) {
+    return {0, depth, own.size() * lanes, a, b.from(own.begin), c.from(0, own.begin)};
+  }
+
+  Walk walk_of(const Chain& chain) const {
+    return {plan_, chain.group, layer_.direction[chain.direction].reversed};
+  }
+
+  void multiply_input(Index index, Index chunk, Part piece) const {
+    const Chain& chain = chains_[index];
+    const Range entries = walk_of(chain).entries(plan_.chunk_from(chunk * plan_.chunk));
+    Product input =
+        product({arrays_.x, layer_.inputs, chain.group.source + entries.begin}, layer_.inputs,
+                layer_.direction[chain.direction].input,
+                layer_.input_strips(piece.of(layer_.blocks)), scratch_[index].from_input);
+    input.rows = entries.size();
+    multiply(input);
+  }
+
+  // One piece of these rounds of these steps, which lie in this chunk.
+  void advance(Index index, Index chunk, Range steps, Range rounds, Part piece) const {
     const Chain& chain = chains_[index];
     const Scratch& s = scratch_[index];
     const Record& record = chain.record;
     const Direction& w = layer_.direction[chain.direction];
     const CellCode& code = layer_.code;
-    const Walk walk{plan_, chain.group, w.reversed};
-    const Part piece = piece_of_step(plan_, piece_index, steps.begin);
-    const Index into_chunk = steps.begin % plan_.chunk;
-    const Range chunk = walk.entries(plan_.chunk_from(steps.begin - into_chunk));
+    const Walk walk = walk_of(chain);
+    const Index first_entry = walk.entries(plan_.chunk_from(chunk * plan_.chunk)).begin;
     const Range blocks = piece.of(layer_.blocks), h_blocks = piece.of(layer_.h_blocks);
     // With the reset before the product, a share has two runs of strips, which gaps would mix up.
     const Index share = code.reset_before ? 0 : piece.index / plan_.pieces;
@@ -101,16 +124,6 @@ class Forward {
     const auto strips = [&](Index gates, Index first = 0) {
       return Range{first + blocks.begin * gates, first + blocks.end * gates};
     };
-    const auto product = [](Rows a, Index depth, Strips b, Range own, Grid c) {
-      return Product{0, depth, own.size() * lanes, a, b.from(own.begin), c.from(0, own.begin)};
-    };
-    // Only this piece's blocks read its part of the input product, so that needs no phase.
-    if (into_chunk == 0 && rounds.begin == 0) {
-      const Rows x{arrays_.x, layer_.inputs, chain.group.source + chunk.begin};
-      Product input = product(x, layer_.inputs, w.input, layer_.input_strips(blocks), s.from_input);
-      input.rows = chunk.size();
-      multiply(input);
-    }
     Product first = product(s.h[0], layer_.width, w.recurrent,
                             strips(code.gates - code.reset_before), from_state);
     ForwardPanel panel{0, blocks, s.from_input, from_state, s.h[0], s.c, s.middle, {}};
@@ -123,9 +136,9 @@ class Forward {
       first.a.data = Rows(h).data;
       first.backwards = step & 1;
       panel.h.data = h.data;
-      panel.from_input.data = s.from_input[entries.begin - chunk.begin];
+      panel.from_input.data = s.from_input[entries.begin - first_entry];
       if (record.sums) panel.tape = record.sums_at(layer_, entries);
-      if (plan_.shares > 1) prefetch(rounds.begin ? s.middle : h, panel.rows);
+      if (piece.count > 1) prefetch(rounds.begin ? s.middle : h, panel.rows);
 
       if (rounds.begin == 0) {
         // A step late, so that these stores drain during the product and hold up no barrier.
@@ -156,12 +169,13 @@ class Forward {
     }
   }
 
-  // Asks for all the lines that other threads wrote at once; the product would wait for each.
-  static void prefetch(Grid state, Index rows) {
+  // Asks for all the lines that other threads wrote at once; their reader would wait for each.
+  static void prefetch(const Grid& state, Index rows) {
     rows = std::min<Index>(rows, 2 * tiles::most_rows);
     const char* const end = reinterpret_cast<char*>(state[rows]);
-    for (auto* line = reinterpret_cast<char*>(state.data); line < end; line += cache_line)
+    for (auto* line = reinterpret_cast<char*>(state.data); line < end; line += cache_line) {
       __builtin_prefetch(line);
+    }
   }
 
   static void keep(Grid from, Range entries, Range blocks, Grid strips) {
