@@ -13,7 +13,7 @@ PROJECT = nox.project.load_toml("pyproject.toml")
 REPORTS = "reports/local"
 KERNEL_SUFFIXES = {".h", ".cpp", ".cu", ".cuh"}
 SILERO_LSTM = "silero_vad/data/silero_vad_16k_sequence.onnx"
-WITHOUT_DEPENDENCIES = {"openvino", "models"}  # pyproject.toml says why
+WITHOUT_DEPENDENCIES = {"openvino", "models", "checkpoints"}  # pyproject.toml says why
 
 
 def install(session: nox.Session, *, extras: str = "", groups: str = "") -> None:
@@ -106,7 +106,8 @@ def mutation(session: nox.Session) -> None:
 @nox.session
 def tests(session: nox.Session) -> None:
     """Run the tests. Arguments after -- go to pytest."""
-    install(session, extras="onnxruntime nvrtc", groups="test torch openvino models")
+    groups = "test torch keras openvino models checkpoints"
+    install(session, extras="onnxruntime nvrtc safetensors keras", groups=groups)
     session.run("pytest", *(session.posargs or ["--numprocesses=auto", "--maxprocesses=8"]))
 
 

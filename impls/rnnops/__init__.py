@@ -13,14 +13,21 @@ from rnnops.errors import (
     UnavailableError,
     UnsupportedError,
 )
-from rnnops.formats.cudnn import from_cudnn, to_cudnn
-from rnnops.formats.files import load
-from rnnops.formats.onnx import to_onnx
-from rnnops.formats.torch import from_torch
 from rnnops.implementation import Gradients, Implementation, Kernel, Outputs, Precision
 from rnnops.options import Activation, Cell, DarknetCell, GRUCell, LSTMCell, VanillaCell
 from rnnops.rnn import RNN, Weights
 from rnnops.stream import Stream
+
+if TYPE_CHECKING:
+    from rnnops.formats.cudnn import from_cudnn, to_cudnn
+    from rnnops.formats.darknet import load_darknet
+    from rnnops.formats.files import load
+    from rnnops.formats.keras import from_keras
+    from rnnops.formats.onnx import to_onnx
+    from rnnops.formats.paddle import from_paddle, paddle_boot
+    from rnnops.formats.state_dict import from_state_dict
+    from rnnops.formats.torch import from_torch
+    from rnnops.network import Dense, Network, Softmax
 
 __all__ = [
     "RNN",
@@ -29,6 +36,7 @@ __all__ = [
     "Cell",
     "CompiledRNN",
     "DarknetCell",
+    "Dense",
     "DeviceMemoryError",
     "Error",
     "FormatError",
@@ -38,8 +46,10 @@ __all__ = [
     "InputError",
     "Kernel",
     "LSTMCell",
+    "Network",
     "Outputs",
     "Precision",
+    "Softmax",
     "Stream",
     "UnavailableError",
     "UnsupportedError",
@@ -47,16 +57,42 @@ __all__ = [
     "Weights",
     "compile",
     "from_cudnn",
+    "from_keras",
+    "from_paddle",
+    "from_state_dict",
     "from_torch",
     "load",
+    "load_darknet",
+    "paddle_boot",
     "to_cudnn",
     "to_onnx",
 ]
 
+# These wait until they are used, so that a program that only computes does not pay for them.
+_MODULE_OF = {
+    "Dense": "network",
+    "Network": "network",
+    "Softmax": "network",
+    "from_cudnn": "formats.cudnn",
+    "from_keras": "formats.keras",
+    "from_paddle": "formats.paddle",
+    "from_state_dict": "formats.state_dict",
+    "from_torch": "formats.torch",
+    "load": "formats.files",
+    "load_darknet": "formats.darknet",
+    "paddle_boot": "formats.paddle",
+    "to_cudnn": "formats.cudnn",
+    "to_onnx": "formats.onnx",
+}
+
 if not TYPE_CHECKING:  # a type checker would take every misspelt name for this
 
     def __getattr__(name):
-        """`rnnops.torch` loads PyTorch, so it waits until it is used."""
-        if name != "torch":
+        if name == "torch":  # it loads PyTorch
+            return importlib.import_module("rnnops.torch")
+        if name not in _MODULE_OF:
             raise AttributeError(f"module 'rnnops' has no attribute {name!r}")
-        return importlib.import_module("rnnops.torch")
+        return getattr(importlib.import_module(f"rnnops.{_MODULE_OF[name]}"), name)
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

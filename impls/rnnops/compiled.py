@@ -2,12 +2,12 @@
 
 import os
 from numbers import Integral
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, overload
 
 import numpy as np
 
 from rnnops.arrays import Array, to_host
-from rnnops.errors import InputError, InputTypeError, UnsupportedError
+from rnnops.errors import InputError, UnsupportedError
 from rnnops.implementation import (
     PRECISIONS,
     Gradients,
@@ -21,28 +21,54 @@ from rnnops.registry import find
 from rnnops.rnn import RNN
 from rnnops.stream import Stream
 
+if TYPE_CHECKING:
+    from rnnops.network import Network
+    from rnnops.network.compiled import CompiledNetwork
+
 
 class Pullback(Protocol):
     def __call__(self, dy: Any, dh: Any = None, dc: Any = None) -> Gradients: ...
 
 
+@overload
 def compile(
     rnn: RNN,
+    impl: str | Implementation = ...,
+    precision: Precision = ...,
+    threads: int | None = ...,
+    *,
+    batch_first: bool = ...,
+    borrow: bool = ...,
+) -> "CompiledRNN": ...
+
+
+@overload
+def compile(
+    rnn: "Network",
+    impl: str | Implementation = ...,
+    precision: Precision = ...,
+    threads: int | None = ...,
+    *,
+    batch_first: bool = ...,
+    borrow: bool = ...,
+) -> "CompiledNetwork": ...
+
+
+def compile(
+    rnn: "RNN | Network",
     impl: str | Implementation = "native",
     precision: Precision = "float32",
     threads: int | None = None,
     *,
     batch_first: bool = False,
     borrow: bool = False,
-) -> "CompiledRNN":
+) -> "CompiledRNN | CompiledNetwork":
     """Copy and pack the weights for one implementation.
 
     `threads` is a ceiling, by default the CPUs that the process may use. `borrow` saves the
     protective copies, for a caller who changes neither the weights nor the arguments and results
     of `vjp` while they are in use.
     """
-    if not isinstance(rnn, RNN):
-        raise InputTypeError(f"rnn is a {type(rnn).__name__}; expected an rnnops.RNN")
     if precision not in PRECISIONS:
         raise InputError(f"precision is {precision!r}; expected one of {', '.join(PRECISIONS)}")
     if threads is None:
@@ -50,6 +76,10 @@ def compile(
     elif not isinstance(threads, Integral) or threads < 1:
         raise InputError(f"threads is {threads!r}; expected a whole number from 1 up, or None")
     implementation = find(impl)
+    if not isinstance(rnn, RNN):
+        from rnnops.network.compiled import compile_network
+
+        return compile_network(rnn, implementation, precision, int(threads), batch_first, borrow)
     if reason := implementation.unsupported(rnn, precision):
         raise UnsupportedError(f"{implementation.name} cannot run this RNN: {reason}")
     kind = CompiledRNN

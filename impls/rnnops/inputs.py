@@ -63,7 +63,7 @@ class Signature:
         if c0 is not None:
             c0 = self._state("c0", c0, shape[1], self._c_size)
         if lengths is not None:
-            lengths = _checked_lengths(lengths, shape[0], shape[1])
+            lengths = checked_lengths(lengths, shape[0], shape[1])
         return x, h0, c0, lengths
 
     def upstream(
@@ -93,7 +93,7 @@ class Signature:
         return state
 
 
-def _checked_lengths(value: Any, steps: int, batch: int) -> Array:
+def checked_lengths(value: Any, steps: int, batch: int) -> Array:
     lengths = host_array("lengths", value.tolist() if on_gpu(value) else value)
     if lengths.shape != (batch,):
         raise InputError(f"lengths has shape {lengths.shape}; expected ({batch},), one per row")

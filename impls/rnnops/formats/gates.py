@@ -26,6 +26,10 @@ GATE_ORDERS = {
     "PyTorch": OWN,
     "cuDNN": OWN,
     "ONNX": GateOrder(lstm="iofg", gru="zrn", peepholes="iof"),
+    "Keras": GateOrder(lstm="ifgo", gru="zrn"),
+    "Paddle": GateOrder(lstm="gifo", gru="zrn"),
+    "Darknet": GateOrder(lstm="ifog", gru="zrn"),
+    "AlexeyAB's Darknet": GateOrder(lstm="figo", gru="zrn"),
 }
 
 

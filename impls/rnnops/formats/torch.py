@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from rnnops.arrays import Array
-from rnnops.errors import InputTypeError, import_extra
+from rnnops.errors import InputError, InputTypeError, import_extra
 from rnnops.options import RELU, Cell, GRUCell, LSTMCell, VanillaCell
 from rnnops.rnn import RNN, Direction, Weights, WeightsByLayer
 
@@ -68,20 +68,43 @@ def mode_of(rnn: RNN) -> str:
 
 
 def from_torch(module: Any) -> RNN:
-    """A copy of a `torch.nn.LSTM`, `GRU` or `RNN`, wherever its parameters are.
+    """A copy of a `torch.nn.LSTM`, `GRU` or `RNN`, or of one of their cells, wherever it is.
 
     `batch_first` belongs to a call and not to the weights: pass it to `compile`.
     """
-    torch = import_extra("torch", "torch")
-    if not isinstance(module, torch.nn.RNNBase):
-        raise InputTypeError(
-            f"module is a {type(module).__name__}; expected a torch.nn.LSTM, GRU or RNN"
-        )
+    nn = import_extra("torch", "torch").nn
 
     def copy(name: str) -> Array:
-        tensor = getattr(module, name).detach()
-        dtype = torch.promote_types(tensor.dtype, torch.float32)  # NumPy has no bfloat16
-        array: Array = tensor.to("cpu", dtype, copy=True).numpy()
-        return array
+        return tensor_copy(name, getattr(module, name))
 
-    return assemble(module, map(copy, module._flat_weights_names), module.dropout)
+    if isinstance(module, nn.RNNBase):
+        return assemble(module, map(copy, module._flat_weights_names), module.dropout)
+    if isinstance(module, nn.RNNCell):
+        mode = f"RNN_{module.nonlinearity.upper()}"
+    elif isinstance(module, nn.LSTMCell | nn.GRUCell):
+        mode = "LSTM" if isinstance(module, nn.LSTMCell) else "GRU"
+    else:
+        kind = type(module)
+        found = f"quantised {kind.__name__}" if ".quantiz" in kind.__module__ else kind.__name__
+        raise InputTypeError(
+            f"module is a {found}; expected a torch.nn.LSTM, GRU or RNN, or one of their cells. "
+            "For all of a model's layers, use rnnops.from_state_dict(model.state_dict())"
+        )
+    if mode not in MODES:
+        raise InputError(f"nonlinearity is {module.nonlinearity!r}; expected tanh or relu")
+    names = ("weight_ih", "weight_hh", *(("bias_ih", "bias_hh") if module.bias else ()))
+    return RNN(MODES[mode], ((Weights(*map(copy, names)),),))
+
+
+def tensor_copy(name: str, tensor: Any) -> Array:
+    """The tensor in main memory: float64 if it was, and otherwise float32."""
+    torch = import_extra("torch", "torch")
+    if tensor.dtype not in (torch.float64, torch.float32, torch.float16, torch.bfloat16):
+        raise InputTypeError(f"{name} is quantised to {tensor.dtype}; expected a floating type")
+    if tensor.is_meta or tensor.layout != torch.strided:
+        raise InputError(f"{name} is sparse or holds no values; expected a dense tensor")
+    if tensor.nbytes > tensor.untyped_storage().nbytes():
+        raise InputError(f"{name} has shape {tuple(tensor.shape)}, but stores fewer values")
+    dtype = torch.promote_types(tensor.dtype, torch.float32)  # NumPy has no bfloat16
+    array: Array = tensor.detach().to("cpu", dtype, copy=True).numpy()
+    return array

@@ -1,0 +1,5 @@
+"""Keras 3's recurrent layers, live or in a .keras file. Keras itself is never imported."""
+
+from rnnops.formats.keras.layers import from_keras
+
+__all__ = ["from_keras"]

@@ -1,0 +1,156 @@
+"""The operators that exporters put between stored tensors and a recurrent node's weights."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rnnops.arrays import Array
+from rnnops.errors import import_extra
+
+
+@dataclass(frozen=True)
+class Call:
+    """One node with its inputs' values. An operator calls `claim` before it takes memory."""
+
+    inputs: Sequence[Any]  # None where an optional one is left out
+    attributes: dict[str, Any]
+    outputs: int
+    claim: Callable[[int], None]
+
+    @property
+    def data(self) -> Array:
+        first: Array = self.inputs[0]
+        return first
+
+    def integers(self, name: str, position: int) -> Any:
+        """A list that early opsets have as an attribute, and later ones as an input; or None."""
+        if position < len(self.inputs) and self.inputs[position] is not None:
+            return [int(each) for each in self.inputs[position].ravel()]
+        return self.attributes.get(name)
+
+    def axis(self, default: int = 0) -> int:
+        return int(self.attributes.get("axis", default))
+
+
+def _slice(call: Call) -> Array:
+    starts, ends = call.integers("starts", 1), call.integers("ends", 2)
+    axes = call.integers("axes", 3) or range(len(starts))
+    steps = call.integers("steps", 4) or [1] * len(starts)
+    index = [slice(None)] * call.data.ndim
+    for axis, *bounds in zip(axes, starts, ends, steps, strict=True):
+        index[axis] = slice(*bounds)
+    return call.data[tuple(index)]
+
+
+def _squeeze(call: Call) -> Array:
+    axes = call.integers("axes", 1)
+    return call.data.squeeze(None if axes is None else tuple(axes))
+
+
+def _reshape(call: Call) -> Array:
+    shape = call.integers("shape", 1)
+    if not call.attributes.get("allowzero"):
+        shape = [size or call.data.shape[axis] for axis, size in enumerate(shape)]
+    return call.data.reshape(shape)
+
+
+def _split(call: Call) -> list[Array]:
+    part = -(-call.data.shape[call.axis()] // call.outputs)
+    sizes = call.integers("split", 1) or [part] * call.outputs
+    return np.split(call.data, np.cumsum(sizes)[:-1], call.axis())
+
+
+def _concat(call: Call) -> Array:
+    call.claim(sum(each.size for each in call.inputs))
+    return np.concatenate(call.inputs, call.axis())
+
+
+def _gather(call: Call) -> Array:
+    call.claim(call.data.size // call.data.shape[call.axis()] * call.inputs[1].size)
+    return np.take(call.data, call.inputs[1], call.axis())  # type: ignore[no-any-return]
+
+
+def _tile(call: Call) -> Array:
+    repeats = call.integers("repeats", 1)
+    call.claim(call.data.size * math.prod(max(1, each) for each in repeats))
+    return np.tile(call.data, repeats)
+
+
+def _spread(call: Call, values: Array, shape: Sequence[int]) -> Array:
+    view = np.broadcast_to(values, np.broadcast_shapes(values.shape, tuple(shape)))
+    call.claim(view.size)
+    return view
+
+
+def _constant_of_shape(call: Call) -> Array:
+    value = call.attributes.get("value", np.zeros(1, np.float32))
+    return _spread(call, value.reshape(()), call.integers("shape", 0))
+
+
+def _cast(call: Call) -> Array:
+    helper = import_extra("onnx", "onnx").helper
+    return call.data.astype(helper.tensor_dtype_to_np_dtype(call.attributes["to"]))
+
+
+def _shape(call: Call) -> Array:
+    part = slice(call.attributes.get("start"), call.attributes.get("end"))
+    return np.array(call.data.shape[part], np.int64)
+
+
+def _norm(call: Call) -> Array:
+    """What weight normalisation is exported with."""
+    axes = call.integers("axes", 1)
+    if not axes and call.attributes.get("noop_with_empty_axes"):
+        return np.abs(call.data)  # type: ignore[no-any-return]
+    keep = bool(call.attributes.get("keepdims", 1))
+    squares = np.sum(call.data**2, tuple(axes) if axes else None, keepdims=keep)
+    return np.sqrt(squares)  # type: ignore[no-any-return]
+
+
+def _pointwise(function: Callable[..., Any]) -> Callable[[Call], Array]:
+    def apply(call: Call) -> Array:
+        if "axis" in call.attributes:
+            raise ValueError("it broadcasts as before opset 7")
+        call.claim(math.prod(np.broadcast_shapes(*(each.shape for each in call.inputs))))
+        return np.asarray(function(*call.inputs)).astype(call.data.dtype)
+
+    return apply
+
+
+def _constant(call: Call) -> Array:
+    ((name, value),) = call.attributes.items()
+    if name == "sparse_value":
+        raise ValueError("it is sparse")
+    return np.asarray(value, np.float32 if name.startswith("value_float") else None)
+
+
+OPERATORS: dict[str, Callable[[Call], Array | list[Array]]] = {
+    "Constant": _constant,
+    "ConstantOfShape": _constant_of_shape,
+    "Identity": lambda call: call.data,
+    "Cast": _cast,
+    "CastLike": lambda call: call.data.astype(call.inputs[1].dtype),
+    "Shape": _shape,
+    "Reshape": _reshape,
+    "Flatten": lambda call: call.data.reshape(math.prod(call.data.shape[: call.axis(1)]), -1),
+    "Squeeze": _squeeze,
+    "Unsqueeze": lambda call: np.expand_dims(call.data, tuple(call.integers("axes", 1))),
+    "Transpose": lambda call: call.data.transpose(call.attributes.get("perm")),
+    "Slice": _slice,
+    "Split": _split,
+    "Concat": _concat,
+    "Gather": _gather,
+    "Tile": _tile,
+    "Expand": lambda call: _spread(call, call.data, call.integers("shape", 1)),
+    "ReduceL2": _norm,
+    # Lambdas, since a ufunc would write its result into a further input.
+    "Neg": _pointwise(lambda a: -a),
+    "Sqrt": _pointwise(lambda a: np.sqrt(a)),
+    "Add": _pointwise(lambda a, b: a + b),
+    "Sub": _pointwise(lambda a, b: a - b),
+    "Mul": _pointwise(lambda a, b: a * b),
+    "Div": _pointwise(lambda a, b: a / b),  # integers are then cut toward zero, as ONNX does
+}

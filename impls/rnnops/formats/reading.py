@@ -1,0 +1,61 @@
+"""What every reader of a file does first, and how its errors name the file."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from rnnops.arrays import Array, require_floats
+from rnnops.errors import FormatError, InputError, InputTypeError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+@contextmanager
+def reading(path: PathLike, argument: str = "path") -> Iterator[Path]:
+    """Turns whatever is wrong with the file into a FormatError that starts with its name."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputTypeError(f"{argument} is a {type(path).__name__}; expected the path of a file")
+    with blaming(os.fspath(path)):
+        yield Path(path)
+
+
+@contextmanager
+def blaming(place: str) -> Iterator[None]:
+    """Puts `place` before the message of an error in the input."""
+    try:
+        yield
+    except OSError as error:
+        raise FormatError(f"{place}: {error.strerror or error}") from None
+    except InputError as error:
+        raise FormatError(f"{place}: {error}") from None
+
+
+def inspect(path: Path) -> tuple[int, bytes]:
+    """The size and the first bytes of a file that is there and is no placeholder."""
+    status = path.stat()
+    if not stat.S_ISREG(status.st_mode):
+        raise FormatError("it is a folder or a device; expected a file")
+    with path.open("rb") as file:
+        head = file.read(64)
+    if not head:
+        raise FormatError("it is empty")
+    if head.startswith(b"version https://git-lfs"):
+        raise FormatError("it is a Git LFS pointer, not the file itself. Run: git lfs pull")
+    return status.st_size, head
+
+
+def float_copy(name: str, array: Array) -> Array:
+    """Weights as the importers return them: float64 if they were, and otherwise float32."""
+    require_floats(name, array)
+    with np.errstate(invalid="ignore"):
+        return array.astype(np.float64 if array.dtype == np.float64 else np.float32)
+
+
+def first_line(error: object) -> str:
+    """The gist of another library's complaint."""
+    return (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
