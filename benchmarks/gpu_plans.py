@@ -10,6 +10,7 @@ import random
 import sys
 import time
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import cupy
@@ -28,7 +29,7 @@ from rnnops.cuda.weights import LayerWeights
 
 FEW_STEPS, MANY_STEPS = 32, 96
 LARGEST_BATCH, LARGEST_HIDDEN = 256, 2400
-NEAREST, OTHERS = 10, 10  # plans to time: those predicted fastest, and random others
+NEAREST, OTHERS = 8, 6  # plans to time: those predicted fastest, and random others
 
 
 class Timing(NamedTuple):
@@ -43,6 +44,7 @@ class Stopwatch:
         size = MANY_STEPS * LARGEST_BATCH * 2 * 5 * LARGEST_HIDDEN
         self._read = 0.1 * cupy.random.standard_normal(size, dtype="float32")
         self._written, self._states = cupy.empty_like(self._read), cupy.empty((3, size // 32), "f4")
+        self._pause = cupy.RawKernel('extern "C" __global__ void f() { __nanosleep(150000); }', "f")
         self._events = cupy.cuda.Event(), cupy.cuda.Event()
 
     def step_nanoseconds(self, recurrence: Recurrence, problem: Problem, batch: int) -> float:
@@ -62,7 +64,7 @@ class Stopwatch:
         else:
             call.sequence, call.input_sums = written, read
         start, end = self._events
-        self._states[0, : 1 << 22].cumsum()  # keeps the GPU busy while the host queues the pass
+        self._pause((1,), (1,), ())  # keeps the GPU busy while the host queues the pass
         start.record()
         recurrence.run(call, keep_vectors=problem.backward)
         end.record()
@@ -84,7 +86,7 @@ def measure(seconds: float, seed: int) -> Iterator[list[Timing]]:
         for problem in problems_for(rnn.cells, rnn.reversed, False, hidden, 0, number):
             plans = sorted(
                 [*candidates(problem, batch, gpu.limits), None],
-                key=lambda plan: cost.nanoseconds(problem, plan, MANY_STEPS, batch),  # noqa: B023
+                key=partial(cost.nanoseconds, problem, steps=1000, batch=batch),
             )
             others = plans[NEAREST : 10 * NEAREST]
             timings = []

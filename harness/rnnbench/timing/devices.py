@@ -97,14 +97,24 @@ class Gpu:
         tensor.detach().neg_()
 
     def peak_bytes(self, call: Callable[[], object]) -> int:
-        """PyTorch's peak plus the growth of CuPy's pool, which can only overstate CuPy's peak."""
+        """PyTorch's peak plus CuPy's, which can only overstate the peak of their sum."""
         cuda, pool = import_extra("torch", "torch").cuda, self._cupy.get_default_memory_pool()
         gc.collect()
-        pool.free_all_blocks()
         cuda.reset_peak_memory_stats()
-        before = cuda.memory_allocated() + pool.used_bytes()
-        call()
-        return int(cuda.max_memory_allocated() + pool.total_bytes() - before)
+        used = [pool.used_bytes()]
+        before = cuda.memory_allocated() + used[0]
+
+        def allocate(size: int) -> object:
+            memory = pool.malloc(size)
+            used.append(pool.used_bytes())
+            return memory
+
+        self._cupy.cuda.set_allocator(allocate)  # a memory hook would miss autograd's thread
+        try:
+            call()
+        finally:
+            self._cupy.cuda.set_allocator(pool.malloc)
+        return int(cuda.max_memory_allocated() + max(used) - before)
 
     def details(self) -> dict[str, str]:
         return gpu_details()

@@ -9,40 +9,41 @@ from functools import lru_cache
 
 from rnnops.cuda.arguments import CHUNK_BYTES, FLOAT32
 from rnnops.cuda.plan import WARP, Limits, Plan, candidates
-from rnnops.cuda.problem import Problem, pieces, round_up
+from rnnops.cuda.problem import Problem, pieces
 from rnnops.cuda.variants import Exchange
 
-PRICES: dict[str, float] = defaultdict(
-    float,
-    {
-        "backward": 89.0,
-        "block round": 180.0,
-        "cluster chunk": 0.18,
-        "cluster round": 180.0,
-        "cluster turn": 59.0,
-        "grid chunk": 0.62,
-        "grid round": 600.0,
-        "host call": 7100.0,
-        "scalar chunk": 2.4,
-        "scalar product": 5.9e-05,
-        "scalar warp": 5.6,
-        "site warp": 11.0,
-        "slice": 0.5,
-        "stepwise byte": 0.0003,
-        "stepwise round": 8400.0,
-        "stepwise site": 0.025,
-        "streamed chunk": 0.18,
-        "tensor chunk": 0.9,
-        "tensor load": 0.2,
-        "tensor product": 1.2e-06,
-        "tensor warp": 9.2,
-        "uncached byte": 0.00023,
-        "set": 500,
-    },
-)
+PRICES: dict[str, float] = {
+    "backward": 15.0,
+    "block round": 130.0,
+    "cluster block": 7.1,
+    "cluster chunk": 0.25,
+    "cluster round": 140.0,
+    "cluster turn": 50.0,
+    "grid block": 3.4,
+    "grid chunk": 0.46,
+    "grid round": 550.0,
+    "host call": 7400.0,
+    "scalar chunk": 2.4,
+    "scalar product": 5.4e-05,
+    "scalar row": 22.0,
+    "scalar warp": 4.3,
+    "set": 420.0,
+    "site warp": 12.0,
+    "slice": 0.87,
+    "stepwise byte": 0.0005,
+    "stepwise round": 7900.0,
+    "stepwise site": 0.012,
+    "streamed byte": 8e-05,
+    "tensor load": 0.11,
+    "tensor pass": 6.8,
+    "tensor product": 1.9e-06,
+    "tensor warp": 14.0,
+    "uncached byte": 0.00015,
+}
 _GRID_LAUNCH = 4000  # clearing the vectors, and a cooperative launch
+_LOADED_CHUNK = 0.16  # into a block's registers, before the first step
 _SCHEDULERS = 4  # warps that one multiprocessor issues from at once
-_CACHED_BYTES = 32 << 20  # of weights that stay in the L2 cache from one step to the next
+_CACHED_BYTES = 24 << 20  # of weights that stay in the L2 cache from one step to the next
 
 
 @lru_cache(maxsize=1024)
@@ -57,7 +58,7 @@ def nanoseconds(problem: Problem, plan: Plan | None, steps: int, batch: int) -> 
     if plan is None:
         return total + PRICES["host call"]
     launch = _GRID_LAUNCH if plan.exchange is Exchange.GRID else 0
-    return total + plan.waves * (launch + PRICES["streamed chunk"] * plan.threads * plan.chunks)
+    return total + plan.waves * (launch + _LOADED_CHUNK * plan.threads * plan.chunks)
 
 
 def step_terms(problem: Problem, plan: Plan | None, batch: int) -> dict[str, float]:
@@ -82,24 +83,23 @@ def _step(problem: Problem, plan: Plan) -> dict[str, float]:
             counts["scalar warp"] += plan.rows * warps
             counts["scalar row"] += plan.rows * plan.sets
         else:
-            counts["tensor chunk"] += pieces(plan.rows, 8) * warps * plan.chunks
             counts["tensor load"] += plan.rows * warps * plan.chunks
+            counts["tensor pass"] += pieces(plan.rows, 8) * plan.sets * plan.chunks
             counts["tensor warp"] += pieces(plan.rows, 8) * warps
-        counts["slice"] += matrix.gates * tiling.slice_pitch
-        counts["slice of a warp"] += matrix.gates * tiling.slice_pitch * site_warps
+        counts["slice"] += matrix.gates * tiling.slices
         counts["site warp"] += site_warps * len(problem.cells[0].gates)
         counts[f"{exchange} round"] += 1
-        if plan.exchange is Exchange.BLOCK:
-            counts["site that multiplies"] += round_up(tiling.threads, WARP) + sites > plan.threads
-        else:
-            received = plan.rows * problem.pitch(matrix) / problem.per_chunk
+        if plan.exchange is not Exchange.BLOCK:
+            received = plan.rows * problem.pitch(matrix) // problem.per_chunk
             counts[f"{exchange} chunk"] += received
             counts[f"{exchange} block"] += plan.blocks
-            counts[f"{exchange} turn"] += pieces(int(received), plan.threads)
+            if plan.exchange is Exchange.CLUSTER:
+                counts["cluster turn"] += pieces(received, plan.threads)
     counts["backward"] = problem.backward
     streamed = (plan.sets - 1) * plan.threads * plan.chunks
-    counts["streamed chunk"], counts["set"] = streamed, plan.sets - 1
+    counts["set"] = plan.sets - 1
     in_all = streamed * CHUNK_BYTES * plan.blocks * plan.directions
+    counts["streamed byte"] = in_all * plan.groups
     counts["uncached byte"] = max(0, in_all - _CACHED_BYTES)
     return counts
 

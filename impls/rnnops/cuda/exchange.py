@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 
-
 from rnnops.arrays import Array
 from rnnops.cuda.availability import import_cupy
 
