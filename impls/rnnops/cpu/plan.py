@@ -142,11 +142,16 @@ def _best_division(shape: Shape, steps: int, batch: int, training: bool) -> _Div
 
 @lru_cache(maxsize=1024)
 def _search(shape: Shape, steps: int, batch: int, training: bool) -> _Division:
+    most_groups = batch
+    if training:  # each further group needs gradients of its own: at most half a tape of them
+        tape_bytes = 4 * steps * batch * shape.hidden * (shape.gates + 2)
+        spare_bytes = max(tape_bytes // 2, shape.l2_bytes)
+        most_groups = min(batch, 1 + spare_bytes // (shape.input_bytes + shape.recurrent_bytes))
     choices = [_ALONE]
     for shares in range(1, min(shape.threads, shape.blocks) + 1):
         teams = shape.threads // shares
         while teams:
-            groups = min(batch, ceil(teams / shape.directions))
+            groups = min(most_groups, ceil(teams / shape.directions))
             choices.append(
                 _Division(shares * min(teams, groups * shape.directions), groups, shares)
             )
@@ -165,7 +170,7 @@ def _cycles(shape: Shape, steps: int, batch: int, division: _Division, training:
     if shares > 1:
         exchange = _BARRIER_CYCLES + 4 * rows * shape.width / 8
         chain += steps * exchange * (1 + shape.two_rounds) * (1 + training)
-    if training and groups > 1:  # each group has gradients of its own, to be added up
+    if training and groups > 1:  # the groups' gradients are added up
         chain += 3 * (shape.input_bytes + shape.recurrent_bytes) / _L3_BYTES_PER_CYCLE
     turns = ceil(groups * shape.directions / (threads // shares))
     return turns * chain + _HANDOVER_CYCLES * sqrt(threads - 1)

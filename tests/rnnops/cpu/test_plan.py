@@ -52,3 +52,7 @@ def test_directions_and_rows_of_a_small_cell_need_no_barrier():
 
 def test_scratch_does_not_grow_with_the_steps():
     assert plan_inference(lstm(500, 500, threads=2), 10**6, 1).chunk < 1000
+
+
+def test_training_copies_no_gradients_that_would_outweigh_the_tape():
+    assert plan_training(lstm(1000, 1000, threads=8), 10, 64)[1].groups == 1
