@@ -9,6 +9,7 @@ from rnnbench.results.pytest_format import benchmark_id
 from rnnbench.results.surroundings import available_cpus
 from rnnbench.roster import muster
 from rnnbench.timing.benchmark import programme
+from rnnbench.timing.models import read_models
 from rnnbench.timing.plan import Heat, lanes_for
 from rnnops.implementation import PRECISIONS
 
@@ -26,7 +27,8 @@ def pytest_generate_tests(metafunc):
     option = metafunc.config.option
     named = (option.suite, option.shape, option.model)
     try:
-        workloads = programme(*named, usual=not any(named)).workloads
+        models = read_models(option.model).workloads
+        workloads = programme(option.suite, option.shape, models, usual=not any(named)).workloads
         roster = muster(option.impl)
     except rnnops.Error as error:
         pytest.exit(str(error), pytest.ExitCode.USAGE_ERROR)

@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 
-@pytest.mark.parametrize(("page", "extra"), [("library.md", "onnx"), ("pytorch.md", "torch")])
+@pytest.mark.parametrize(
+    ("page", "extra"), [("library.md", "numpy"), ("formats.md", "torch"), ("pytorch.md", "torch")]
+)
 def test_the_examples_run(page, extra, tmp_path, monkeypatch):
     pytest.importorskip(extra)
     text = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8")

@@ -6,12 +6,13 @@ from typing import Annotated
 import typer
 
 from rnnbench import results
-from rnnbench.commands import options
+from rnnbench.commands import models, options
 from rnnbench.files import require_writable
 from rnnbench.report.terminal import print_summary
 from rnnbench.results.surroundings import available_cpus
 from rnnbench.roster import muster
 from rnnbench.timing.benchmark import benchmark, programme
+from rnnbench.timing.models import ModelOptions
 from rnnbench.timing.plan import Effort
 
 
@@ -21,6 +22,12 @@ def bench(
     suite: options.Suites = None,
     shape: options.Shapes = None,
     model: options.Models = None,
+    steps: models.Steps = None,
+    batch: models.Batch = None,
+    input: models.Input = None,
+    weights: models.Weights = None,
+    dialect: models.Dialect = None,
+    nonlinearity: models.Nonlinearity = None,
     precision: options.Precisions = None,
     threads: options.Threads = None,
     processes: options.Processes = Effort.processes,
@@ -36,7 +43,9 @@ def bench(
     Without --suite, --shape or --model, every suite is timed.
     """
     precisions = options.checked_precisions(precision)
-    chosen = programme(suite or (), shape or (), model or (), usual=not (suite or shape or model))
+    about_models = ModelOptions(steps or (), batch or (), input, weights, dialect, nonlinearity)
+    own = models.listed_workloads(model or (), about_models)
+    chosen = programme(suite or (), shape or (), own, usual=not (suite or shape or model))
     if out:
         require_writable(out)
     effort = Effort(processes, seconds, timeout, threads or available_cpus(), seed)

@@ -6,13 +6,14 @@ from typing import Annotated
 
 import typer
 
-from rnnbench.commands import options
+from rnnbench.commands import models, options
 from rnnbench.conformance import run_suite
 from rnnbench.report.site import PAGE, require_site, write_site
 from rnnbench.report.terminal import print_summary
 from rnnbench.results.surroundings import available_cpus
 from rnnbench.roster import muster
 from rnnbench.timing.benchmark import benchmark, programme
+from rnnbench.timing.models import ModelOptions
 from rnnbench.timing.plan import Effort
 from rnnbench.worker import Contestant
 
@@ -21,6 +22,12 @@ def run(
     impl: options.Impls = None,
     also: options.Also = None,
     model: options.Models = None,
+    steps: models.Steps = None,
+    batch: models.Batch = None,
+    input: models.Input = None,
+    weights: models.Weights = None,
+    dialect: models.Dialect = None,
+    nonlinearity: models.Nonlinearity = None,
     suite: options.Suites = None,
     shape: options.Shapes = None,
     precision: options.Precisions = None,
@@ -40,7 +47,9 @@ def run(
     Without --suite or --shape, every suite is timed. A --model is timed as well.
     """
     precisions = options.checked_precisions(precision)
-    chosen = programme(suite or (), shape or (), model or (), usual=not (suite or shape))
+    about_models = ModelOptions(steps or (), batch or (), input, weights, dialect, nonlinearity)
+    own = models.listed_workloads(model or (), about_models)
+    chosen = programme(suite or (), shape or (), own, usual=not (suite or shape))
     require_site(out)
     roster = muster(impl or (), also or ())
     cases = tuple(

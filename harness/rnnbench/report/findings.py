@@ -9,6 +9,7 @@ from rnnbench.conformance import summary
 from rnnbench.conformance.outcomes import CaseResult, Outcome
 from rnnbench.report.wording import plural
 from rnnbench.results import Measurement, Run
+from rnnbench.timing.models import replay_options
 
 _NOT_RUN = (Outcome.UNSUPPORTED, Outcome.UNAVAILABLE, Outcome.UNJUDGED)
 
@@ -65,8 +66,7 @@ def replay(result: CaseResult, run: Run) -> str:
     """The command that runs this one case or workload again."""
     if not isinstance(result, Measurement):
         return summary.replay_command(result) if result.token else ""
-    model, colon, _ = result.token.partition(":")
-    words = ["--model", model] if colon else ["--shape", result.token]
+    words = replay_options(result.token) if ":" in result.token else ["--shape", result.token]
     words += ["--precision", result.precision] if result.precision != "float32" else []
     words += ["--threads", str(result.threads)] if result.threads else []
     words += ["--seed", str(seed)] if (seed := run.settings.get("seed")) else []

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from rnnbench.peers.availability import why_missing
 from rnnbench.results import Run, WorkloadRecord, start_run
@@ -20,7 +19,7 @@ class Programme:
 
 
 def programme(
-    suites: Sequence[str], shapes: Sequence[str], models: Sequence[Path], *, usual: bool
+    suites: Sequence[str], shapes: Sequence[str], models: Sequence[Workload], *, usual: bool
 ) -> Programme:
     """What was named; with `usual`, also every suite that this environment can run."""
     no_torch = why_missing("torch", "torch")

@@ -33,7 +33,7 @@ class Problem:
         return cls(
             rnn,
             precision,
-            x=draw(workload.steps, rnn.input_size),
+            x=draw(workload.steps, rnn.input_size) if workload.x is None else workload.x,
             h0=np.tanh(draw(states, rnn.state_size)) if streaming else None,
             c0=draw(states, rnn.hidden_size) if streaming and rnn.has_cell_state else None,
             dy=draw(workload.steps, rnn.output_size) if workload.training else None,

@@ -1,12 +1,11 @@
-"""The workloads: their tokens, the one table of them, and those made from a model file."""
+"""The workloads: their tokens, and the one table of them."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
-import rnnops
 from rnnops import RNN, Cell, GRUCell, InputError, LSTMCell, VanillaCell
+from rnnops.arrays import Array
 from rnnops.options import RELU
 from rnnops.rnn import Direction
 
@@ -58,9 +57,6 @@ _TABLE = {
 }
 SUITES = tuple(_TABLE)
 
-# A model file says nothing about steps and batch: these are a stream and a whole utterance.
-MODEL_STEPS = (1, 100)
-
 
 @dataclass(frozen=True)
 class Shape:
@@ -82,6 +78,7 @@ class Workload:
     batch: int
     training: bool
     model: Shape | RNN = field(compare=False)
+    x: Array | None = field(default=None, compare=False)  # a user's own input
 
     def rnn(self, seed: int) -> RNN:
         if isinstance(shape := self.model, RNN):
@@ -91,15 +88,12 @@ class Workload:
 
 
 def choose(
-    suites: Sequence[str] = (), shapes: Sequence[str] = (), models: Sequence[Path] = ()
+    suites: Sequence[str] = (), shapes: Sequence[str] = (), models: Sequence[Workload] = ()
 ) -> list[Workload]:
     """The workloads that these options name, each once."""
     named = [workload for name in suites for workload in suite(name)]
     named += [parse(token) for token in shapes]
-    distinct = list({path.absolute(): path for path in models}.values())
-    if len({path.name for path in distinct}) < len(distinct):
-        raise InputError("two model files have the same name; results could not tell them apart")
-    named += [workload for path in distinct for workload in of_model(path)]
+    named += models
     first: dict[str, Workload] = {}
     for workload in named:
         first.setdefault(workload.token, workload)
@@ -110,14 +104,6 @@ def suite(name: str) -> list[Workload]:
     if name not in _TABLE:
         raise InputError(f"suite is {name!r}; expected one of {', '.join(SUITES)}")
     return [parse(token, name, about) for token, about in _TABLE[name].items()]
-
-
-def of_model(path: Path) -> list[Workload]:
-    return [
-        Workload(f"{path.name}:{name}:t{steps}-n1", "model", _describe(rnn), steps, 1, False, rnn)
-        for name, rnn in rnnops.load(path).items()
-        for steps in MODEL_STEPS
-    ]
 
 
 def parse(text: str, suite: str = "", about: str = "") -> Workload:
@@ -131,7 +117,7 @@ def parse(text: str, suite: str = "", about: str = "") -> Workload:
     steps, batch, inputs, hidden, layers = (sizes[key] for key in _SIZES)
     direction: Direction = "bidirectional" if "bi" in words else "forward"
     shape = Shape(_CELLS[cell], inputs, hidden, layers, direction)
-    _check_size(text, shape, steps, batch)
+    check_size(text, shape, steps, batch)
     parts = [f"{key}{sizes[key]}" for key in _SIZES if key != "l" or layers > 1]
     token = "-".join([cell, *parts, *(flag for flag in _FLAGS if flag in words)])
     training = "train" in words
@@ -150,7 +136,7 @@ def _read_sizes(text: str, words: list[str]) -> dict[str, int]:
     return sizes
 
 
-def _check_size(text: str, shape: Shape, steps: int, batch: int) -> None:
+def check_size(text: str, shape: Shape, steps: int, batch: int) -> None:
     directions = 2 if shape.direction == "bidirectional" else 1
     rows = shape.layers * directions * len(shape.cell.gates) * shape.hidden
     width = max(shape.inputs, directions * shape.hidden) + shape.hidden
@@ -163,9 +149,3 @@ def _check_size(text: str, shape: Shape, steps: int, batch: int) -> None:
 
 def _bad(text: str, why: str) -> InputError:
     return InputError(f"shape is {text!r}, but {why}; expected a token such as {_EXAMPLE}")
-
-
-def _describe(rnn: RNN) -> str:
-    layers = f", {rnn.num_layers} layers" if rnn.num_layers > 1 else ""
-    direction = "" if rnn.direction == "forward" else f", {rnn.direction}"
-    return f"{rnn.cell.name} {rnn.input_size} to {rnn.hidden_size}{layers}{direction}"

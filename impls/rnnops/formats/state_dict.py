@@ -139,6 +139,6 @@ def _cell(first: Weights, nonlinearity: str | None) -> Cell:
     if nonlinearity is None:
         raise FormatError(
             "it is a plain RNN, and its tensors do not say whether it uses tanh or ReLU. "
-            "Give the nonlinearity: tanh or relu"
+            'Give nonlinearity="tanh" or "relu" (on the command line, --nonlinearity)'
         )
     return _PLAIN[nonlinearity]

@@ -36,7 +36,7 @@ def compile_network(
         raise InputTypeError(
             f"rnn is a {type(network).__name__}; expected an rnnops.RNN or an rnnops.Network"
         )
-    kind = CompiledNetwork
+    kind: type[CompiledNetwork] = CompiledNetwork
     if device_of(implementation) == "cuda":
         from rnnops.network.gpu import GpuCompiledNetwork
 

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 
 import rnnops
@@ -49,19 +48,3 @@ def test_a_bad_token_is_refused_with_its_cause(text, cause):
 def test_a_workload_named_twice_is_run_once():
     chosen = choose(["latency", "latency"], ["LSTM T1 N1 I128 H128"])
     assert chosen == suite("latency")
-
-
-def test_a_model_is_timed_with_its_own_weights(tmp_path):
-    onnx = pytest.importorskip("onnx")
-    rnn = rnnops.RNN.random(rnnops.LSTMCell(), 3, 4, seed=5)
-    (tmp_path / "other").mkdir()
-    for path in (tmp_path / "m.onnx", tmp_path / "other" / "m.onnx"):
-        onnx.save(rnnops.to_onnx(rnn), path)
-    stream, utterance = choose(models=[path, path])
-    assert (stream.steps, utterance.steps) == (1, 100)
-    assert stream.token.startswith("m.onnx:")
-    np.testing.assert_array_equal(
-        stream.rnn(0).weights[0][0].weight_hh, rnn.weights[0][0].weight_hh
-    )
-    with pytest.raises(rnnops.InputError, match="same name"):
-        choose(models=[path, tmp_path / "m.onnx"])

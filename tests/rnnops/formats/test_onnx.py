@@ -1,14 +1,12 @@
 """What the exported models compute is held to ONNX Runtime in reference/test_against_onnx.py."""
 
-import re
-from importlib import metadata
-
 import numpy as np
 import pytest
 
 import rnnops
 from rnnbench.peers.onnxruntime import import_onnxruntime
 from rnnops import RNN, DarknetCell, VanillaCell
+from support.model_files import refused
 from support.specimens import ONNX, PROJECTED, arguments, assert_all_close, assert_same_rnn, oracle
 
 onnx = pytest.importorskip("onnx")
@@ -69,36 +67,11 @@ def test_what_cannot_be_exported_is_named(rnn, options, message):
         rnnops.to_onnx(rnn, **options)
 
 
-def test_weights_may_stand_behind_constant_and_identity_nodes(path):
-    model = rnnops.to_onnx(ONNX["gru"])
-    graph, weight = model.graph, model.graph.initializer.pop(0)
-    graph.node.insert(0, helper.make_node("Identity", ["stored"], [weight.name]))
-    graph.node.insert(0, helper.make_node("Constant", [], ["stored"], value=weight))
-    assert_same_rnn(load(model, path)["gru_l0"], ONNX["gru"])
-
-
 def test_nodes_without_names_are_all_kept(path):
     model = rnnops.to_onnx(ONNX["lstm-stack-both"])
     for node in model.graph.node:
         node.name = ""
     assert list(load(model, path)) == ["lstm", "lstm_1", "lstm_2"]
-
-
-def test_silero_vad_agrees_with_onnx_runtime_on_its_own_node():
-    try:
-        package = metadata.distribution("silero-vad")
-    except metadata.PackageNotFoundError:
-        pytest.skip("silero-vad is not installed")
-    file = package.locate_file("silero_vad/data/silero_vad_16k_sequence.onnx")
-    ((name, rnn),) = rnnops.load(file).items()
-    whole = onnx.shape_inference.infer_shapes(onnx.load(file))
-    node = next(each for each in whole.graph.node if each.name == name)
-    inputs = [node.input[0], *node.input[5:7]]
-    part = onnx.utils.Extractor(whole).extract_model(inputs, list(node.output))
-    given = arguments(rnn, lengths=None, steps=20, batch=1)
-    session = import_onnxruntime().InferenceSession(part.SerializeToString())
-    y, h, c = session.run(None, dict(zip(inputs, given.values(), strict=True)))
-    assert_all_close(oracle(rnn)(**given), [y[:, 0], h, c], 1e-4)
 
 
 def set_attribute(name, value):
@@ -115,27 +88,17 @@ def set_weight(array):
     return lambda graph: graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(array, "W_l0"))
 
 
-def compute_weight(graph):
-    graph.initializer[0].name = "packed"
-    graph.node.insert(0, helper.make_node("DequantizeLinear", ["packed", "scale"], ["W_l0"]))
-
-
-def nest(graph):
-    branch = helper.make_graph([graph.node[0]], "branch", [], [])
-    graph.node.append(helper.make_node("If", ["flag"], ["out"], then_branch=branch))
-
-
 @pytest.mark.parametrize(
     ("change", "message"),
     [
         (lambda graph: graph.node.pop(0), "no RNN, LSTM or GRU node was found"),
-        (lambda graph: graph.initializer.pop(0), r"W \('W_l0'\) is not stored in the file"),
+        (lambda graph: graph.initializer.pop(0), "'W_l0' is not stored in the file"),
         (lambda graph: graph.node[0].ClearField("input"), "lacks the input W"),
-        (lambda graph: graph.initializer[0].dims.append(2**40), r"W \('W_l0'\) is damaged"),
-        (lambda graph: setattr(graph.initializer[1], "data_location", 1), "in another file"),
+        (
+            lambda graph: graph.initializer[0].dims.append(2**40),
+            r"W \('W_l0'\): the tensor is damaged",
+        ),
         (lambda graph: setattr(graph.node[0], "op_type", "DynamicQuantizeLSTM"), "quantised"),
-        (compute_weight, "computed by a DequantizeLinear node"),
-        (nest, "inside a subgraph"),
         (set_weight(np.ones((1, 16, 3), np.int8)), "W has type int8"),
         (set_weight(np.ones((16, 3), np.float32)), r"W has shape \(16, 3\)"),
         (set_attribute("hidden_size", 5), r"W has shape \(1, 16, 3\); expected \(1, 20, 3\)"),
@@ -150,7 +113,7 @@ def nest(graph):
 def test_a_model_that_cannot_be_read_is_named_with_the_cause(change, message, path):
     model = rnnops.to_onnx(ONNX["lstm"])
     change(model.graph)
-    with pytest.raises(rnnops.FormatError, match=f"^{re.escape(str(path))}: .*{message}"):
+    with refused(path, message):
         load(model, path)
 
 

@@ -40,3 +40,22 @@ def test_the_weights_are_a_float32_copy(dtype):
 def test_another_module_is_refused():
     with pytest.raises(rnnops.InputError, match="module is a Linear"):
         rnnops.from_torch(torch.nn.Linear(2, 2))
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("LSTMCell", {}),
+        ("GRUCell", {"bias": False}),
+        ("RNNCell", {}),
+        ("RNNCell", {"nonlinearity": "relu"}),
+    ],
+)
+def test_a_cell_becomes_one_layer(kind, options):
+    torch.manual_seed(0)
+    cell = getattr(torch.nn, kind)(3, 4, **options).double()
+    x, state = torch.randn(5, 2, 3, dtype=torch.float64), None
+    for step in x:
+        state = cell(step, state)
+    h = state[0] if kind == "LSTMCell" else state
+    assert_all_close(oracle(rnnops.from_torch(cell))(x).h, [h.detach().numpy()], 1e-12)

@@ -86,5 +86,5 @@ def _member(group: Any, name: str) -> Any:
 def _values(dataset: Any) -> Array:
     array: Array = dataset[...]
     if dataset.attrs.get("dtype") == "bfloat16":  # HDF5 has no such type, so it is stored as bytes
-        return array.view(import_extra("ml_dtypes", "keras").bfloat16)
+        array = array.view(import_extra("ml_dtypes", "keras").bfloat16)
     return array

@@ -107,7 +107,7 @@ def _norm(call: Call) -> Array:
         return np.abs(call.data)  # type: ignore[no-any-return]
     keep = bool(call.attributes.get("keepdims", 1))
     squares = np.sum(call.data**2, tuple(axes) if axes else None, keepdims=keep)
-    return np.sqrt(squares)  # type: ignore[no-any-return]
+    return np.sqrt(squares)
 
 
 def _pointwise(function: Callable[..., Any]) -> Callable[[Call], Array]:
