@@ -12,6 +12,7 @@ from typing import NamedTuple
 _FMAS_PER_CYCLE = 2
 _L2_BYTES_PER_CYCLE = 58
 _L3_BYTES_PER_CYCLE = 28
+_USABLE_L2 = 0.6  # pages fall on a cache's sets unevenly, so it overflows before it is full
 _BARRIER_CYCLES = 2500
 _HANDOVER_CYCLES = 12_000  # to bring one more thread into a job, and to see it out
 _WAKING_CYCLES = 200_000  # work that only just gains from a thread that was asleep
@@ -116,7 +117,8 @@ def _forward_plan(shape: Shape, steps: int, batch: int, division: _Division) -> 
     rows = ceil(batch / division.groups)
     pieces = _pieces(shape, rows, division.shares, ceil(2 * _TILE_STRIPS / shape.gates))
     # Weights that stay in L2 need only enough rows to fill tiles. Others are fetched once a chunk.
-    resident = (shape.input_bytes + shape.recurrent_bytes) / division.shares < 0.6 * shape.l2_bytes
+    own_bytes = (shape.input_bytes + shape.recurrent_bytes) / division.shares
+    resident = own_bytes < _USABLE_L2 * shape.l2_bytes
     entries = 8 * _TILE_ROWS if resident else _CHUNK_ENTRIES
     return Plan(steps, batch, *division, pieces, _even_chunk(steps, ceil(entries / rows)))
 
@@ -179,7 +181,7 @@ def _cycles(shape: Shape, steps: int, batch: int, division: _Division, training:
 def _product_cycles(shape: Shape, rows: int, weight_bytes: float) -> float:
     """The first tile of rows waits for the weights, and the others only compute."""
     per_row = weight_bytes / (4 * shape.lanes) / _FMAS_PER_CYCLE
-    near = min(weight_bytes, 0.85 * shape.l2_bytes)
+    near = min(weight_bytes, _USABLE_L2 * shape.l2_bytes)
     fetch = near / _L2_BYTES_PER_CYCLE + (weight_bytes - near) / _L3_BYTES_PER_CYCLE
     first = min(rows, _TILE_ROWS)
     return max(fetch, first * per_row) + (rows - first) * per_row + 0.1 * fetch
