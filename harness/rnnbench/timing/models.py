@@ -14,7 +14,7 @@ from rnnbench.timing.workloads import Shape, Workload, check_size
 from rnnops import RNN, FormatError, InputError, Network, VanillaCell
 from rnnops.arrays import Array
 from rnnops.formats.files import DARKNET_SUFFIXES
-from rnnops.formats.reading import first_line, inspect, reading
+from rnnops.formats.reading import first_line, inspect, printable, reading
 from rnnops.formats.torch import named_arrays
 from rnnops.network.layers import Layer
 
@@ -88,7 +88,7 @@ def listing(layers: Sequence[FoundLayer]) -> tuple[list[str], list[list[str]]]:
     rows = [
         [
             layer.file,
-            "".join(each if each.isprintable() else "?" for each in layer.name),
+            printable(layer.name),
             layer.about,
             "not timed: it repeats a layer above"
             if layer.is_repeat
@@ -111,7 +111,7 @@ def replay_options(token: str) -> list[str]:
 
 def _token(layer: FoundLayer, steps: int, batch: int) -> str:
     query = f"?{urlencode(layer.options)}" if layer.options else ""
-    return f"{layer.file}:{layer.name}:t{steps}-n{batch}{query}"
+    return f"{layer.file}:{printable(layer.name)}:t{steps}-n{batch}{query}"
 
 
 def _is_darknet(path: Path) -> bool:

@@ -32,7 +32,12 @@ def blaming(place: str) -> Iterator[None]:
     except OSError as error:
         raise FormatError(f"{place}: {error.strerror or error}") from None
     except InputError as error:
-        raise FormatError(f"{place}: {error}") from None
+        raise FormatError(f"{place}: {printable(str(error))}") from None
+
+
+def printable(text: str) -> str:
+    """Names from a file must not break a line, or steer the terminal that shows them."""
+    return "".join(each if each.isprintable() else "?" for each in text)
 
 
 def inspect(path: Path) -> tuple[int, bytes]:
