@@ -11,6 +11,7 @@ import rnnops
 from rnnbench import settings
 from rnnbench.commands.bench import bench
 from rnnbench.commands.conform import conform
+from rnnbench.commands.gate import gate
 from rnnbench.commands.implementations import build, list_implementations
 from rnnbench.commands.report import report
 from rnnbench.commands.run import run
@@ -41,6 +42,7 @@ app.command("list")(list_implementations)
 app.command()(build)
 app.command()(conform)
 app.command()(bench)
+app.command()(gate)
 app.command()(report)
 
 

@@ -61,7 +61,7 @@ def examine(specs: Sequence[str], *, build: bool) -> list[tuple[Entrant, bool]]:
     """Each implementation, and whether this machine has what it needs."""
     with ThreadPoolExecutor(len(specs)) as pool, ExitStack() as stack:
         workers = [stack.enter_context(Worker(Contestant(spec))) for spec in specs]
-        return list(pool.map(lambda worker: _examine(worker, build), workers))
+        return list(pool.map(lambda worker: examine_in(worker, build), workers))
 
 
 def role_of(spec: str) -> Role:
@@ -81,7 +81,7 @@ def describe(session: Session, build: bool) -> dict[str, Any]:
     return facts | {"details": {str(key): str(value) for key, value in details.items()}}
 
 
-def _examine(worker: Worker, build: bool) -> tuple[Entrant, bool]:
+def examine_in(worker: Worker, build: bool) -> tuple[Entrant, bool]:
     spec = worker.contestant.impl
     entrant = Entrant(spec, role_of(spec), device="cpu")
     try:

@@ -124,6 +124,7 @@ class _Process:
                 stderr=self._output,
                 pass_fds=[theirs.fileno()],
                 env=_environment(contestant),
+                cwd=contestant.source_root,
                 process_group=0,
             )
 
@@ -170,6 +171,7 @@ class _Process:
 def _environment(contestant: Contestant) -> dict[str, str]:
     environment = dict(os.environ)
     if root := contestant.source_root:
-        paths = [str(root / "impls"), str(root), environment.get("PYTHONPATH", "")]
-        environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+        inherited = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
+        paths = [root / "impls", root / "src", root, *map(Path, inherited)]
+        environment["PYTHONPATH"] = os.pathsep.join(str(path.absolute()) for path in paths)
     return environment

@@ -13,10 +13,10 @@ from rnnops.implementation import PRECISIONS
 DEFAULT_SITE = Path("reports/local")
 
 
-def _finite(seconds: float) -> float:
-    if not math.isfinite(seconds):
-        raise typer.BadParameter(f"{seconds} is not a number of seconds.")
-    return seconds
+def finite(number: float) -> float:
+    if not math.isfinite(number):
+        raise typer.BadParameter(f"{number} is not a finite number.")
+    return number
 
 
 Impls: TypeAlias = Annotated[
@@ -76,14 +76,14 @@ Seconds: TypeAlias = Annotated[
     typer.Option(
         min=0,
         max=3600,
-        callback=_finite,
+        callback=finite,
         help="Time to spend on each implementation and workload, over all processes.",
     ),
 ]
 Timeout: TypeAlias = Annotated[
     float,
     typer.Option(
-        min=0.1, max=86400, callback=_finite, help="Seconds after which a call counts as hung."
+        min=0.1, max=86400, callback=finite, help="Seconds after which a call counts as hung."
     ),
 ]
 Seed: TypeAlias = Annotated[

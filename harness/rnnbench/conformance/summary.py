@@ -136,14 +136,20 @@ def junit_xml(results: Sequence[CaseResult], deciding: Collection[str]) -> str:
     """
     root = ElementTree.Element("testsuites", name="rnnbench conform")
     for run in _by_run(results):
-        name = _xml_text(f"{run[0].implementation}.{run[0].precision}")
+        name = xml_text(f"{run[0].implementation}.{run[0].precision}")
         suite = ElementTree.SubElement(root, "testsuite", name=name)
         decides = run[0].implementation in deciding
         for result in run:
             kind = _junit_kind(result, decides)
-            _add_case(suite, result.token or "availability", result.seconds, *kind)
+            add_junit_case(suite, result.token or "availability", result.seconds, *kind)
         if decides and not any(each.outcome is Outcome.PASSED for each in run):
-            _add_case(suite, "something passes", 0, "error", "nothing passed", "")
+            add_junit_case(suite, "something passes", 0, "error", "nothing passed", "")
+    return junit_text(root)
+
+
+def junit_text(root: ElementTree.Element) -> str:
+    """The document, with each suite's counts filled in."""
+    for suite in root:
         suite.set("tests", str(len(suite)))
         for attribute, tag in (
             ("failures", "failure"),
@@ -164,15 +170,15 @@ def _junit_kind(result: CaseResult, decides: bool) -> tuple[str, str, str]:
     return tag, "stale known failure" if result.stale else headline, account(result)
 
 
-def _add_case(
+def add_junit_case(
     suite: ElementTree.Element, name: str, seconds: float, tag: str, message: str, text: str
 ) -> None:
     attributes = {"classname": suite.attrib["name"], "name": name, "time": f"{seconds:.3f}"}
     case = ElementTree.SubElement(suite, "testcase", attributes)
     if tag:
-        ElementTree.SubElement(case, tag, message=_xml_text(message)).text = _xml_text(text)
+        ElementTree.SubElement(case, tag, message=xml_text(message)).text = xml_text(text)
 
 
-def _xml_text(text: str) -> str:
+def xml_text(text: str) -> str:
     """XML 1.0 cannot hold control characters, even escaped, and a crash may print any."""
     return re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]", "?", text)

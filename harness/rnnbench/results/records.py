@@ -68,6 +68,73 @@ class Commit:
     dirty: bool = False
 
 
+class Verdict(StrEnum):
+    FASTER = "faster"
+    SAME = "same"
+    SLOWER = "slower"
+    UNDECIDED = "undecided"
+    NEW = "new"  # base did not list the workload, or cannot run it
+    NOT_TIMED = "not timed"  # head cannot run it
+
+
+@dataclass(frozen=True)
+class Change:
+    """Head's time over base's, less one, with its confidence interval."""
+
+    estimate: float
+    low: float
+    high: float
+    pairs: int  # of processes
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Head against base, on one workload."""
+
+    token: str
+    precision: str
+    verdict: Verdict
+    change: Change | None = None
+    base_seconds: float | None = None
+    head_seconds: float | None = None
+    base_peak_bytes: int | None = None
+    head_peak_bytes: int | None = None
+    message: str = ""  # why there is no change
+    accepted: str = ""  # the acceptance that excuses a slowdown
+
+
+class Loss(StrEnum):
+    WRONG = "new wrong result"
+    BROKEN = "new crash or hang"
+    SUPPORT = "newly unsupported"
+    ACCURACY = "loss of accuracy"
+    SUITE = "fails base's suite"
+
+
+@dataclass(frozen=True)
+class Regression:
+    """A case or workload on which head does worse than base."""
+
+    loss: Loss
+    token: str
+    precision: str
+    message: str
+    accepted: str = ""
+
+
+@dataclass(frozen=True)
+class GateRecord:
+    implementation: str
+    base: str  # the commit
+    message: str = ""  # why nothing could be judged
+    unchanged: bool = False  # in all that the implementation is made from, so nothing was timed
+    suite_changes: tuple[str, ...] = ()  # files of the oracle, cases, tolerances, known failures
+    regressions: tuple[Regression, ...] = ()
+    old_failures: tuple[str, ...] = ()  # the tokens that base fails too
+    comparisons: tuple[Comparison, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True)
 class Run:
     """One command on one machine. Times are comparable only within a run."""
@@ -85,6 +152,7 @@ class Run:
     measurements: tuple[Measurement, ...] = ()
     conformance: tuple[CaseResult, ...] = ()
     omissions: dict[str, str] = field(default_factory=dict)  # what else was left out, and why
+    gate: GateRecord | None = None
 
     def __post_init__(self) -> None:
         names = {each.implementation for each in self.entrants}

@@ -30,14 +30,14 @@ def measure(lanes: Sequence[Lane], heats: Sequence[Heat], effort: Effort) -> lis
     steps = (
         step
         for _ in range(effort.processes)
-        for step in _Round(lanes, table, effort, shuffler).run(heats)
+        for step in Round(lanes, table, effort, shuffler).run(heats)
     )
     for _ in track(steps, "timing", effort.processes * len(heats)):
         pass
     return list(table.values())
 
 
-class _Round:
+class Round:
     """One fresh process for each lane. It adds that process's samples to the table."""
 
     def __init__(

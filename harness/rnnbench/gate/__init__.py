@@ -1,0 +1,1 @@
+"""The gate: the working tree (head) against a commit (base)."""

@@ -1,0 +1,1 @@
+"""The gate measured: how often it cries wolf, and how often it catches a planted slowdown."""

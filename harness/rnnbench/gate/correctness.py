@@ -1,0 +1,121 @@
+"""Where head does worse than base. Base is asked only where head leaves room for that."""
+
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from rnnbench.conformance import Case, CaseResult, Outcome, account, run_suite
+from rnnbench.exit_codes import ExitCode
+from rnnbench.gate.processes import started
+from rnnbench.gate.sides import Side
+from rnnbench.results import Measurement, codec
+from rnnbench.results.records import Loss, Regression
+from rnnops import BuildError
+
+# A clear loss of accuracy: this many times base's error. Errors far inside their bounds differ by
+# chance, so base counts as having used at least this share of the bound.
+ACCURACY_FACTOR, _LEAST_MARGIN = 4, 0.05
+
+# Runs the cases with these tokens, or all of them, on one side.
+Suite: TypeAlias = Callable[[Side, Sequence[str] | None], list[CaseResult]]
+
+
+@dataclass(frozen=True)
+class Findings:
+    regressions: tuple[Regression, ...]
+    old_failures: tuple[str, ...]
+
+
+def loss(base: CaseResult, head: CaseResult) -> Loss | None:
+    if head.outcome is Outcome.UNAVAILABLE:
+        return Loss.BROKEN
+    if base.outcome.is_failure:
+        return None
+    if head.outcome.is_failure:
+        if head.known:
+            return Loss.SUITE  # an entry cannot excuse what base got right, unless that is accepted
+        return Loss.WRONG if head.exit_code is ExitCode.WRONG else Loss.BROKEN
+    if head.outcome is Outcome.UNSUPPORTED:
+        return None if base.outcome is Outcome.UNSUPPORTED else Loss.SUPPORT
+    if base.outcome is not Outcome.PASSED:
+        return None
+    if head.outcome is Outcome.CONVENTION:
+        return Loss.WRONG
+    return Loss.ACCURACY if _is_coarse(head, base.margin or 0) else None
+
+
+def findings_in(pairs: Iterable[tuple[CaseResult, CaseResult]]) -> Findings:
+    """Each pair is base's result and head's."""
+    regressions, old = [], []
+    for base, head in pairs:
+        if kind := loss(base, head):
+            message = _account(kind, base, head)
+            regressions.append(Regression(kind, head.token, head.precision, message))
+        elif head.outcome.is_failure:
+            old.append(head.token)
+    return Findings(tuple(regressions), tuple(old))
+
+
+def judge(suite: Suite, base: Side, head: Side) -> tuple[list[CaseResult], Findings]:
+    """Head's results, and what they show beside base's."""
+    results = suite(head, None)
+    _require_available(head, results)
+    doubtful = [each for each in results if each.outcome is not Outcome.PASSED or _is_coarse(each)]
+    before = suite(base, [each.token for each in doubtful]) if doubtful else []
+    _require_available(base, before)
+    return results, findings_in(zip(before, doubtful, strict=True))
+
+
+def present_suite(impl: str, known_failures: Path | None, **options: Any) -> Suite:
+    """The suite of the rnnbench that is running. `options` are those of `run_suite`."""
+
+    def run(side: Side, tokens: Sequence[str] | None) -> list[CaseResult]:
+        contestants = [side.contestant(impl)]
+        if tokens is None:
+            return run_suite(contestants, known_failures=known_failures, **options)
+        cases = [Case.parse(token) for token in tokens]
+        return run_suite(contestants, cases=cases, diagnose=False, **options)
+
+    return run
+
+
+def suite_of(judging: Side, impl: str, **options: Any) -> Suite:
+    """The cases, oracle and tolerances in a checkout of rnnbench, run by that checkout's code."""
+    script = str(Path(__file__).with_name("foreign_suite.py"))
+    paths = [judging.tree / "harness", judging.tree / "impls", os.environ.get("PYTHONPATH")]
+    environment = {"PYTHONPATH": os.pathsep.join(map(str, filter(None, paths)))}
+
+    def run(side: Side, tokens: Sequence[str] | None) -> list[CaseResult]:
+        with tempfile.TemporaryDirectory() as scratch:
+            file = Path(scratch) / "exchange.json"
+            file.write_text(json.dumps([impl, str(side.project), tokens, options]))
+            command = [sys.executable, "-P", script, str(file)]
+            with started(command, side.project, environment) as wait:
+                wait(None)
+            return [codec.decode(CaseResult, each, "case") for each in json.loads(file.read_text())]
+
+    return run
+
+
+def _is_coarse(result: CaseResult, base_margin: float = 0) -> bool:
+    return (result.margin or 0) > ACCURACY_FACTOR * max(base_margin, _LEAST_MARGIN)
+
+
+def _require_available(side: Side, results: Sequence[CaseResult]) -> None:
+    for each in results:
+        if each.outcome is Outcome.UNAVAILABLE:
+            raise BuildError(f"{side.name} does not build or load: {each.message}")
+
+
+def _account(kind: Loss, base: CaseResult, head: CaseResult) -> str:
+    if kind is Loss.ACCURACY:
+        shares = f"{head.margin:.2g} of its bound, and was {base.margin or 0:.2g}"
+        return f"{head.token}: the error is {shares}"
+    if isinstance(head, Measurement):  # no `rnnbench conform` replays a workload
+        return f"{head.token}: {head.message}"
+    return account(head)

@@ -1,0 +1,58 @@
+"""Base against head on the one scheduler, with more pairs wherever the answer is still open."""
+
+from random import Random
+from time import monotonic
+
+from rnnbench.conformance.outcomes import Outcome
+from rnnbench.gate.statistics import Design, log_ratios
+from rnnbench.progress import track
+from rnnbench.report.wording import plural
+from rnnbench.results.records import Comparison, Verdict
+from rnnbench.timing.checking import Table
+from rnnbench.timing.plan import Effort, Heat, Lane
+from rnnbench.timing.scheduler import Round
+from rnnbench.timing.statistics import typical
+
+
+def race(
+    base: Lane, head: Lane, table: Table, effort: Effort, design: Design, budget: float
+) -> list[Comparison]:
+    """Adds samples to the checked `table`. The first look is taken whatever the `budget`."""
+    heats = [heat for heat, lane in table if lane == head]
+    deadline, shuffler = monotonic() + budget, Random()
+
+    def timeable(heat: Heat) -> bool:
+        return all(table[heat, lane].outcome is Outcome.PASSED for lane in (base, head))
+
+    def is_open(heat: Heat) -> bool:
+        return compare(heat, base, head, table, design).verdict is Verdict.UNDECIDED
+
+    remaining, pairs = list(filter(timeable, heats)), 0
+    for look in design.looks:
+        if not remaining or (pairs and monotonic() > deadline):
+            break
+        description = f"timing {plural(len(remaining), 'workload')}, up to pair {look}"
+        for _ in track(range(pairs, look), description, look - pairs):
+            if pairs >= design.looks[0] and monotonic() > deadline:
+                break  # this look is taken early, and is the last
+            lanes = shuffler.sample([base, head], 2)  # neither is always started first
+            list(Round(lanes, table, effort, shuffler).run(remaining))
+            remaining, pairs = list(filter(timeable, remaining)), pairs + 1
+        remaining = list(filter(is_open, remaining))
+    return [compare(heat, base, head, table, design) for heat in heats]
+
+
+def compare(heat: Heat, base: Lane, head: Lane, table: Table, design: Design) -> Comparison:
+    before, after = table[heat, base], table[heat, head]
+    identity = (heat.workload.token, heat.precision)
+    for side, result, verdict in (
+        ("head", after, Verdict.NOT_TIMED),
+        ("base", before, Verdict.NEW),
+    ):
+        if result.outcome is not Outcome.PASSED:
+            message = f"{side}: {result.outcome}: {result.message}"
+            return Comparison(*identity, verdict, head_peak_bytes=after.peak_bytes, message=message)
+    change = design.change(log_ratios(before.samples, after.samples))
+    times = (typical(before.samples), typical(after.samples))
+    peaks = (before.peak_bytes, after.peak_bytes)
+    return Comparison(*identity, design.verdict(change), change, *times, *peaks)

@@ -1,0 +1,86 @@
+"""What differs between the sides: the implementation, the suite that judges it, the workloads."""
+
+import os
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from rnnbench.gate.sides import Side
+from rnnbench.timing.workloads import SUITES, Workload, choose
+from rnnops import InputError
+from rnnops.registry import BUILT_IN
+
+# Paths from the root of a repository. Only rnnbench's own has the first three.
+LIBRARY = "impls/rnnops"
+SUITE = ("harness/rnnbench/conformance", f"{LIBRARY}/reference")
+_WORKLOAD_TABLE = "harness/rnnbench/timing/workloads.py"
+_PROSE = ("*.md", "*.rst", "docs", ".github")
+
+
+def changed_files(base: Side, head: Side) -> list[str]:
+    """To be called before any build."""
+    names = sorted({*_files(base.tree), *_files(head.tree)})
+    return [name for name in names if _state(base.tree / name) != _state(head.tree / name)]
+
+
+def touches(changed: Sequence[str], impl: str, sources: Sequence[str], head: Side) -> bool:
+    """Whether the implementation may be made from any of these files. In doubt, it is."""
+    if impl in BUILT_IN and not (head.project / LIBRARY).is_dir():
+        raise InputError(
+            f"impl is {impl!r}, whose source is not in this directory. Name your own kernel "
+            "with --impl or in [tool.rnnbench], or run the gate in the root of rnnbench's clone"
+        )
+    settings = from_root(head, "pyproject.toml")  # it holds build commands and flags
+    if sources:
+        patterns, files = [from_root(head, each) for each in sources], _files(head.tree)
+        for source, pattern in zip(sources, patterns, strict=True):
+            if not matching(files, [pattern]):
+                raise InputError(f"source is {source!r}, which matches no file that git keeps")
+        return bool(matching(changed, [*patterns, settings]))
+    if impl in BUILT_IN:
+        library = from_root(head, LIBRARY)
+        unused = [] if BUILT_IN[impl].startswith("rnnops.cuda") else [f"{library}/cuda"]
+        return bool({*matching(changed, [library, settings])} - {*matching(changed, unused)})
+    return len(matching(changed, _PROSE)) < len(changed)
+
+
+def from_root(side: Side, path: str | Path) -> str:
+    """A path from the working directory, as one from the repository's root."""
+    return os.path.relpath(side.project / os.path.relpath(path), side.tree)
+
+
+def matching(names: Iterable[str], patterns: Sequence[str]) -> list[str]:
+    """A pattern is a file, a directory or a glob, whose `*` also matches slashes."""
+    globs = [glob for each in patterns for glob in (each, "*" if each == "." else f"{each}/*")]
+    return [name for name in names if any(fnmatchcase(name, glob) for glob in globs)]
+
+
+def listed_by(base: Side) -> list[str] | None:
+    """The workloads that base's settings name; None if they name none that can be read."""
+    named = [base.setting(key) or [] for key in ("suite", "shape")]
+    suites, shapes = (map(str, each if isinstance(each, list) else [each]) for each in named)
+    try:
+        return [each.token for each in choose(list(suites), list(shapes))] or None
+    except InputError:
+        return None
+
+
+def missing_from_table(base: Side, workloads: Sequence[Workload]) -> set[str]:
+    """The workloads of the built-in suites that base's own table did not have yet."""
+    table = base.tree / _WORKLOAD_TABLE
+    if not table.is_file():
+        return set()
+    text = table.read_text(encoding="utf-8")
+    built_in = (each for each in workloads if each.suite in SUITES)
+    return {each.token for each in built_in if f'"{each.token}"' not in text}
+
+
+def _files(tree: Path) -> list[str]:
+    paths = (path for path in tree.rglob("*") if path.is_symlink() or path.is_file())
+    return [str(path.relative_to(tree)) for path in paths]
+
+
+def _state(path: Path) -> object:
+    if path.is_symlink():
+        return path.readlink()
+    return (os.access(path, os.X_OK), path.read_bytes()) if path.is_file() else None

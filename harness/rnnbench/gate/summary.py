@@ -1,0 +1,173 @@
+"""A gate's runs as Markdown that opens with the verdict, and that reads well on a terminal too."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from rnnbench.conformance import Outcome
+from rnnbench.exit_codes import ExitCode, worst
+from rnnbench.gate.verdict import SUITE_WORD, TRAILER, code_of
+from rnnbench.report import wording
+from rnnbench.report.wording import plural
+from rnnbench.results import Run
+from rnnbench.results.records import Change, Comparison, GateRecord, Loss, Regression, Verdict
+
+# GitHub drops a summary of a mebibyte without a word, so lists and quotations are cut short.
+_MOST_ITEMS, _MOST_EXAMPLES, _LONGEST_QUOTE = 20, 5, 4000
+
+_HEADLINES = {
+    ExitCode.OK: "Passed",
+    ExitCode.WRONG: "Failed: results are worse",
+    ExitCode.SLOWER: "Failed: slower",
+    ExitCode.BROKEN: "Broken",
+    ExitCode.UNDECIDED: "Undecided: too noisy to tell",
+}
+
+
+def markdown(runs: Sequence[Run]) -> str:
+    records = [(run, run.gate) for run in runs if run.gate]
+    blocks = [f"# {_headline(runs)}"]
+    for run, record in records:
+        blocks += _blocks(run, record)
+    return "\n\n".join(blocks) + "\n"
+
+
+def interval(change: Change) -> str:
+    return f"{change.estimate:+.1%} ({change.low:+.1%} to {change.high:+.1%})"
+
+
+def _headline(runs: Sequence[Run]) -> str:
+    code, records = worst(run.exit_code for run in runs), [run.gate for run in runs if run.gate]
+    verdicts = Counter(each.verdict for record in records for each in record.comparisons)
+    remarks = {
+        "the implementation has not changed": all(each.unchanged for each in records),
+        "with an accepted slowdown": any(c.accepted for r in records for c in r.comparisons),
+        "with accepted failures": any(c.accepted for r in records for c in r.regressions),
+        "the suite has changed": any(each.suite_changes for each in records),
+        plural(verdicts[Verdict.NEW], "new workload"): verdicts[Verdict.NEW] > 0,
+        "training was not timed": any("training" in run.omissions for run in runs),
+    }
+    said = "; ".join(remark for remark, holds in remarks.items() if holds)
+    return _HEADLINES[code] + f" ({said})" * bool(said)
+
+
+def _blocks(run: Run, record: GateRecord) -> Iterator[str]:
+    yield f"## {_code(record.implementation)} against {record.base[:12]}: exit code {run.exit_code}"
+    if record.message:
+        yield _quote(record.message)
+    if record.unchanged:
+        yield (
+            "Nothing that it is made from differs from base, so nothing was timed. "
+            "`--always-time` checks and times it all the same."
+        )
+    for loss in Loss:
+        if found := [each for each in record.regressions if each.loss is loss]:
+            yield from _regressions(loss, found)
+    if record.comparisons:
+        yield from _speed(run, record.comparisons)
+    if record.suite_changes:
+        yield "### The oracle, the cases, the tolerances or the known failures have changed"
+        yield _list([_code(name) for name in record.suite_changes])
+    if run.conformance:
+        counts = Counter(each.outcome for each in run.conformance)
+        tally = ", ".join(f"{counts[outcome]} {outcome}" for outcome in Outcome if counts[outcome])
+        yield f"### Conformance of head: {tally}"
+    if record.old_failures:
+        yield f"Base fails these {len(record.old_failures)} too, so they do not count:"
+        yield _list([_code(token) for token in record.old_failures])
+    left_out = [f"Not timed: {what}. {why}" for what, why in run.omissions.items()]
+    if notes := [*record.notes, *left_out]:
+        yield "### Notes"
+        yield _quote("\n".join(notes))
+
+
+def _regressions(loss: Loss, found: Sequence[Regression]) -> Iterator[str]:
+    yield f"### {loss.capitalize()}: {plural(len(found), 'case')}"
+    if found[0].accepted:
+        yield f"Accepted: {_code(found[0].accepted)}"
+    elif loss is Loss.SUITE:
+        yield f"If this is intended, add `{TRAILER}: {SUITE_WORD} REASON` to a commit message."
+    # Only the first failure of each kind is shrunk, so those are the ones to show.
+    examples = sorted(found, key=lambda each: "\nshrunk: " not in each.message)[:_MOST_EXAMPLES]
+    yield from (_quote(each.message) for each in examples)
+    if len(found) > len(examples):
+        yield f"The results file has the other {len(found) - len(examples)}."
+
+
+def _speed(run: Run, comparisons: Sequence[Comparison]) -> Iterator[str]:
+    counts = Counter(each.verdict for each in comparisons)
+    yield "### Speed: " + ", ".join(f"{counts[each]} {each}" for each in Verdict if counts[each])
+    ordered = sorted(comparisons, key=lambda each: code_of(each) is ExitCode.OK)
+    header = ["Workload", "Verdict", "Change in time", "Base", "Head", "Pairs", "Peak memory"]
+    yield _table([header, *map(_row, ordered)])
+    remarks = [
+        f"{_name(each)}: "
+        + (f"accepted: {_code(each.accepted)}" if each.accepted else _code(each.message))
+        for each in comparisons
+        if each.accepted or each.message
+    ]
+    if remarks:
+        yield _list(remarks)
+    floor, rate = (f"{100 * run.settings[name]:g}%" for name in ("floor", "error_rate"))
+    yield (
+        f"A change under {floor} does not count. The error rate is {rate} for the whole run. "
+        f"Timed on {_code(run.machine.cpu)}, with {plural(int(run.settings['threads']), 'thread')}."
+    )
+    codes = {code_of(each) for each in comparisons}
+    if ExitCode.SLOWER in codes:
+        yield f"To accept a slowdown, add `{TRAILER}: WORKLOAD REASON` to a commit message."
+    if ExitCode.UNDECIDED in codes:
+        yield "To decide, use a quieter machine, a longer `--budget` or a higher `--floor`."
+
+
+def _row(each: Comparison) -> list[str]:
+    verdict = f"{each.verdict}, accepted" if each.accepted else str(each.verdict)
+    peaks = (each.base_peak_bytes, each.head_peak_bytes)
+    memory = " to ".join("?" if peak is None else wording.megabytes(peak) for peak in peaks)
+    return [
+        _name(each).replace("|", "\\|"),
+        f"**{verdict}**" if code_of(each) or each.accepted else verdict,
+        interval(each.change) if each.change else "",
+        *(
+            wording.duration(time) if time else ""
+            for time in (each.base_seconds, each.head_seconds)
+        ),
+        str(each.change.pairs) if each.change else "",
+        "" if peaks == (None, None) else memory,
+    ]
+
+
+def _name(each: Comparison) -> str:
+    return _code(each.token) + f" in {each.precision}" * (each.precision != "float32")
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    ruled = [rows[0], ["-" * width for width in widths], *rows[1:]]
+    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in ruled)
+
+
+def _list(items: Sequence[str]) -> str:
+    more = [f"and {len(items) - _MOST_ITEMS} more"] * (len(items) > _MOST_ITEMS)
+    return "\n".join(f"- {item}" for item in [*items[:_MOST_ITEMS], *more])
+
+
+def _code(text: str) -> str:
+    """Text from a user or a kernel goes only into code spans and blocks, where it stays text."""
+    text = " ".join(_printable(text).split())
+    ticks = _fence(text, 1)
+    return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"
+
+
+def _quote(text: str) -> str:
+    text = _printable(text)
+    return f"{_fence(text, 3)}text\n{text}\n{_fence(text, 3)}"
+
+
+def _fence(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _printable(text: str) -> str:
+    kept = "".join(c if c.isprintable() or c in "\n\t" else "?" for c in text[:_LONGEST_QUOTE])
+    return kept + "..." * (len(text) > _LONGEST_QUOTE)
