@@ -104,10 +104,10 @@ def _norm(call: Call) -> Array:
     """What weight normalisation is exported with."""
     axes = call.integers("axes", 1)
     if not axes and call.attributes.get("noop_with_empty_axes"):
-        return np.abs(call.data)  # type: ignore[no-any-return]
+        return np.abs(call.data)
     keep = bool(call.attributes.get("keepdims", 1))
     squares = np.sum(call.data**2, tuple(axes) if axes else None, keepdims=keep)
-    return np.sqrt(squares)
+    return np.asarray(np.sqrt(squares))
 
 
 def _pointwise(function: Callable[..., Any]) -> Callable[[Call], Array]:
