@@ -55,7 +55,8 @@ class _Views:
         compiled = rnnops.compile(
             self.rnn, implementation, precision, threads, batch_first=batch_first, borrow=True
         )
-        if compiled.rnn is self.rnn and hasattr(compiled.kernel, "reload"):
+        # Asked of the type, since the wrapper of RNNOPS_CHECK passes attributes on but keeps values.
+        if compiled.rnn is self.rnn and hasattr(type(compiled.kernel), "reload"):
             self.reusable = settings, compiled
         return compiled
 

@@ -108,8 +108,8 @@ def _stepwise_step(problem: Problem, batch: int) -> dict[str, float]:
     """The host's launches and the device's work overlap, so only the longer counts."""
     weights = problem.directions * sum(each.outputs * each.depth for each in problem.matrices)
     rounds = len(problem.matrices)
-    host = {"host call": rounds * (1 + problem.directions)}
-    device = {
+    host: dict[str, float] = {"host call": rounds * (1 + problem.directions)}
+    device: dict[str, float] = {
         "stepwise round": rounds * problem.directions,
         "stepwise byte": weights * problem.number.size,
         "scalar product" if problem.number == FLOAT32 else "tensor product": weights * batch,

@@ -1,37 +1,35 @@
 """A compiled Network on a GPU: x is moved there once, and the results come back as it came."""
 
-from contextlib import ExitStack
-from functools import partial
 from typing import Any
 
 from rnnops.arrays import Array
-from rnnops.cuda.availability import import_cupy
-from rnnops.cuda.compiled import _convert, _exchange, _is_cuda_tensor, _restorer
+from rnnops.cuda.placement import Placement, cupy
+from rnnops.implementation import Implementation, Precision
 from rnnops.inputs import Converter
 from rnnops.network.compiled import CompiledNetwork, Recur
-
-cupy = import_cupy()
+from rnnops.network.layers import Network
 
 
 class GpuCompiledNetwork(CompiledNetwork):
     """It lives on the GPU that is current when it is compiled."""
 
-    def __init__(self, *arguments: Any) -> None:
-        self._index = cupy.cuda.runtime.getDevice()
-        super().__init__(*arguments)
+    def __init__(
+        self, network: Network, implementation: Implementation, precision: Precision, *others: Any
+    ) -> None:
+        # The dense layers take no 16-bit types.
+        self._place = Placement("float64" if precision == "float64" else "float32")
+        super().__init__(network, implementation, precision, *others)
         cupy.cuda.get_current_stream().synchronize()  # calls may come on any stream
 
     def _through(self, x: Any, lengths: Any, recur: Recur, *states: list[Any]) -> Array:
-        with ExitStack() as contexts:
-            contexts.enter_context(cupy.cuda.Device(self._index))
-            if _is_cuda_tensor(x):
-                contexts.enter_context(_exchange().torch_stream(x.device))
-            y = super()._through(x, lengths, recur)
-            restore = _restorer(x, self._dtype)
-            for each in states:
-                each[:] = [None if state is None else restore(state) for state in each]
-            result: Array = restore(y)
-            return result
+        return self._place.run(self._there_and_back, x, lengths, recur, states)
+
+    def _there_and_back(self, x: Any, lengths: Any, recur: Recur, states: Any) -> Array:
+        y, restore = super()._through(x, lengths, recur), self._place.restorer(x)
+        for each in states:
+            each[:] = [None if state is None else restore(state) for state in each]
+        result: Array = restore(y)
+        return result
 
     def _converter(self) -> Converter:
-        return partial(_convert, self._index, self._dtype, self._dtype)
+        return self._place.convert

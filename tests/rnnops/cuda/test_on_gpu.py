@@ -158,3 +158,29 @@ def test_too_little_memory_is_one_clear_error_and_the_next_call_works():
 def test_gpu_arrays_given_to_a_cpu_implementation_are_refused():
     with pytest.raises(rnnops.InputError, match="x is on a GPU"):
         rnnops.compile(RNN_, "reference")(cupy.asarray(X))
+
+
+@pytest.mark.parametrize("precision", list(FORMATS))
+def test_device_arrays_may_have_any_strides_and_are_never_written(precision):
+    """The suite hands over NumPy arrays, so it sees only the copies that go to the GPU."""
+    generator, lengths = np.random.default_rng(1), np.array([7, 0, 4])
+    shapes = [X.shape, (4, 3, 40), (4, 3, 40), (7, 3, 80), (4, 3, 40), (4, 3, 40)]
+    arrays = [generator.standard_normal(shape).astype(precision) for shape in shapes]
+    expected = expect(RNN_, *arrays[:3], lengths, precision, upstream=tuple(arrays[3:]))
+    for put in (cupy.asarray, lambda array: cupy.asarray(array[::-1].T.copy()).T[::-1]):
+        given = list(map(put, arrays))
+        run = rnnops.compile(RNN_, "cuda", precision, borrow=True)
+        outputs, pullback = run.vjp(*given[:3], cupy.asarray(lengths))
+        judgement = expected.judge(outputs, pullback(*given[3:]))
+        assert judgement.passed, judgement.account
+        assert all(np.array_equal(a.get(), b) for a, b in zip(given, arrays, strict=True))
+
+
+def test_the_self_check_follows_calls_on_the_gpu(monkeypatch):
+    monkeypatch.setenv("RNNOPS_CHECK", "1")
+    rnn = RNN_.map_weights(cupy.asarray)
+    run = rnnops.compile(rnn, "cuda", borrow=True)
+    run(cupy.asarray(X))
+    rnn.weights[0][0].weight_hh.fill(0)  # the kernel keeps its packed copy
+    with pytest.raises(rnnops.Error, match="layer"):
+        run(cupy.asarray(X))

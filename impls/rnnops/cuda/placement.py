@@ -1,0 +1,102 @@
+"""Bringing a caller's arrays to a GPU, and results back in the kind of array that came in."""
+
+import sys
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+from rnnops.arrays import Array, require_floats, to_host
+from rnnops.cuda.availability import import_cupy
+from rnnops.errors import DeviceMemoryError, InputError
+from rnnops.implementation import Precision
+from rnnops.inputs import host_array
+
+cupy = import_cupy()
+runtime = cupy.cuda.runtime
+Result = TypeVar("Result")
+
+
+class Placement:
+    """The GPU that is current now, and the types that are computed on it."""
+
+    def __init__(self, precision: Precision) -> None:
+        self._index = runtime.getDevice()
+        self.widest = np.dtype("float64" if precision == "float64" else "float32")
+        self._own = np.dtype(precision) if precision.endswith("float16") else self.widest
+
+    def run(self, function: Callable[..., Result], first: Any, *others: Any) -> Result:
+        """Call it on this GPU and, if `first` is a CUDA tensor, on PyTorch's stream."""
+        previous = runtime.getDevice()
+        runtime.setDevice(self._index)  # which also gives a new thread its context
+        try:
+            if type(first) is not cupy.ndarray and is_cuda_tensor(first):
+                self._require_here("the tensor", first.device.index)
+                with _exchange().torch_stream(first.device):
+                    return function(first, *others)
+            return function(first, *others)
+        except cupy.cuda.memory.OutOfMemoryError as error:
+            free, total = runtime.memGetInfo()
+            raise DeviceMemoryError(
+                f"the GPU has too little memory: {free >> 20} of {total >> 20} MiB are free "
+                f"({error}). Use fewer steps or rows in one call"
+            ) from None
+        finally:
+            if previous != self._index:
+                runtime.setDevice(previous)
+
+    def convert(self, name: str, value: Any) -> Array:
+        """A CuPy array on this GPU, of the precision's own type if it had that, else the widest."""
+        array = value
+        if type(value) is not cupy.ndarray:
+            if not is_cuda_tensor(value):
+                array = host_array(name, value)
+                require_floats(name, array)
+                dtype = self._own if array.dtype == self._own else self.widest
+                return cupy.asarray(array.astype(dtype, order="C", copy=False))  # type: ignore[no-any-return]
+            array = _exchange().to_cupy(value.detach())
+        self._require_here(name, array.data.device_id)
+        if array.dtype != self._own and array.dtype != self.widest:
+            require_floats(name, array)
+            array = array.astype(self.widest)
+        return array  # type: ignore[no-any-return]
+
+    def holds(self, array: Any) -> bool:
+        """Whether a kernel can read the array where it lies."""
+        is_here = type(array) is cupy.ndarray and array.data.device_id == self._index
+        return bool(is_here and array.flags.c_contiguous)
+
+    def restorer(self, model: Any) -> Callable[[Array], Any]:
+        """What turns results into arrays like `model`: of its kind, and of its type if 16-bit."""
+        given, move = getattr(model, "dtype", None), to_host
+        if is_cuda_tensor(model):
+            given, move = np.dtype(str(given).removeprefix("torch.")), _exchange().to_torch
+        elif type(model) is cupy.ndarray:
+            move = cupy.asarray
+        narrow = isinstance(given, np.dtype) and given.itemsize == 2 and self.widest.itemsize == 4
+        dtype = given if narrow else self.widest
+        return lambda array: move(array.astype(dtype, copy=False))
+
+    def _require_here(self, name: str, index: int) -> None:
+        if index != self._index:
+            raise InputError(
+                f"{name} is on GPU {index}; expected GPU {self._index}, where it was compiled"
+            )
+
+
+def is_like(given: Any, result: Array) -> bool:
+    """Whether a result needs no restoring."""
+    return bool(type(given) is cupy.ndarray and given.dtype == result.dtype)
+
+
+def is_cuda_tensor(value: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return bool(torch and isinstance(value, torch.Tensor) and value.is_cuda)
+
+
+@cache
+def _exchange() -> Any:
+    from rnnops.cuda import exchange  # it imports PyTorch
+
+    return exchange
