@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from statistics import median
 from time import monotonic
@@ -16,10 +17,12 @@ from rnnbench.gate.calibration.trials import (
     LIMITS,
     PYTEST,
     SCENARIOS,
+    WHOLE,
     Finding,
     Trial,
     every_trial,
     run_trial,
+    time_default_gate,
 )
 from rnnbench.report.terminal import print_table
 from rnnbench.results import codec
@@ -36,14 +39,20 @@ def main(
 ) -> None:
     """Measure the gate, and pytest-benchmark's comparison, on identical and on slowed code."""
     deadline, done = monotonic() + seconds, _read(state)
-    for trial in every_trial():
-        if trial.name not in done and only in trial.name and monotonic() < deadline:
-            done[trial.name] = run_trial(trial)
+    jobs: dict[str, Callable[[], Finding]] = {
+        **{trial.name: partial(run_trial, trial) for trial in every_trial()},
+        WHOLE: time_default_gate,
+    }
+    for name, job in jobs.items():
+        if name not in done and only in name and monotonic() < deadline:
+            done[name] = job()
             write_atomically(state, json.dumps(codec.encode(done), indent=1) + "\n")
-            print(f"{trial.name}: {done[trial.name]}", flush=True)
+            print(f"{name}: {done[name]}", flush=True)
     header = ["called slower", *(each.title for each in SCENARIOS), "median seconds"]
     print_table(header, list(rows(done)))
-    print(f"{len(done)} of {len(every_trial())} trials are done.")
+    if whole := done.get(WHOLE):
+        print(f"The default gate took {whole.seconds:g} s{', undecided' * whole.undecided}.")
+    print(f"{len(done)} of {len(jobs)} trials are done.")
 
 
 def rows(done: Mapping[str, Finding]) -> Iterator[list[str]]:

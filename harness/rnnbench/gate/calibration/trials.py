@@ -1,6 +1,7 @@
 """Which trials there are, and running one of them."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -12,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic
 
+from rnnbench.exit_codes import ExitCode
 from rnnbench.gate.processes import started
 from rnnbench.gate.repository import Repository
 from rnnbench.gate.run import Request, run_gate
@@ -25,7 +27,7 @@ from rnnops import BuildError
 WORKLOADS = ("lstm-t100-n1-i64-h64", "lstm-t150-n1-i256-h256", "gru-t50-n32-i128-h128")
 LIMITS = ("min:2%", "median:2%", "mean:2%", "median:5%")  # for --benchmark-compare-fail
 
-GATE, PYTEST = "gate", "pytest-benchmark"
+GATE, PYTEST, WHOLE = "gate", "pytest-benchmark", "default gate"
 _IMPL = "planted:Planted"
 _SMALL_CASES = 100  # multiply-adds; it is the timing that is on trial
 _PYTEST_SECONDS = 0.3  # for each side and workload: about what the gate takes for its first look
@@ -93,6 +95,17 @@ def run_trial(trial: Trial) -> Finding:
         else:
             slower, undecided = _by_pytest(trial, benchmarks), False
         return Finding(slower, undecided, round(monotonic() - start, 1))
+
+
+def time_default_gate() -> Finding:
+    """The whole command on this clone, with nothing compiled beforehand."""
+    command = [sys.executable, "-m", "rnnbench", "gate", "--base=HEAD", "--always-time"]
+    with tempfile.TemporaryDirectory() as cache:
+        start = monotonic()
+        status = subprocess.run(command, env=os.environ | {"RNNOPS_CACHE": cache}).returncode
+    if status not in (ExitCode.OK, ExitCode.UNDECIDED):
+        raise BuildError(f"the default gate exited with {status}; commit any changes first")
+    return Finding({}, status == ExitCode.UNDECIDED, round(monotonic() - start, 1))
 
 
 def _by_gate(trial: Trial) -> tuple[dict[str, tuple[str, ...]], bool]:

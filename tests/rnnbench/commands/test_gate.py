@@ -1,0 +1,209 @@
+"""The gate as a user meets it, in a repository of their own."""
+
+import re
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from rnnbench.results.records import Loss, Verdict
+from support.user_repository import GRU, LSTM, SETTINGS, UserRepository, kernel
+
+PROJECT = Path(__file__).parents[3]
+SLOW = kernel(sleep=0.02)
+
+
+@pytest.fixture
+def repository(tmp_path):
+    return UserRepository(tmp_path)
+
+
+def verdicts(repository):
+    return {each.token: each.verdict for each in repository.record().comparisons}
+
+
+def test_a_slowdown_in_the_working_tree_fails(repository):
+    repository.write({"kernel.in": SLOW})
+    done = repository.gate()
+    assert (done.returncode, verdicts(repository)) == (3, {GRU: Verdict.SLOWER})
+    assert done.stdout.startswith("# Failed: slower\n")
+    assert (repository.out / "summary.md").read_text() == done.stdout
+    (failed,) = ElementTree.parse(repository.out / "junit.xml").findall(".//failure/..")
+    assert failed.get("name") == f"speed {GRU} float32"
+    report = ["rnnbench", "report", repository.out / "gate.json", "--out", repository.out]
+    assert repository.run(*report).returncode == 0
+
+
+def test_a_commit_can_accept_its_slowdown_in_plain_sight(repository):
+    repository.commit({"kernel.in": SLOW}, f"Be exact\n\nGate-Accept: {GRU} for the last bit")
+    done = repository.gate(base="HEAD~")
+    assert done.returncode == 0
+    assert done.stdout.startswith("# Passed (with an accepted slowdown)\n")
+    assert "for the last bit" in done.stdout
+
+
+def test_each_side_is_built_by_its_own_command(repository):
+    repository.commit({"slow.in": SLOW})
+    repository.write({"pyproject.toml": SETTINGS.replace("kernel.in", "slow.in")})
+    assert repository.gate().returncode == 3
+
+
+def test_prose_changes_nothing_unless_timing_is_forced(repository):
+    repository.write({"README.md": "Hello", "docs/picture.svg": ""})
+    done = repository.gate("--build", "false")
+    assert (done.returncode, verdicts(repository)) == (0, {})
+    assert done.stdout.startswith("# Passed (the implementation has not changed)\n")
+    assert repository.gate("--always-time").returncode == 0
+    assert verdicts(repository) == {GRU: Verdict.SAME}
+
+
+def test_new_faults_fail_and_old_ones_do_not(repository):
+    repository.commit({"kernel.in": kernel(wrong="vanilla")})
+    repository.write({"kernel.in": kernel(wrong="vanilla", refused="gru")})
+    assert repository.gate().returncode == 1
+    record = repository.record()
+    found = {(each.loss, each.token.partition("-")[0]) for each in record.regressions}
+    assert found == {(Loss.SUPPORT, "gru")}
+    assert record.old_failures
+
+
+def test_a_new_known_failure_is_flagged_and_needs_accepting(repository):
+    repository.write({"kernel.in": kernel(wrong="lstm"), "known.txt": "wrong lstm"})
+    done = repository.gate("--known-failures", "known.txt")
+    assert done.returncode == 1
+    assert done.stdout.startswith("# Failed: results are worse (the suite has changed)\n")
+    assert repository.record().suite_changes == ("known.txt",)
+    assert repository.gate("--known-failures", "known.txt", "--accept", "suite").returncode == 0
+
+
+def test_workloads_that_base_lacks_are_new(repository):
+    longer = GRU.replace("t3", "t4")
+    repository.commit({"kernel.in": kernel(refused="lstm")})
+    shapes = SETTINGS.replace(f'"{GRU}"', f'"{longer}", "{LSTM}"')
+    repository.write({"kernel.in": kernel(), "pyproject.toml": shapes})
+    done = repository.gate()
+    assert (done.returncode, verdicts(repository)) == (0, {longer: "new", LSTM: "new"})
+    assert done.stdout.startswith("# Passed (2 new workloads)\n")
+    assert f"Base timed {GRU}, and head does not." in done.stdout
+
+
+def test_a_run_that_compares_nothing_is_broken(repository):
+    repository.commit({"kernel.in": kernel(refused="gru")})
+    done = repository.gate("--always-time")
+    assert done.returncode == 4
+    assert "no workload could be timed on both sides" in done.stdout
+
+
+def test_a_base_that_does_not_build_is_named(repository):
+    repository.git("mv", "kernel.in", "other.in")
+    repository.commit({})
+    repository.write({"kernel.in": kernel()})
+    done = repository.gate()
+    assert done.returncode == 4
+    assert re.search(r"base does not build: .*\n.*kernel\.in", done.stdout)
+
+
+def test_an_installed_head_cannot_stand_in_for_base(repository):
+    repository.write({"kernel.py": kernel()})
+    repository.environment["PYTHONPATH"] += f":{repository.root}"
+    repository.environment["PYTHONDONTWRITEBYTECODE"] = "1"
+    done = repository.gate("--build", "true")
+    assert done.returncode == 4
+    assert "base took kernel.py from the working tree" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "phrase"),
+    [
+        (["--base", "nowhere"], "'nowhere', which names no commit"),
+        (["--base=--all"], "names no commit"),
+        (["--impl", "native"], "whose source is not in this directory"),
+        (["--source", "kernels/"], "matches no file"),
+    ],
+)
+def test_bad_usage_leaves_no_earlier_verdict_standing(repository, options, phrase):
+    repository.out.mkdir()
+    (repository.out / "summary.md").write_text("# Passed")
+    done = repository.gate(*options)
+    assert (done.returncode, list(repository.out.iterdir())) == (2, [])
+    assert phrase in done.stderr
+
+
+def test_a_shallow_clone_is_told_how_to_deepen(repository):
+    repository.commit({})
+    shallow = repository.root.with_name("shallow")
+    repository.git("clone", "--depth=1", repository.root.as_uri(), shallow)
+    repository.root = shallow
+    done = repository.gate(base="HEAD~")
+    assert done.returncode == 2
+    assert "git fetch --unshallow" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("number", "stage"), [(signal.SIGINT, "build"), (signal.SIGTERM, "worker")]
+)
+def test_an_interrupt_leaves_nothing_behind(repository, tmp_path, number, stage):
+    log = tmp_path / "pids"
+    log.touch()
+    hang = f"import os, time\nprint(os.getpid(), file=open({str(log)!r}, 'a'), flush=True)\n"
+    repository.commit({"kernel.in": hang + "time.sleep(100)"})
+    options = ["--build", "python kernel.in; true"] if stage == "build" else []
+    before = repository.state()
+    with subprocess.Popen(
+        repository.gate_command("--always-time", *options),
+        cwd=repository.root,
+        env=repository.environment,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+    ) as gate:
+        while len(log.read_text().split()) < 2 and gate.poll() is None:
+            time.sleep(0.05)
+        gate.send_signal(number)
+        assert "interrupted: there is no verdict" in gate.communicate(timeout=30)[1]
+    assert (gate.returncode, repository.state()) == (130, before)
+    states = subprocess.run(
+        ["cat", *(f"/proc/{pid}/cmdline" for pid in log.read_text().split())], capture_output=True
+    )
+    assert states.stdout == b""  # of a process that is gone, or dead and not yet reaped
+
+
+def test_the_manuals_bisect_recipe_skips_broken_and_undecided_commits(repository):
+    manual = (PROJECT / "docs/gate.md").read_text()
+    (recipe,) = re.findall(r"```sh\n(git bisect start.*?)```", manual, re.DOTALL)
+    repository.git("tag", "v1.0")
+    broken = repository.commit({"kernel.in": "a syntax error"})
+    repository.commit({"kernel.in": kernel()})
+    culprit = repository.commit({"kernel.in": SLOW})
+    repository.commit({"notes.txt": ""})
+    assert f"{culprit} is the first bad commit" in repository.run("sh", "-c", recipe).stdout
+
+    # Bisection need not visit a given commit, so each exit code is also put to the recipe's test.
+    test = re.search(r"git bisect run (.*?')\n(?=git|$)", recipe, re.DOTALL)[1]
+    repository.git("checkout", "--quiet", broken)
+    assert repository.run("sh", "-c", test).returncode == 125
+    for code, meaning in {0: 0, 1: 1, 2: 128, 3: 1, 5: 125, 130: 128}.items():
+        stand_in = re.sub(r"rnnbench gate .*", f"(exit {code})", test)
+        assert repository.run("sh", "-c", stand_in).returncode == meaning
+
+
+def test_head_must_pass_bases_suite_when_the_oracle_moves_with_it(repository):
+    """Head's kernel and head's oracle are both wrong, in the same way."""
+    for top in ("impls", "harness"):
+        litter = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(PROJECT / top, repository.root / top, ignore=litter)
+    repository.commit({".gitignore": "__pycache__"})
+    oracle = repository.root / "impls/rnnops/reference/activations.py"
+    oracle.write_text(oracle.read_text() + '_FORMULAS["tanh"] = lambda x, a, b: np.tanh(1.1 * x)\n')
+    paths = (repository.root / "harness", repository.root / "impls")
+    repository.environment["PYTHONPATH"] = ":".join(map(str, paths))
+    repository.environment["PYTHONDONTWRITEBYTECODE"] = "1"
+    done = repository.gate("--impl", "reference", "--budget", "0")
+    record = repository.record()
+    assert done.returncode == 1
+    assert record.suite_changes == ("impls/rnnops/reference/activations.py",)
+    assert Loss.SUITE in {each.loss for each in record.regressions}

@@ -1,0 +1,35 @@
+"""The race's decisions, with made-up samples in place of processes."""
+
+from dataclasses import replace
+from itertools import cycle
+
+import pytest
+
+from rnnbench.conformance import Outcome
+from rnnbench.gate import race
+from rnnbench.gate.statistics import Design
+from rnnbench.timing.plan import Effort, Heat, Lane
+from rnnbench.timing.workloads import parse
+from rnnbench.worker import Contestant
+
+BASE, HEAD = (Lane(Contestant(name), 1) for name in ("base", "head"))
+STEADY, NOISY = (Heat(parse(f"{cell}-t1-n1-i1-h1"), "float32") for cell in ("gru", "lstm"))
+DESIGN = Design(2, 0.01, 0.02)
+
+
+@pytest.mark.parametrize(("budget", "look"), [(1000, -1), (-1, 0)])
+def test_only_open_workloads_get_more_pairs_and_only_within_the_budget(monkeypatch, budget, look):
+    times = {STEADY: cycle([1.1]), NOISY: cycle([0.8, 1.25])}
+    table = {(h, lane): h.result(lane, Outcome.PASSED) for h in times for lane in (BASE, HEAD)}
+
+    def run(_, heats):
+        for heat in heats:
+            for lane, seconds in ((BASE, 1.0), (HEAD, next(times[heat]))):
+                so_far = table[heat, lane]
+                table[heat, lane] = replace(so_far, samples=(*so_far.samples, (seconds,)))
+        return heats
+
+    monkeypatch.setattr(race.Round, "run", run)
+    steady, noisy = race.race(BASE, HEAD, table, Effort(), DESIGN, budget)
+    assert (steady.verdict, steady.change.pairs) == ("slower", DESIGN.looks[0])
+    assert (noisy.verdict, noisy.change.pairs) == ("undecided", DESIGN.looks[look])
