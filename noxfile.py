@@ -1,4 +1,7 @@
-"""Each session makes an environment and calls a command line. `ci/nox --list` shows them."""
+"""Each session makes an environment and calls a command line. `ci/nox --list` shows them.
+
+CI runs every session on every runner, except as its tags say: see ci/matrix.
+"""
 
 import subprocess
 from pathlib import Path
@@ -68,21 +71,33 @@ def clang(session: nox.Session) -> None:
     check_variant(session, "clang")
 
 
+@nox.session(tags=["x86"])
+def avx2(session: nox.Session) -> None:
+    """Build the CPU kernels for x86-64-v3, and check them."""
+    check_variant(session, "avx2")
+
+
 @nox.session
+def generic(session: nox.Session) -> None:
+    """Build the CPU kernels for plain 128-bit vectors, and check them."""
+    check_variant(session, "generic")
+
+
+@nox.session(tags=["manual"])
 def compare(session: nox.Session) -> None:
     """Check and time both builds beside ONNX Runtime, and write reports/local/index.html."""
     install(session, extras="onnxruntime", groups="models")
     run_main_job(session, "--also", "gcc", "--also", "clang")
 
 
-@nox.session
+@nox.session(tags=["manual"])
 def peers(session: nox.Session) -> None:
     """Check and time beside PyTorch and OpenVINO too, training included."""
     install(session, extras="onnxruntime", groups="torch openvino models")
     run_main_job(session)
 
 
-@nox.session
+@nox.session(tags=["x86", "gpu"])
 def cuda(session: nox.Session) -> None:
     """With a GPU, check and time beside cuDNN. Without one, only compile the kernels."""
     if has_gpu():
@@ -96,7 +111,21 @@ def cuda(session: nox.Session) -> None:
             session.run("rnnbench", "build", "cuda", "--arch", arch)
 
 
-@nox.session
+@nox.session(tags=["manual"])
+def gate(session: nox.Session) -> None:
+    """Judge the working tree against main, or against `-- --base REF`."""
+    install(session, groups="torch")
+    session.run("rnnbench", "gate", "--base", "main", "--out", f"{REPORTS}/gate", *session.posargs)
+
+
+@nox.session(tags=["manual"])
+def calibration(session: nox.Session) -> None:
+    """Measure the gate on identical and on slowed code. It goes on where it was stopped."""
+    install(session, groups="test torch")
+    session.run("python", "-m", "rnnbench.gate.calibration", *session.posargs)
+
+
+@nox.session(tags=["manual"])
 def mutation(session: nox.Session) -> None:
     """Plant faults in the reference, and score how many the conformance suite catches and names."""
     install(session)
@@ -111,7 +140,7 @@ def tests(session: nox.Session) -> None:
     session.run("pytest", *(session.posargs or ["--numprocesses=auto", "--maxprocesses=8"]))
 
 
-@nox.session
+@nox.session(tags=["x86"])
 def lint(session: nox.Session) -> None:
     """Check the Python with ruff, and the layout of the kernels with clang-format."""
     session.install(*requirements({"lint"}))
@@ -122,7 +151,7 @@ def lint(session: nox.Session) -> None:
     session.run("clang-format", "--dry-run", "--Werror", *kernels)
 
 
-@nox.session
+@nox.session(tags=["x86"])
 def typecheck(session: nox.Session) -> None:
     """Check the source's types with mypy, strictly."""
     install(session, extras="onnx nvrtc", groups="typecheck torch")
