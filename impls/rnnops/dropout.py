@@ -25,6 +25,8 @@ def dropout_mask(y: Array, rate: float, seed: int, layer: int) -> Array:
 
 def apply_dropout(values: Array, mask: Array, rate: float) -> Array:
     """Zero what was dropped and scale the rest. It is linear, so it serves gradients too."""
+    if values.itemsize == 2:  # the scale, rounded to 16 bits, would bias every value alike
+        return apply_dropout(values.astype(np.float32), mask, rate).astype(values.dtype)
     result: Array = values * mask
     if rate < 1:
         result *= result.dtype.type(1 / (1 - rate))

@@ -106,7 +106,7 @@ class Recurrence(torch.autograd.Function):
         tape: Any = torch.empty(0, device="cpu")
         tape.pullback = pullback
         ctx.save_for_backward(tape, outputs[0], *tensors)
-        ctx.call = call
+        ctx.call, ctx.places = call, _places(tensors)
         ctx.set_materialize_grads(False)
         return outputs
 
@@ -118,8 +118,11 @@ class Recurrence(torch.autograd.Function):
                 "rnnops.torch has no second derivative, so it cannot run with create_graph=True"
             )
         tape, y, *tensors = ctx.saved_tensors
-        # Checkpointing and offloading hand back bare tensors. The tape is then made again.
-        pullback = getattr(tape, "pullback", None) or ctx.call.record(*tensors)[1]
+        # Checkpointing and offloading hand back bare tensors, and sharding moves the weights'
+        # memory without a new version. The tape is then made again.
+        pullback = getattr(tape, "pullback", None)
+        if pullback is None or ctx.places != _places(tensors):
+            pullback = ctx.call.record(*tensors)[1]
         exchange = ctx.call.exchange
         dy, *dstates = upstream
         with exchange.stream(y.device):
@@ -132,6 +135,10 @@ class Recurrence(torch.autograd.Function):
             wanted = zip(arrays, ctx.needs_input_grad[1:], strict=True)
             gradients = [exchange.to_tensor(array) if needed else None for array, needed in wanted]
             return None, *_unshared(gradients)
+
+
+def _places(tensors: Sequence[Tensor | None]) -> list[int]:
+    return [tensor.data_ptr() for tensor in tensors if tensor is not None]
 
 
 def _unshared(gradients: list[Tensor | None]) -> list[Tensor | None]:

@@ -48,6 +48,9 @@ class Device(Protocol):
 
     def __hash__(self) -> int: ...
 
+    def make_room(self, width: int, size: int) -> None:
+        """Told before a layer takes `size` bytes for sums of this width, and some more."""
+
     def set_all_bits(self, address: int, size: int) -> None: ...
 
     def multiply(

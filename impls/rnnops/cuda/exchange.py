@@ -8,6 +8,7 @@ import torch
 
 from rnnops.arrays import Array
 from rnnops.cuda.availability import import_cupy
+from rnnops.errors import UnsupportedError
 
 cupy = import_cupy()
 _UNCHANGED = nullcontext()
@@ -27,6 +28,8 @@ def torch_stream(device: torch.device) -> AbstractContextManager[Any]:
     index = device.index
     # The public current_stream would be a twentieth of a small training step.
     pointer = torch._C._cuda_getCurrentRawStream(index)
+    if pointer and cupy.cuda.runtime.streamIsCapturing(pointer):
+        raise UnsupportedError("a CUDA graph cannot capture rnnops, whose memory is not PyTorch's")
     if (
         cupy.cuda.runtime.getDevice() == index
         and cupy.cuda.get_current_stream(index).ptr == pointer

@@ -26,6 +26,7 @@ from rnnops.cuda.plan import Limits
 from rnnops.errors import UnavailableError
 
 _LARGEST_CLUSTER = 16
+_IDLE_BYTES, _IDLE_CALLS = 256 << 20, 8  # the pool may keep this much, or this many calls' sums
 _Attribute = bindings.CUfunction_attribute
 _Parameters = c_void_p * 2
 
@@ -66,6 +67,7 @@ class Gpu:
         self.stream: Callable[[], int] = lambda: cupy.cuda.get_current_stream(index).ptr
         self._per_thread = _PerThread()
         self._spare_handles: list[int] = []
+        self._largest: dict[int, int] = {}
         self._function = cache(self._load)
         self.launcher: Callable[[Launch], Launcher] = cache(self._launcher)
         device = cupy.cuda.Device(index)
@@ -78,6 +80,16 @@ class Gpu:
             bool(attributes["CooperativeLaunch"]),
             tuple(map(self._resident_clusters, range(2, largest + 1))),
         )
+
+    def make_room(self, width: int, size: int) -> None:
+        """Ever longer calls would fill CuPy's pool with blocks too small for the next.
+
+        CuPy frees them only when it runs short itself, and by then PyTorch may have.
+        """
+        if size > self._largest.get(width, 0):
+            self._largest[width], pool = size, cupy.get_default_memory_pool()
+            if pool.free_bytes() > max(_IDLE_BYTES, _IDLE_CALLS * size):
+                pool.free_all_blocks()
 
     def set_all_bits(self, address: int, size: int) -> None:
         runtime.memsetAsync(address, 0xFF, size, self.stream())

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from threading import get_ident
 from typing import NamedTuple, TypeAlias
 
 from rnnops.arrays import Array
@@ -23,7 +24,8 @@ Planner: TypeAlias = Callable[[Problem, int, int, Limits], Plan | None]
 _Key: TypeAlias = tuple[int, bool, int, int]  # stream, backward, typical steps, batch
 
 MAX_POSITIONS = 2**30  # the kernels count steps x rows in an int, one step past either end
-_KEPT_RECURRENCES = 8  # each holds a packed copy of the recurrent weights
+_KEPT_RECURRENCES = 8  # each may hold a packed copy of the layer's weights
+_PER_THREAD_STREAM = 2  # CUDA's one handle for a different stream in each thread
 _FEW_STEPS, _MANY_STEPS = 8, 64  # plans differ only in whether loading the weights matters
 
 
@@ -66,6 +68,7 @@ class Layer:
         gate_rows, self._inputs = weights.shapes["weight_ih"]
         self._number, self._directions = problem.number, problem.directions
         self._sums = problem.directions * gate_rows
+        self._max_batch = MAX_POSITIONS // problem.width
         self._outputs = problem.directions * problem.state
         self._taped = (
             problem.directions * (max(recurrent_sums(problem.cells[0])) + 2) * problem.hidden
@@ -110,7 +113,9 @@ class Layer:
         self, backward: bool, steps: int, batch: int
     ) -> tuple[Recurrence, Converted | None]:
         """Packed weights, by stream: another stream could read them before they are written."""
-        key = (self._device.stream(), backward, 1 if steps < _FEW_STEPS else _MANY_STEPS, batch)
+        stream = self._device.stream()
+        stream = -get_ident() if stream == _PER_THREAD_STREAM else stream
+        key = (stream, backward, 1 if steps < _FEW_STEPS else _MANY_STEPS, batch)
         recurrence, weight_ih = prepared = self._prepared.get(key) or self._add(key)
         if recurrence not in self.loaded:
             recurrence.load()
@@ -150,8 +155,11 @@ class Layer:
         device, number, inputs, width = self._device, self._number, self._inputs, self._sums
         steps, batch, _ = x.shape
         positions = steps * batch
-        if positions > MAX_POSITIONS:
-            raise InputError(f"x has {positions} steps x rows; expected at most {MAX_POSITIONS}")
+        if positions > MAX_POSITIONS or batch > self._max_batch:
+            raise InputError(
+                f"x has {steps} steps of {batch} rows; expected at most {MAX_POSITIONS} "
+                f"steps x rows, and {self._max_batch} rows"
+            )
         recurrence, weight_ih = self._prepare(False, steps, batch)
         assert weight_ih
         if lengths is not None:
@@ -160,7 +168,8 @@ class Layer:
         masked = device.address(lengths) if training and lengths is not None else 0
         rounded = Converted(device, [x], number, masked)
         rounded.load()
-        sums = device.allocate(positions * width * FLOAT32.size)
+        device.make_room(width, size := positions * width * FLOAT32.size)
+        sums = device.allocate(size)
         left, right = (rounded.ptr, inputs, False), (weight_ih.ptr, inputs, True)
         device.multiply((positions, width, inputs), left, right, number, sums.ptr, FLOAT32)
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from rnnops.arrays import Array, require_floats, to_host
+from rnnops.arrays import Array, on_gpu, require_floats, to_host
 from rnnops.cuda.availability import import_cupy
 from rnnops.errors import DeviceMemoryError, InputError
 from rnnops.implementation import Precision
@@ -36,7 +36,9 @@ class Placement:
                 with _exchange().torch_stream(first.device):
                     return function(first, *others)
             return function(first, *others)
-        except cupy.cuda.memory.OutOfMemoryError as error:
+        except (MemoryError, RuntimeError) as error:
+            if not _is_out_of_memory(error):
+                raise
             free, total = runtime.memGetInfo()
             raise DeviceMemoryError(
                 f"the GPU has too little memory: {free >> 20} of {total >> 20} MiB are free "
@@ -50,12 +52,15 @@ class Placement:
         """A CuPy array on this GPU, of the precision's own type if it had that, else the widest."""
         array = value
         if type(value) is not cupy.ndarray:
-            if not is_cuda_tensor(value):
+            if is_cuda_tensor(value):
+                array = _exchange().to_cupy(value.detach())
+            elif on_gpu(value):
+                array = cupy.asarray(value)
+            else:
                 array = host_array(name, value)
                 require_floats(name, array)
                 dtype = self._own if array.dtype == self._own else self.widest
-                return cupy.asarray(array.astype(dtype, order="C", copy=False))  # type: ignore[no-any-return]
-            array = _exchange().to_cupy(value.detach())
+                array = cupy.asarray(array.astype(dtype, order="C", copy=False))
         self._require_here(name, array.data.device_id)
         if array.dtype != self._own and array.dtype != self.widest:
             require_floats(name, array)
@@ -72,7 +77,7 @@ class Placement:
         given, move = getattr(model, "dtype", None), to_host
         if is_cuda_tensor(model):
             given, move = np.dtype(str(given).removeprefix("torch.")), _exchange().to_torch
-        elif type(model) is cupy.ndarray:
+        elif on_gpu(model):
             move = cupy.asarray
         narrow = isinstance(given, np.dtype) and given.itemsize == 2 and self.widest.itemsize == 4
         dtype = given if narrow else self.widest
@@ -83,6 +88,16 @@ class Placement:
             raise InputError(
                 f"{name} is on GPU {index}; expected GPU {self._index}, where it was compiled"
             )
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    """CuPy's pool has a type for it; the driver and cuBLAS have only a status."""
+    statuses = (
+        "CUDA_ERROR_OUT_OF_MEMORY",
+        "cudaErrorMemoryAllocation",
+        "CUBLAS_STATUS_ALLOC_FAILED",
+    )
+    return isinstance(error, cupy.cuda.memory.OutOfMemoryError) or str(error).startswith(statuses)
 
 
 def is_like(given: Any, result: Array) -> bool:

@@ -2,7 +2,7 @@
 
 import zlib
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -184,3 +184,52 @@ def test_the_self_check_follows_calls_on_the_gpu(monkeypatch):
     rnn.weights[0][0].weight_hh.fill(0)  # the kernel keeps its packed copy
     with pytest.raises(rnnops.Error, match="layer"):
         run(cupy.asarray(X))
+
+
+@pytest.mark.parametrize("precision", list(FORMATS))
+def test_dropout_keeps_the_type_of_device_arrays(precision):
+    rnn = replace(RNN_, dropout=0.1)
+    x, dy = X.astype(precision), np.ones((7, 3, 80), precision)
+    outputs, pullback = rnnops.compile(rnn, "cuda", precision).vjp(cupy.asarray(x), dropout_seed=3)
+    gradients = pullback(cupy.asarray(dy))
+    assert outputs.y.dtype == gradients.x.dtype == x.dtype
+    expected = expect(
+        rnn, x, None, None, None, precision, upstream=(dy, None, None), dropout_seed=3
+    )
+    assert expected.judge(outputs, gradients).passed
+
+
+def test_ever_longer_calls_do_not_fill_the_pool():
+    run, pool = (
+        rnnops.compile(RNN.random(LSTMCell(), 4, 72), "cuda"),
+        cupy.get_default_memory_pool(),
+    )
+    x = cupy.ones((300, 256, 4), "float32")
+    pool.free_all_blocks()
+    for steps in range(100, 300):
+        run(x[:steps])
+    assert pool.total_bytes() < 16 * 300 * 256 * 4 * 72 * 4
+
+
+def test_weights_that_move_between_the_passes_give_the_same_gradients():
+    """As under sharding, which frees a layer's weights and gathers them again elsewhere."""
+    torch = pytest.importorskip("torch")
+    layer = pytest.importorskip("rnnops.torch").GRU(12, 40).cuda()
+    x = torch.from_numpy(X).cuda().requires_grad_()
+    (wanted,) = torch.autograd.grad(layer(x)[0].sum(), x)
+    y, squatters = layer(x)[0], []
+    for parameter in layer.parameters():
+        values, storage = parameter.detach().clone(), parameter.untyped_storage()
+        storage.resize_(0)
+        squatters.append(torch.full_like(values, torch.nan))
+        storage.resize_(values.nbytes)
+        parameter.data.copy_(values)
+    assert torch.equal(torch.autograd.grad(y.sum(), x)[0], wanted)
+
+
+@pytest.mark.filterwarnings("ignore:The CUDA Graph is empty")
+def test_capture_in_a_cuda_graph_is_refused():
+    torch = pytest.importorskip("torch")
+    run, x = rnnops.compile(RNN_, "cuda"), torch.from_numpy(X).cuda()
+    with torch.cuda.graph(torch.cuda.CUDAGraph()), pytest.raises(rnnops.UnsupportedError):
+        run(x)

@@ -110,6 +110,9 @@ class EmulatedDevice:
         memory = self._empty((size,), np.uint8)
         return SimpleNamespace(ptr=self.address(memory), memory=memory)
 
+    def make_room(self, width, size):
+        pass
+
     def set_all_bits(self, address, size):
         ctypes.memset(address, 0xFF, size)
         self._check_guards()
