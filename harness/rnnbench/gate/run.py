@@ -79,8 +79,7 @@ class _Gate:
         self._touched = {
             impl: scope.touches(changed, impl, request.sources, head) for impl in request.impls
         }
-        known = [scope.from_root(head, request.known_failures)] if request.known_failures else []
-        self._suite_changes = scope.matching(changed, [*scope.SUITE, *known])
+        self._suite_changes = scope.suite_changes(changed, request.known_failures, base, head)
         self._built = False
 
     def judge(self, record: GateRecord) -> tuple[Run, GateRecord]:

@@ -10,11 +10,15 @@ from rnnbench.timing.workloads import SUITES, Workload, choose
 from rnnops import InputError
 from rnnops.registry import BUILT_IN
 
-# Paths from the root of a repository. Only rnnbench's own has the first three.
+# Paths from the root of a repository. All but the prose are those of rnnbench's own.
 LIBRARY = "impls/rnnops"
 SUITE = ("harness/rnnbench/conformance", f"{LIBRARY}/reference")
+_KNOWN_FAILURES = "ci/known-failures"
 _WORKLOAD_TABLE = "harness/rnnbench/timing/workloads.py"
 _PROSE = ("*.md", "*.rst", "docs", ".github")
+
+# Head's settings govern the run, and through these a change could go easy on itself.
+_STRICTNESS = ("impl", "precision", "source", "max-size", "seed", "floor", "error-rate", "accept")
 
 
 def changed_files(base: Side, head: Side) -> list[str]:
@@ -42,6 +46,16 @@ def touches(changed: Sequence[str], impl: str, sources: Sequence[str], head: Sid
         unused = [] if BUILT_IN[impl].startswith("rnnops.cuda") else [f"{library}/cuda"]
         return bool({*matching(changed, [library, settings])} - {*matching(changed, unused)})
     return len(matching(changed, _PROSE)) < len(changed)
+
+
+def suite_changes(
+    changed: Sequence[str], known_failures: Path | None, base: Side, head: Side
+) -> list[str]:
+    """The files and settings that differ, of those that say what passes."""
+    known = [from_root(head, known_failures)] if known_failures else []
+    keys = [key for key in _STRICTNESS if base.setting(key) != head.setting(key)]
+    files = matching(changed, [*SUITE, _KNOWN_FAILURES, *known])
+    return [*files, *(f"pyproject.toml: {key}" for key in keys)]
 
 
 def from_root(side: Side, path: str | Path) -> str:

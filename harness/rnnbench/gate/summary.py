@@ -66,7 +66,7 @@ def _blocks(run: Run, record: GateRecord) -> Iterator[str]:
     if record.comparisons:
         yield from _speed(run, record.comparisons)
     if record.suite_changes:
-        yield "### The oracle, the cases, the tolerances or the known failures have changed"
+        yield "### Changes to the oracle, cases, tolerances, known failures or settings"
         yield _list([_code(name) for name in record.suite_changes])
     if run.conformance:
         counts = Counter(each.outcome for each in run.conformance)

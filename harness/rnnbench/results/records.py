@@ -128,7 +128,7 @@ class GateRecord:
     base: str  # the commit
     message: str = ""  # why nothing could be judged
     unchanged: bool = False  # in all that the implementation is made from, so nothing was timed
-    suite_changes: tuple[str, ...] = ()  # files of the oracle, cases, tolerances, known failures
+    suite_changes: tuple[str, ...] = ()  # the files and settings that say what passes
     regressions: tuple[Regression, ...] = ()
     old_failures: tuple[str, ...] = ()  # the tokens that base fails too
     comparisons: tuple[Comparison, ...] = ()

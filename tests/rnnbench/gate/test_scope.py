@@ -37,3 +37,11 @@ def test_what_an_implementation_is_made_from(side, changed, impl, sources, touch
 def test_the_gates_workloads_are_in_the_table_and_new_to_a_base_without_them(side):
     workloads = [each for each in choose(SUITES) if each.token in WORKLOADS]
     assert scope.missing_from_table(side, workloads) == set(WORKLOADS[1:])
+
+
+def test_a_change_that_eases_the_gate_is_flagged(side, tmp_path):
+    head = Side("head", tmp_path / "head", tmp_path / "head")
+    head.project.mkdir()
+    (head.project / "pyproject.toml").write_text("[tool.rnnbench.gate]\nfloor = 90\nbudget = 9")
+    changed = ["ci/known-failures/a.txt", "impls/rnnops/reference/bounds.py", "impls/rnnops/rnn.py"]
+    assert scope.suite_changes(changed, None, side, head) == [*changed[:2], "pyproject.toml: floor"]

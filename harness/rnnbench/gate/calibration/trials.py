@@ -134,7 +134,7 @@ def _by_pytest(trial: Trial, benchmarks: Path) -> dict[str, tuple[str, ...]]:
 
     pytest("--benchmark-save=base")
     _plant(trial)
-    said = pytest("--benchmark-compare", *(f"--benchmark-compare-fail={each}" for each in LIMITS))
+    said = pytest("--benchmark-compare", "--benchmark-compare-fail", *LIMITS)
     if "Comparing against benchmarks" not in said:
         raise BuildError(f"pytest compared nothing:\n{said}")
     failures = re.findall(r"\[(.*)\].*Field '(\w+)' has failed .* > (\d+)", said)
