@@ -181,7 +181,7 @@ def test_the_self_check_follows_calls_on_the_gpu(monkeypatch):
     rnn = RNN_.map_weights(cupy.asarray)
     run = rnnops.compile(rnn, "cuda", borrow=True)
     run(cupy.asarray(X))
-    rnn.weights[0][0].weight_hh.fill(0)  # the kernel keeps its packed copy
+    rnn.weights[0][0].bias_ih.fill(1)  # the kernel reads it in place, and the check has a copy
     with pytest.raises(rnnops.Error, match="layer"):
         run(cupy.asarray(X))
 
