@@ -17,8 +17,14 @@ from rnnops.reference.parts import named_arrays
 
 # The bounds are the unchanged problem's, and a changed one may be somewhat more sensitive.
 _LOOSENESS = 4.0
-# The usual margin of an honest result at most. One that barely fits is of a lower precision.
-_USUAL_MARGINS: dict[Precision, float] = {"float32": 0.3, "float16": 0.15, "bfloat16": 0.4}
+# The least and the most margin usual for an honest result. Outside them, its precision is another.
+_USUAL_MARGINS: dict[Precision, tuple[float, float]] = {
+    "float32": (0.002, 0.3),
+    "float16": (0.007, 0.15),
+    "bfloat16": (0.02, 0.4),
+}
+# Findings are grouped by their text, so it holds one of these and not the margin itself.
+_ROUNDING_SIZED_MARGINS = (1.5, 3, 10)
 
 
 def convention_of(seen: Observation, problem: Problem, expectation: Expectation) -> str:
@@ -57,6 +63,14 @@ def explain(
     return ""
 
 
+def rounding_sized(judgement: Judgement) -> str:
+    """How near a miss is, if it is near enough for less careful arithmetic to explain it."""
+    for most in _ROUNDING_SIZED_MARGINS:
+        if judgement.margin <= most:
+            return f"a rounding-sized miss: at most {most} times the bound"
+    return ""
+
+
 def describe(seen: Observation, problem: Problem, expectation: Expectation) -> str:
     """What can be said of wrong results that match no known mistake."""
     if not _shapes_agree(seen, expectation):
@@ -74,9 +88,11 @@ def describe(seen: Observation, problem: Problem, expectation: Expectation) -> s
         return "a NaN in one row's input reaches other rows"
     if _has_nan(seen) and not due.any():
         return "NaN where a number is due: an overflow, or memory that was never written"
-    for precision, usual in _USUAL_MARGINS.items():
+    for precision, (least, most) in _USUAL_MARGINS.items():
         judgement = problem.expect(precision).judge(seen.outputs, seen.gradients)
-        if judgement.passed and judgement.judged == 1 and judgement.margin <= usual:
+        if judgement.passed and judgement.judged == 1 and judgement.margin <= most:
+            if judgement.margin < least:
+                return f"errors too large for rounding, but smaller than those of {precision}"
             return f"as accurate as {precision}"
     return ""
 

@@ -128,6 +128,9 @@ class Trial:
     def _cause(self, seen: Observation, judgement: Judgement, right: set[int]) -> str:
         """`right` holds the problems that some call of the check solved."""
         problem, expectation = self.problems[seen.problem], self.expectations[seen.problem]
+        if near := diagnosis.rounding_sized(judgement):
+            small = _explainable(self.case)
+            return (small and diagnosis.explain(seen, judgement, problem, expectation)) or near
         fits = [each.judge(seen.outputs).passed for each in self.expectations]
         if any(fits) and not fits[seen.problem]:
             return f"gives another call's results {seen.label}".strip()

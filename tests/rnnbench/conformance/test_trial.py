@@ -7,6 +7,7 @@ import pytest
 from rnnbench.conformance import Case, Outcome, default_cases, judge_case, random_cases
 from rnnbench.conformance.trial import InProcess, Trial
 from rnnops.reference import REFERENCE
+from rnnops.reference.parts import Part
 from support import unruly
 from support.rounding import EVERYTHING, PRODUCTS, Rounded
 
@@ -55,6 +56,26 @@ def test_random_cases_raise_no_false_alarm():
 def test_a_lower_precision_than_claimed_is_wrong_and_named(token, claimed, actual):
     result = judge_case(token, Rounded(everything=True, actually=actual), claimed)
     assert (result.outcome, result.diagnosis) == (Outcome.WRONG, f"as accurate as {actual}")
+
+
+def missing_by(token, precision, margin):
+    """A kernel whose y is off by `margin` times the bound."""
+    bounds = Trial(Case.parse(token), precision).expectations[0].bounds
+    return Altered(lambda y, h, c: (y + margin * bounds[Part("y", 0, 0)], h, c))
+
+
+@pytest.mark.parametrize("token", ["lstm-t5n4i3h6-state", "gru-t50n2i3h6", "gru-t5n4i3h6-repeat"])
+@pytest.mark.parametrize(("margin", "most"), [(1.2, 1.5), (2, 3), (8, 10)])
+def test_a_near_miss_is_wrong_but_blamed_on_no_lower_precision(token, margin, most):
+    result = judge_case(token, missing_by(token, "float32", margin))
+    assert result.outcome is Outcome.WRONG
+    assert result.diagnosis == f"a rounding-sized miss: at most {most} times the bound"
+
+
+def test_a_precision_is_not_named_for_errors_far_below_its_own():
+    token = "lstm-t5n4i3h6-state"
+    result = judge_case(token, missing_by(token, "float64", 1000), "float64")
+    assert result.diagnosis == "errors too large for rounding, but smaller than those of float32"
 
 
 @pytest.mark.parametrize(
