@@ -4,6 +4,8 @@ import pytest
 import rnnops
 from rnnops import RNN, LSTMCell, VanillaCell
 from rnnops.selfcheck import MismatchError, UncheckedWarning
+from support.cuda_plans import forcing
+from support.emulator import Emulated, EmulatedDevice
 from support.unruly import ONNX_ORDER, mutant
 
 LSTM = RNN.random(LSTMCell(), 3, 5, 2, dropout=0.3)
@@ -39,6 +41,19 @@ def test_a_wrong_gradient_raises_in_the_pullback():
     _, pullback = rnnops.compile(LSTM, mutant("no gradient for the recurrent bias")).vjp(X)
     with pytest.raises(MismatchError, match="dbias_hh, layer 1"):
         pullback(DY)
+
+
+def test_training_is_checked_against_the_weights_of_each_step():
+    """The emulated CUDA kernel is one that a layer would keep, and ask to reload its weights."""
+    torch = pytest.importorskip("torch")
+    from rnnops.torch import GRU
+
+    layer = GRU(3, 4, impl=Emulated(EmulatedDevice(), forcing("block")))
+    x = torch.from_numpy(X).float()
+    with torch.no_grad():
+        before = layer(x)[0]
+        layer.weight_hh_l0.mul_(2)
+        assert not torch.allclose(layer(x)[0], before)
 
 
 def test_a_call_that_cannot_be_judged_warns():
