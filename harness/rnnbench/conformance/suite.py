@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,8 @@ TIMEOUT = 60.0
 _FIRST_CASE_ALLOWANCE = 4
 # Seconds of diagnosis for one failure, and for one contestant.
 SHRINK_SECONDS, _DIAGNOSIS_SECONDS = 5.0, 30.0
+# Until some case has worked, no call can show whether an error spoiled the process.
+_MOST_BLIND_RESTARTS = 8
 _CHECKS = "rnnbench.conformance.checks"
 
 
@@ -34,6 +36,7 @@ class InWorker:
         self._timeout = timeout
         self._warm = False
         self._first_request: tuple[Any, ...] | None = None
+        self._blind_restarts = 0
 
     def why_unavailable(self) -> str | None:
         """It raises InputError for a name that means nothing."""
@@ -74,12 +77,16 @@ class InWorker:
 
     def _restart_if_spoiled(self) -> None:
         """After some errors, such as a bad address on a GPU, every later call would raise too."""
-        try:
-            if self._first_request:
+        if self._first_request:
+            with suppress(NoResult):
                 self._perform(self._first_request)
-        except NoResult:
-            self._worker.close()
-            self._warm = False
+                return
+        elif self._blind_restarts < _MOST_BLIND_RESTARTS:
+            self._blind_restarts += 1
+        else:
+            return
+        self._worker.close()
+        self._warm = False
 
 
 class _Entrant:

@@ -26,6 +26,11 @@ def test_misbehaviour_costs_one_case(name, outcome, code):
     assert exit_code(results) is code
 
 
+def test_a_process_that_its_very_first_case_spoils_is_replaced():
+    results = run("SPOILS", [CASES[1], CASES[0]])
+    assert [each.outcome for each in results] == [Outcome.RAISED, Outcome.PASSED]
+
+
 def test_a_slow_first_case_is_no_hang():
     results = run("IS_SLOW", [CASES[1], CASES[1]], timeout=0.6)
     assert [each.outcome for each in results] == [Outcome.PASSED, Outcome.TIMED_OUT]
