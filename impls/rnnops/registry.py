@@ -15,6 +15,9 @@ BUILT_IN = {
     "clang": "rnnops.cpu:CLANG",
     "avx2": "rnnops.cpu:AVX2",
     "generic": "rnnops.cpu:GENERIC",
+    "mkl": "rnnops.cpu:MKL",
+    "clang-mkl": "rnnops.cpu:CLANG_MKL",
+    "sanitize": "rnnops.cpu:SANITIZE",
     "reference-gpu": "rnnops.cuda:REFERENCE_GPU",
     "cuda": "rnnops.cuda:CUDA",
 }

@@ -1,19 +1,31 @@
 """The fused CPU kernels, in their build variants."""
 
 import os
-from dataclasses import dataclass
-
-import numpy as np
+from dataclasses import dataclass, replace
 
 from rnnops.cpu import build as builder
+from rnnops.cpu import mkl
 from rnnops.cpu.build import Variant
-from rnnops.cpu.layer import fused_layers
-from rnnops.driver import Stack
+from rnnops.cpu.layer import FusedStack
 from rnnops.errors import UnavailableError
 from rnnops.implementation import Precision
 from rnnops.rnn import RNN
 
-__all__ = ["AVX2", "CLANG", "GCC", "GENERIC", "NATIVE", "FusedCPU", "Variant"]
+__all__ = [
+    "AVX2",
+    "BINARY",
+    "CLANG",
+    "CLANG_MKL",
+    "GCC",
+    "GENERIC",
+    "MKL",
+    "NATIVE",
+    "SANITIZE",
+    "FusedCPU",
+    "Variant",
+]
+
+BINARY = "binary"  # the detail that two variants share only if they are one binary
 
 
 @dataclass(frozen=True)
@@ -25,7 +37,7 @@ class FusedCPU:
 
     def unavailable(self) -> str | None:
         try:
-            builder.check_buildable(self.variant)
+            builder.check_loadable(self.variant)
         except UnavailableError as error:
             return str(error)
         return None
@@ -35,18 +47,20 @@ class FusedCPU:
             return f"the CPU kernels compute in float32, not {precision}"
         return None
 
-    def prepare(self, rnn: RNN, precision: Precision, threads: int) -> Stack:
-        return Stack(rnn, fused_layers(builder.load(self.variant), rnn, threads), np)
+    def prepare(self, rnn: RNN, precision: Precision, threads: int) -> FusedStack:
+        return FusedStack(builder.load(self.variant), rnn, threads)
 
     def build(self) -> str:
         bits = 32 * builder.load(self.variant).lanes
-        return f"{bits}-bit vectors, by {builder.compiler_version(self.variant.command)}"
+        products = f" and MKL {mkl.find().version}" if self.variant.blas else ""
+        return f"{bits}-bit vectors{products}, by {builder.compiler_version(self.variant.command)}"
 
     def details(self) -> dict[str, str]:
         return {
             "compiler": builder.compiler_version(self.variant.command),
             "flags": " ".join(self.variant.all_flags),
-            "build": builder.build_key(self.variant),
+            **({"mkl": mkl.find().version} if self.variant.blas else {}),
+            BINARY: builder.build_key(self.variant),
         }
 
 
@@ -57,3 +71,8 @@ GCC = FusedCPU("gcc", Variant("g++", _THIS_CPU))
 CLANG = FusedCPU("clang", Variant("clang++", _THIS_CPU))
 AVX2 = FusedCPU("avx2", Variant(flags=("-march=x86-64-v3",), cpu_features=("avx2", "fma", "bmi2")))
 GENERIC = FusedCPU("generic", Variant())
+MKL = FusedCPU("mkl", replace(GCC.variant, blas="mkl"))
+CLANG_MKL = FusedCPU("clang-mkl", replace(CLANG.variant, blas="mkl"))
+# With the default vectors, since the sanitizers do not look at AVX-512's masked loads and stores.
+_SANITIZING = ("-O1", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
+SANITIZE = FusedCPU("sanitize", Variant("g++", _SANITIZING))

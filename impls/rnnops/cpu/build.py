@@ -9,10 +9,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from rnnops.cache import cached_file
 from rnnops.cells import HEADER_DIRECTORY
+from rnnops.cpu import mkl
 from rnnops.cpu.machine import cpu_identity
 from rnnops.errors import BuildError, UnavailableError
 
@@ -33,6 +34,7 @@ class Variant:
     compiler: str | None = None  # a command; None for $CXX, or else c++
     flags: tuple[str, ...] = ()
     cpu_features: tuple[str, ...] = ()  # that the result needs, as /proc/cpuinfo names them
+    blas: Literal["mkl"] | None = None  # what does the matrix products; None for our own tile
 
     @property
     def command(self) -> str:
@@ -40,7 +42,16 @@ class Variant:
 
     @property
     def all_flags(self) -> tuple[str, ...]:
-        return (*COMMON_FLAGS, *self.flags)
+        return (*COMMON_FLAGS, *(["-DRNNOPS_MKL"] if self.blas else []), *self.flags)
+
+    @property
+    def link_flags(self) -> tuple[str, ...]:
+        """Apart from the others, since they name paths, which results must not."""
+        return mkl.link_flags() if self.blas else ()
+
+    @property
+    def checks_addresses(self) -> bool:
+        return any(flag.startswith("-fsanitize=") and "address" in flag for flag in self.flags)
 
 
 class Library(NamedTuple):
@@ -58,6 +69,37 @@ def check_buildable(variant: Variant) -> None:
     if missing := [each for each in variant.cpu_features if each not in cpu_identity()]:
         raise UnavailableError(f"this CPU lacks {', '.join(missing)}. Use native instead")
     compiler_version(variant.command)
+    if variant.blas:
+        mkl.find()
+
+
+def check_loadable(variant: Variant) -> None:
+    """Raise UnavailableError if this process cannot run the variant. Loading might even end it."""
+    check_buildable(variant)
+    if variant.checks_addresses and not hasattr(ctypes.CDLL(None), "__asan_init"):
+        settings = (f"{k}={shlex.quote(v)}" for k, v in startup_environment(variant).items())
+        raise UnavailableError(
+            "AddressSanitizer must be loaded before Python starts. The rnnbench commands see to "
+            f"that; anywhere else, start Python with {' '.join(settings)}"
+        )
+
+
+@cache
+def startup_environment(variant: Variant) -> dict[str, str]:
+    """The variables that a process must start with, to be able to load the variant."""
+    if not variant.checks_addresses:
+        return {}
+    if "clang" in compiler_version(variant.command):
+        raise UnavailableError("only GCC's AddressSanitizer is supported. Name g++ as the compiler")
+    libraries = []
+    for name in ("libasan.so", "libstdc++.so"):  # the first looks into the second as it starts
+        path = _run([*shlex.split(variant.command), f"-print-file-name={name}"]).stdout.strip()
+        if not Path(path).is_absolute():
+            raise UnavailableError(f"{variant.command} has no {name}. Install it, or use native")
+        libraries.append(str(Path(path).resolve()))
+    # Python does not free everything at exit. A failed allocation must stay a MemoryError.
+    options = "detect_leaks=0:allocator_may_return_null=1"
+    return {"LD_PRELOAD": ":".join(libraries), "ASAN_OPTIONS": options}
 
 
 @cache
@@ -81,9 +123,10 @@ def build_key(variant: Variant) -> str:
         for path in sorted(directory.iterdir())
         if path.suffix in (".h", ".cpp")
     ]
-    command = variant.command
-    arguments = shlex.split(command)[1:]
-    parts = (compiler_version(command), arguments, variant.all_flags, cpu_identity(), sources)
+    program, *arguments = shlex.split(variant.command)
+    # GCC opens with the name that it was called by, though c++ and g++ are one compiler.
+    version = compiler_version(variant.command).removeprefix(f"{Path(program).name} ")
+    parts = (version, arguments, variant.all_flags, variant.link_flags, cpu_identity(), sources)
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
 
 
@@ -100,6 +143,7 @@ def load(variant: Variant) -> Library:
     """The variant's entry points. Training asks at every step, so only the first call works."""
     key = (variant, variant.command)
     if key not in _loaded:
+        check_loadable(variant)
         path = build(variant)
         try:
             entry = ctypes.PyDLL(str(path)).rnnops_library
@@ -114,7 +158,8 @@ def load(variant: Variant) -> Library:
 
 def _compile(variant: Variant, target: Path) -> None:
     command = [*shlex.split(variant.command), f"-I{HEADER_DIRECTORY}"]
-    command += [str(SOURCE_DIRECTORY / "module.cpp"), *variant.all_flags, "-o", str(target)]
+    command += [str(SOURCE_DIRECTORY / "module.cpp"), *variant.all_flags, *variant.link_flags]
+    command += ["-o", str(target)]
     answer = _run(command)
     if answer.returncode or not target.exists():
         said = (answer.stderr + answer.stdout).strip().splitlines()[:_DIAGNOSTIC_LINES]

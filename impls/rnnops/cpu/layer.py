@@ -1,6 +1,7 @@
 """One layer of the fused CPU kernels, as the driver calls it."""
 
 import struct
+from collections.abc import Sequence
 from dataclasses import fields
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -12,14 +13,14 @@ from rnnops.cells import is_usual, options_record
 from rnnops.cpu.build import Library
 from rnnops.cpu.machine import l2_bytes
 from rnnops.cpu.openmp import LENT_THREADS
-from rnnops.cpu.plan import Shape, packing_threads, plan_inference, plan_training
-from rnnops.driver import LayerPullback
+from rnnops.cpu.plan import Packing, Shape, plan_inference, plan_packing, plan_training
+from rnnops.driver import LayerPullback, Stack
 from rnnops.options import Cell, GRUCell
 from rnnops.rnn import RNN, Weights
 
 _FLOAT = np.dtype(np.float32)
 _KINDS = ("vanilla", "lstm", "gru", "gru_reset_before", "darknet")  # `CellKind` in pointwise.h
-_DESCRIPTION = struct.Struct("10q")  # `Description` in layer.h
+_DESCRIPTION = struct.Struct("11q")  # `Description` in layer.h
 _ARRAYS = len(fields(Weights))  # `Arrays` in layer.h
 _lent = LENT_THREADS.get
 
@@ -33,27 +34,41 @@ class _Source(NamedTuple):
     options: bytes
     arrays: list[Array | None]  # of each direction in turn
 
-    def pack(self, for_backward: bool) -> object:
-        description = _DESCRIPTION.pack(*self.description, for_backward)
+    def pack(self, packing: Packing, for_backward: bool = False) -> object:
+        description = _DESCRIPTION.pack(*self.description, *packing, for_backward)
         return self.library.pack(_lent(), description, self.options, *self.arrays)
 
 
-def fused_layers(library: Library, rnn: RNN, threads: int) -> list["FusedLayer"]:
+class FusedStack(Stack):
+    def __init__(self, library: Library, rnn: RNN, threads: int) -> None:
+        self._fused = [
+            FusedLayer(_source_of(library, rnn, directions, threads), directions)
+            for directions in rnn.weights
+        ]
+        super().__init__(rnn, self._fused, np)
+
+    def reload(self) -> None:
+        """Take the weights as they are now, since they were changed in place."""
+        for layer in self._fused:
+            layer.reload()
+
+
+def _source_of(library: Library, rnn: RNN, directions: Sequence[Weights], threads: int) -> _Source:
     kind, usual, options = _describe_cells(rnn.cells, rnn.has_peepholes)
     two_rounds = bool(rnn.projection_size) or _KINDS[kind] == "gru_reset_before"
-    layers = []
-    for directions in rnn.weights:
-        inputs = directions[0].weight_ih.shape[1]
-        sizes = (inputs, rnn.hidden_size, rnn.projection_size, len(directions))
-        shape = Shape(*sizes, len(rnn.cell.gates), two_rounds, library.lanes, l2_bytes(), threads)
-        description = (kind, *sizes, rnn.reversed[0], usual, shape.tail, packing_threads(shape))
-        arrays = [
-            None if array is None else np.ascontiguousarray(array, _FLOAT)
-            for weights in directions
-            for array in vars(weights).values()
-        ]
-        layers.append(FusedLayer(_Source(library, shape, description, options, arrays)))
-    return layers
+    inputs = directions[0].weight_ih.shape[1]
+    sizes = (inputs, rnn.hidden_size, rnn.projection_size, len(directions))
+    shape = Shape(*sizes, len(rnn.cell.gates), two_rounds, library.lanes, l2_bytes(), threads)
+    description = (kind, *sizes, rnn.reversed[0], usual, shape.tail)
+    return _Source(library, shape, description, options, _contiguous(directions))
+
+
+def _contiguous(directions: Sequence[Weights]) -> list[Array | None]:
+    return [
+        None if array is None else np.ascontiguousarray(array, _FLOAT)
+        for weights in directions
+        for array in vars(weights).values()
+    ]
 
 
 @lru_cache(maxsize=256)
@@ -70,14 +85,27 @@ def _describe_cells(cells: tuple[Cell, ...], peepholes: bool) -> tuple[int, bool
 class FusedLayer:
     """No call changes the packed weights, so threads can share them."""
 
-    def __init__(self, source: _Source) -> None:
+    def __init__(self, source: _Source, directions: Sequence[Weights]) -> None:
         self._source = source
+        self._directions = directions
         self._shape = source.shape
         self._forward = source.library.forward
-        self._packed = source.pack(for_backward=False)
+        self._packed: object = source.pack(plan_packing(source.shape))  # for inference, or None
+        self._weights_change = False
         self._outputs = source.shape.directions * source.shape.width
         # Of the last call: x's shape, y's shape and the plan. A stream repeats them.
         self._recent: tuple[tuple[int, ...], tuple[int, ...], bytes] = ((), (), b"")
+
+    def reload(self) -> None:
+        """From now on each call packs for itself, and nothing packed is kept."""
+        self._packed, self._weights_change = None, True
+        arrays = _contiguous(self._directions)
+        self._source = _Source(*self._source[:-1], arrays)
+
+    def _pack_again(self) -> object:
+        packed = self._source.pack(plan_packing(self._shape))
+        self._packed = None if self._weights_change else packed
+        return packed
 
     def forward(
         self,
@@ -95,10 +123,11 @@ class FusedLayer:
             plan = bytes(plan_inference(self._shape, steps, batch))
             self._recent = (x.shape, y_shape, plan)
         y = np.empty(y_shape, _FLOAT)
+        packed = self._packed or self._pack_again()
         if lengths is None:
-            self._forward(self._packed, _lent(), plan, x, h0, c0, y, h, c)
+            self._forward(packed, _lent(), plan, x, h0, c0, y, h, c)
         else:
-            self._forward(self._packed, _lent(), plan, x, h0, c0, y, h, c, *_sorted(lengths))
+            self._forward(packed, _lent(), plan, x, h0, c0, y, h, c, *_sorted(lengths))
         return y
 
     def vjp(
@@ -114,14 +143,17 @@ class FusedLayer:
         there, back = plan_training(self._shape, steps, batch)
         y = np.empty((steps, batch, self._outputs), _FLOAT)
         ragged = () if lengths is None else _sorted(lengths)
-        tape = self._source.library.record(
-            self._packed, _lent(), bytes(there), x, h0, c0, y, h, c, *ragged
+        self._packed = None  # so that only one pass's packed weights take memory at a time
+        source, packing = self._source, plan_packing(self._shape, there.groups)
+        tape = source.library.record(
+            source.pack(packing), _lent(), bytes(there), x, h0, c0, y, h, c, *ragged
         )
-        return y, partial(_pull_back, self._source, tape, bytes(back), x)
+        return y, partial(_pull_back, source, packing, tape, bytes(back), x)
 
 
 def _pull_back(
     source: _Source,
+    packing: Packing,
     tape: object,
     plan: bytes,
     x: Array,
@@ -131,10 +163,9 @@ def _pull_back(
     dh0: Array,
     dc0: Array | None,
 ) -> tuple[Array, tuple[Weights, ...]]:
-    """It packs for itself, so that only one layer's packed weights take memory at a time."""
     dx = np.empty(x.shape, _FLOAT)
     found: list[Any] = [None if each is None else np.empty_like(each) for each in source.arrays]
-    packed = source.pack(for_backward=True)
+    packed = source.pack(packing, for_backward=True)
     source.library.backward(packed, tape, _lent(), plan, x, dy, dh, dc, dx, dh0, dc0, *found)
     starts = range(0, len(found), _ARRAYS)
     return dx, tuple(Weights(*found[start : start + _ARRAYS]) for start in starts)

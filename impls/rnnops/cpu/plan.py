@@ -19,6 +19,7 @@ _WAKING_CYCLES = 200_000  # work that only just gains from a thread that was asl
 _PIECE_CYCLES = 20_000  # the least work that is worth stealing
 _MOST_PIECES = 4
 _CHUNK_ENTRIES = 360  # rows times steps: enough to repay a pass over weights that are far away
+_ENTRIES_PER_L2 = 160  # in training, for each L2 that the weights would fill
 _TILE_ROWS = 6
 _TILE_STRIPS = 4
 _PACKING_BYTES_PER_THREAD = 1 << 17
@@ -64,6 +65,13 @@ class Shape(NamedTuple):
     def recurrent_bytes(self) -> int:
         return 4 * self.lanes * self.blocks * (self.gates * self.width + self.projection)
 
+    @property
+    def weight_bytes(self) -> int:
+        return self.input_bytes + self.recurrent_bytes
+
+    def stays_in_l2(self, shares: int = 1) -> bool:
+        return self.weight_bytes / shares < _USABLE_L2 * self.l2_bytes
+
 
 class Plan(NamedTuple):
     """`Plan` in chain.h."""
@@ -81,6 +89,11 @@ class Plan(NamedTuple):
         return struct.pack("8q", *self)
 
 
+class Packing(NamedTuple):
+    threads: int
+    copies: int  # of each direction's weights
+
+
 class _Division(NamedTuple):
     threads: int
     groups: int
@@ -90,16 +103,19 @@ class _Division(NamedTuple):
 _ALONE = _Division(1, 1, 1)
 
 
-def packing_threads(shape: Shape) -> int:
-    size = shape.directions * (shape.input_bytes + shape.recurrent_bytes)
-    return max(1, min(shape.threads, size // _PACKING_BYTES_PER_THREAD))
+@lru_cache(maxsize=1024)
+def plan_packing(shape: Shape, groups: int = 1) -> Packing:
+    """Groups get copies of large weights: packing costs less than fetching from another core."""
+    copies = 1 if shape.stays_in_l2() else groups
+    size = copies * shape.directions * shape.weight_bytes
+    return Packing(max(1, min(shape.threads, size // _PACKING_BYTES_PER_THREAD)), copies)
 
 
 @lru_cache(maxsize=1024)
 def plan_inference(shape: Shape, steps: int, batch: int) -> Plan:
     division = _best_division(shape, steps, batch, training=False)
     brief = _cycles(shape, steps, batch, _ALONE, training=False) < _WAKING_CYCLES
-    return _forward_plan(shape, steps, batch, division)._replace(brief=brief)
+    return _forward_plan(shape, steps, batch, division, _CHUNK_ENTRIES)._replace(brief=brief)
 
 
 @lru_cache(maxsize=1024)
@@ -109,17 +125,19 @@ def plan_training(shape: Shape, steps: int, batch: int) -> tuple[Plan, Plan]:
     rows = ceil(batch / division.groups)
     # Going back, a block is one strip of the product and not one for each gate.
     pieces = _pieces(shape, rows, division.shares, least_blocks=2 * _TILE_STRIPS)
-    back = Plan(steps, batch, *division, pieces, _even_chunk(steps, ceil(_CHUNK_ENTRIES / rows)))
-    return _forward_plan(shape, steps, batch, division), back
+    # The further away the weights and their gradients lie, the more entries a pass has to serve.
+    entries = ceil(_ENTRIES_PER_L2 * shape.weight_bytes / shape.l2_bytes)
+    entries = min(max(entries, _ENTRIES_PER_L2 // 2), _CHUNK_ENTRIES)
+    back = Plan(steps, batch, *division, pieces, _even_chunk(steps, ceil(entries / rows)))
+    return _forward_plan(shape, steps, batch, division, entries), back
 
 
-def _forward_plan(shape: Shape, steps: int, batch: int, division: _Division) -> Plan:
+def _forward_plan(shape: Shape, steps: int, batch: int, division: _Division, entries: int) -> Plan:
     rows = ceil(batch / division.groups)
     pieces = _pieces(shape, rows, division.shares, ceil(2 * _TILE_STRIPS / shape.gates))
     # Weights that stay in L2 need only enough rows to fill tiles. Others are fetched once a chunk.
-    own_bytes = (shape.input_bytes + shape.recurrent_bytes) / division.shares
-    resident = own_bytes < _USABLE_L2 * shape.l2_bytes
-    entries = 8 * _TILE_ROWS if resident else _CHUNK_ENTRIES
+    if shape.stays_in_l2(division.shares):
+        entries = 8 * _TILE_ROWS
     return Plan(steps, batch, *division, pieces, _even_chunk(steps, ceil(entries / rows)))
 
 
@@ -148,7 +166,7 @@ def _search(shape: Shape, steps: int, batch: int, training: bool) -> _Division:
     if training:  # each further group needs gradients of its own: at most half a tape of them
         tape_bytes = 4 * steps * batch * shape.hidden * (shape.gates + 2)
         spare_bytes = max(tape_bytes // 2, shape.l2_bytes)
-        most_groups = min(batch, 1 + spare_bytes // (shape.input_bytes + shape.recurrent_bytes))
+        most_groups = min(batch, 1 + spare_bytes // shape.weight_bytes)
     choices = [_ALONE]
     for shares in range(1, min(shape.threads, shape.blocks) + 1):
         teams = shape.threads // shares
@@ -173,7 +191,7 @@ def _cycles(shape: Shape, steps: int, batch: int, division: _Division, training:
         exchange = _BARRIER_CYCLES + 4 * rows * shape.width / 8
         chain += steps * exchange * (1 + shape.two_rounds) * (1 + training)
     if training and groups > 1:  # the groups' gradients are added up
-        chain += 3 * (shape.input_bytes + shape.recurrent_bytes) / _L3_BYTES_PER_CYCLE
+        chain += 3 * shape.weight_bytes / _L3_BYTES_PER_CYCLE
     turns = ceil(groups * shape.directions / (threads // shares))
     return turns * chain + _HANDOVER_CYCLES * sqrt(threads - 1)
 

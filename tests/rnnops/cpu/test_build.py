@@ -102,6 +102,13 @@ def test_the_key_follows_all_that_the_binary_depends_on(compiler, tmp_path, monk
     assert len(set(keys)) == len(keys)
 
 
+def test_one_compiler_under_two_names_makes_one_binary(tmp_path):
+    if reason := GCC.unavailable():
+        pytest.skip(reason)
+    (alias := tmp_path / "c++").symlink_to(shutil.which("g++"))
+    assert build.build_key(Variant(str(alias))) == build.build_key(Variant("g++"))
+
+
 def test_processes_can_build_at_once(real_library, cache, compiler):
     variant = compiler(f'sleep 0.3; cp "{real_library}" "$out"')
     code = f"from rnnops.cpu import *; FusedCPU('x', Variant({variant.compiler!r})).build()"

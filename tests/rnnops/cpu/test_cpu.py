@@ -5,8 +5,8 @@ import pytest
 
 import rnnops
 from rnnops import RNN, DarknetCell, GRUCell, LSTMCell, VanillaCell
-from rnnops.cpu import AVX2, CLANG, GCC, GENERIC, NATIVE, layer
-from rnnops.cpu.plan import Plan
+from rnnops.cpu import AVX2, CLANG, GCC, GENERIC, MKL, NATIVE, layer
+from rnnops.cpu.plan import Packing, Plan
 from rnnops.options import ACTIVATIONS, why_no_gradient
 from rnnops.reference.bounds import expect
 from support import specimens
@@ -25,11 +25,16 @@ SPECIMENS = specimens.ONNX | specimens.PROJECTED
 SPECIMENS |= {kind: RNN.random(VanillaCell(kind), 3, 4, scale=3.0) for kind in ACTIVATIONS}
 
 
-@pytest.fixture(params=[NATIVE, GCC, CLANG, AVX2, GENERIC], ids=lambda each: each.name)
+@pytest.fixture(params=[NATIVE, GCC, CLANG, AVX2, GENERIC, MKL], ids=lambda each: each.name)
 def impl(request):
     if reason := request.param.unavailable():
         pytest.skip(reason)
     return request.param
+
+
+def leeway(impl):
+    """MKL's order of summation depends on how the work was cut."""
+    return 1e-5 if impl.variant.blas else 0
 
 
 def assert_right(run, given):
@@ -37,7 +42,7 @@ def assert_right(run, given):
     outputs, upstream, gradients = run(**given), None, None
     if not why_no_gradient(*run.rnn.cells):
         recorded, pullback = run.vjp(**given)
-        np.testing.assert_array_equal(recorded.y, outputs.y)
+        specimens.assert_all_close(recorded, outputs, leeway(run.implementation))
         upstream = [None if d is None else d.astype(np.float32) for d in upstream_for(outputs)]
         gradients = pullback(*upstream)
     judgement = expect(run.rnn, *inputs, "float32", upstream=upstream).judge(outputs, gradients)
@@ -62,6 +67,21 @@ def test_a_backward_product_in_slices(impl):
     assert_right(rnnops.compile(rnn, impl), arguments(rnn))
 
 
+def test_ragged_rows_in_several_blocks_each_way(impl):
+    rnn = RNN.random(GRUCell(), 300, 5)
+    given = arguments(rnn, lengths=(*range(1, 21),), steps=20, batch=20)
+    assert_right(rnnops.compile(rnn, impl, threads=1), given)
+
+
+def test_reload_reads_weights_that_had_to_be_converted():
+    rnn = RNN.random(LSTMCell(), 3, 4).map_weights(np.asfortranarray)
+    run, given = rnnops.compile(rnn, borrow=True), arguments(rnn)
+    for _ in range(2):
+        rnn.weights[0][0].weight_hh[...] *= -2
+        run.kernel.reload()
+        assert_right(run, given)
+
+
 @pytest.mark.parametrize("name", CELLS)
 def test_any_plan_is_right_and_gives_the_same_bits(impl, name, monkeypatch):
     """Plans that the planner would choose only for large layers, or on a larger machine."""
@@ -74,9 +94,10 @@ def test_any_plan_is_right_and_gives_the_same_bits(impl, name, monkeypatch):
         plan = Plan(8, 7, *cut)
         monkeypatch.setattr(layer, "plan_inference", lambda *_, plan=plan: plan)
         monkeypatch.setattr(layer, "plan_training", lambda *_, plan=plan: (plan, plan))
+        monkeypatch.setattr(layer, "plan_packing", lambda _, groups=1: Packing(3, groups))
         run = rnnops.compile(rnn, impl)
         assert_right(run, given)
-        specimens.assert_all_close(run(**given), expected, 0)
+        specimens.assert_all_close(run(**given), expected, leeway(impl))
 
 
 @pytest.mark.parametrize("kind", ["sigmoid", "tanh", "softplus", "elu"])

@@ -24,20 +24,15 @@ class Backward {
         plan_(plan),
         tape_(tape),
         arrays_(arrays),
-
-        gate_rows_(code_.gates * layer.hidden) {
-    bool placing = false;
-    Arena::fill(memory_, [&](Arena& arena) {
-      for (Index d = 0; d < layer.directions; ++d) {
-        dx_[d] = d ? arena.array<float>(plan.steps * plan.batch * layer.inputs) : arrays.dx;
-      }
-      scratch_ = arena.array<Scratch>(tape.count);
-      for (Index i = 0; i < tape.count; ++i) {
-        const Scratch scratch = lay_out(arena, i);
-        if (placing) scratch_[i] = scratch;
-      }
-      placing = true;
-    });
+        gate_rows_(code_.gates * layer.hidden),
+        dx_{arrays.dx},
+        scratch_(tape.count) {
+    for (Index i = 0; i < tape.count; ++i) {
+      Arena::fill(memory_, i, [&](Arena& arena) {
+        scratch_[i] = lay_out(arena, i);
+        if (i == plan.groups) dx_[1] = arena.array<float>(plan.steps * plan.batch * layer.inputs);
+      });
+    }
   }
 
   void compute(const OpenMP* lent) const {
@@ -56,7 +51,7 @@ class Backward {
  private:
   struct Scratch {
     Grid d_sums, d_projected;  // [entry of the chunk]
-    Grid x;                    // strips over the chunk's entries
+    Strips x;                  // over the chunk's entries
     Grid dh, dc, d_middle;     // [row]
     Grid totals;
     Arrays gradients;  // of the matrices; a direction's first group writes the caller's own
@@ -86,7 +81,7 @@ class Backward {
     }
     return {arena.grid(entries, vectors_for(code_.sums * layer_.hidden)),
             arena.grid(entries, layer_.projects ? layer_.h_blocks : 0),
-            arena.grid(layer_.x_blocks, entries),
+            lay_out_strips(arena, layer_.x_blocks, entries),
             arena.grid(rows, layer_.h_blocks),
             arena.grid(rows, code_.has_c ? layer_.blocks : 0),
             arena.grid(rows, layer_.rounds == 2 ? layer_.blocks : 0),
@@ -112,10 +107,10 @@ class Backward {
     const Index per_chunk = plan_.chunk * layer_.rounds + 1, into_chunk = phase % per_chunk;
     const Index first = phase / per_chunk * plan_.chunk, step = first + into_chunk / layer_.rounds;
     const Index round = into_chunk % layer_.rounds;
-    const Walk walk{plan_, chain.group, !layer_.direction[chain.direction].reversed};
+    const Walk walk{plan_, chain.group, !layer_.reversed(chain.direction)};
     const Place at{chain,
                    scratch_[index],
-                   layer_.direction[chain.direction],
+                   layer_.weights(chain.direction, index),
                    walk,
                    piece_of_step(plan_, piece, step),
                    bool(step & 1),
@@ -135,17 +130,19 @@ class Backward {
   void through_gates(const Place& at, Rows d, Index rows, Range gates, const Strips& matrix,
                      Range columns, Rows c, bool accumulate) const {
     if (!columns.size()) return;
-    const tiles::EvenCut cut(gates.size() * layer_.hidden, 1024);
+    const EvenCut cut(gates.size() * layer_.hidden, 1024);
     for (Index i = 0; i < cut.parts; ++i) {
       const Range k = cut[at.backwards ? cut.parts - 1 - i : i];
-      multiply({rows,
-                k.size(),
-                columns.size(),
-                d.from(0, k.begin),
-                {matrix.grid.from(columns.begin / lanes, gates.begin * layer_.hidden + k.begin)},
-                c.from(0, columns.begin),
-                accumulate || i,
-                at.backwards});
+      Product product{rows,
+                      k.size(),
+                      columns.size(),
+                      d.from(0, k.begin),
+                      matrix.from(columns.begin / lanes, gates.begin * layer_.hidden + k.begin),
+                      c.from(0, columns.begin),
+                      accumulate || i,
+                      at.backwards};
+      product.cold = c.index && !product.accumulate;  // the first touch of dx
+      multiply(product);
     }
   }
 
@@ -231,24 +228,22 @@ class Backward {
 
   void weight_gradients(const Place& at, bool accumulate) const {
     // gradient (+)= the transpose of d, times what the matrix multiplied, for this piece's rows.
-    const auto outer = [&](Rows d, Index rows, Grid operand, Index columns, float* gradient) {
+    const auto outer = [&](Rows d, Index rows, Strips operand, Index columns, float* gradient) {
       const Range own = at.piece.of(rows);
-      multiply({own.size(),
-                at.chunk.size(),
-                columns,
-                Rows{d.data + own.begin, 1},
-                {operand},
-                Rows{gradient + own.begin * columns, columns},
-                accumulate,
-                false,
-                d.stride});
+      Product product{own.size(), at.chunk.size(),
+                      columns,    Rows{d.data + own.begin, 1},
+                      operand,    Rows{gradient + own.begin * columns, columns},
+                      accumulate};
+      product.a_step = d.stride;
+      product.cold = true;
+      multiply(product);
     };
     const Record& record = at.chain.record;
     const Arrays& to = at.s.gradients;
     const Index hidden = layer_.hidden, inputs = layer_.inputs, width = layer_.width;
     const auto d_sum = [&](Index sum) { return gradient_of(sum, at.s.d_sums); };
     for (Index g = 0; g < code_.gates; ++g) {
-      const Grid state = code_.reset_before && g == 2 ? record.middle : record.h;
+      const Strips state = code_.reset_before && g == 2 ? record.middle : record.h;
       outer(d_sum(g), hidden, at.s.x, inputs, to.weight_ih + g * hidden * inputs);
       outer(d_sum(code_.recurrent_sum[g]), hidden, state.from(0, at.chunk.begin), width,
             to.weight_hh + g * hidden * width);
@@ -300,10 +295,9 @@ class Backward {
   const Chains& tape_;
   const BackwardArrays& arrays_;
   const Index gate_rows_;
-  Buffer memory_;
-
-  float* dx_[2] = {};
-  Scratch* scratch_ = nullptr;
+  Buffers memory_;
+  float* dx_[2];  // by direction
+  std::vector<Scratch> scratch_;
 };
 
 }  // namespace rnnops

@@ -37,9 +37,9 @@ struct Lengths {
 
 // What the backward pass needs from one chain.
 struct Record {
-  Vec* sums;    // each step's ForwardPanel::tape in turn
-  Grid h;       // strips over the entries: the old state
-  Grid middle;  // likewise: what the second round multiplied
+  Vec* sums;      // each step's ForwardPanel::tape in turn
+  Strips h;       // over the entries: the old state
+  Strips middle;  // likewise: what the second round multiplied
 
   Grid sums_at(const Layer& layer, Range entries) const {
     const Index taped = layer.code.taped;
@@ -69,8 +69,7 @@ class Chains {
     const auto length = [&](Index row) {
       return lengths.of_row ? lengths.of_row[row] : plan.steps;
     };
-    bool placing = false;
-    Arena::fill(memory_, [&](Arena& arena) {
+    Arena::fill(memory_, 0, [&](Arena& arena) {
       chains_ = arena.array<Chain>(count);
       for (Index g = 0; g < plan.groups; ++g) {
         Group group{};
@@ -79,13 +78,16 @@ class Chains {
         group.row = arena.array<Index>(group.rows);
         group.starts = arena.array<Index>(plan.steps + 1);
         group.source = arena.array<Index>(group.entries);
-        for (Index d = 0; d < layer.directions; ++d) {
-          const Record record = recording ? lay_out(arena, layer, group.entries) : Record{};
-          if (placing) chains_[d * plan.groups + g] = {d, group, record};
+        for (Index d = 0; arena.placing() && d < layer.directions; ++d) {
+          chains_[d * plan.groups + g] = {d, group, {}};
         }
       }
-      placing = true;
     });
+    for (Index i = 0; recording && i < count; ++i) {
+      Arena::fill(memory_, i, [&](Arena& arena) {
+        chains_[i].record = lay_out(arena, layer, chains_[i].group.entries);
+      });
+    }
     for (Index g = 0; g < plan.groups; ++g) {
       const Group& group = chains_[g].group;
       for (Index r = 0; r < group.rows; ++r) group.row[r] = row_at(g, r);
@@ -104,11 +106,11 @@ class Chains {
   static Record lay_out(Arena& arena, const Layer& layer, Index entries) {
     const Index room = std::max(entries, Index{1});
     return {arena.array<Vec>(entries * layer.blocks * layer.code.taped),
-            arena.grid(layer.h_blocks, room),
-            arena.grid(layer.blocks, layer.rounds == 2 ? room : 0)};
+            lay_out_strips(arena, layer.h_blocks, room),
+            lay_out_strips(arena, layer.blocks, layer.rounds == 2 ? room : 0)};
   }
 
-  Buffer memory_;
+  Buffers memory_;
   Chain* chains_ = nullptr;
 };
 

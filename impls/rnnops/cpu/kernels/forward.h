@@ -14,26 +14,11 @@ struct ForwardArrays {
 class Forward {
  public:
   Forward(const Layer& layer, const Plan& plan, const Chains& chains, const ForwardArrays& arrays)
-      : layer_(layer), plan_(plan), chains_(chains), arrays_(arrays) {
-    const Index strips = layer.blocks * layer.code.gates;
-    bool placing = false;
-    Arena::fill(memory_, [&](Arena& arena) {
-      const auto apart = [&](Index rows, Index vectors) {
-        arena.array<Vec>(plan.shares > 1 ? gap : 0);
-        return arena.grid(rows, vectors);
-      };
-      scratch_ = arena.array<Scratch>(chains.count);
-      for (Index i = 0; i < chains.count; ++i) {
-        const Index rows = chains[i].group.rows;
-        const Scratch scratch{arena.grid(rows * plan.chunk, strips),
-                              arena.grid(rows, strips + (plan.shares - 1) * gap),
-                              {apart(rows, layer.h_blocks), apart(rows, layer.h_blocks)},
-                              apart(rows, layer.code.has_c ? layer.blocks : 0),
-                              arena.grid(rows, layer.rounds == 2 ? layer.blocks : 0)};
-        if (placing) scratch_[i] = scratch;
-      }
-      placing = true;
-    });
+      : layer_(layer), plan_(plan), chains_(chains), arrays_(arrays), scratch_(chains.count) {
+    for (Index i = 0; i < chains.count; ++i) {
+      Arena::fill(memory_, i,
+                  [&](Arena& arena) { scratch_[i] = lay_out(arena, chains[i].group.rows); });
+    }
   }
 
   void compute(const OpenMP* lent) const {
@@ -63,6 +48,7 @@ class Forward {
   // Between what different threads write. A core's prefetcher runs on past the end of its own part,
   // and would take lines away from their writer.
   static constexpr Index gap = 2048 / sizeof(Vec);
+  static constexpr Index prefetched_rows = 12;
 
   struct Scratch {
     Grid from_input;  // for a chunk of steps
@@ -70,6 +56,19 @@ class Forward {
     Grid h[2];  // a step reads one and writes the other
     Grid c, middle;
   };
+
+  Scratch lay_out(Arena& arena, Index rows) const {
+    const Index strips = layer_.blocks * layer_.code.gates;
+    const auto apart = [&](Index vectors) {
+      arena.array<Vec>(plan_.shares > 1 ? gap : 0);
+      return arena.grid(rows, vectors);
+    };
+    return {arena.grid(rows * plan_.chunk, strips),
+            arena.grid(rows, strips + (plan_.shares - 1) * gap),
+            {apart(layer_.h_blocks), apart(layer_.h_blocks)},
+            apart(layer_.code.has_c ? layer_.blocks : 0),
+            arena.grid(rows, layer_.rounds == 2 ? layer_.blocks : 0)};
+  }
 
   void read_states(const Chain& chain, const Scratch& s) const {
     // In reverse, a short row joins at a step of either parity.
@@ -81,7 +80,7 @@ class Forward {
     Index length = plan_.steps;
     for (Index r = 0; r < chain.group.rows; ++r) {
       while (length && chain.group.at(length - 1).size() <= r) --length;
-      const Index end = layer_.direction[chain.direction].reversed ? plan_.steps : length;
+      const Index end = layer_.reversed(chain.direction) ? plan_.steps : length;
       States{arrays_.h, plan_.batch, layer_.width}.write(chain, r, s.h[end & 1][r]);
       if (layer_.code.has_c) States{arrays_.c, plan_.batch, layer_.hidden}.write(chain, r, s.c[r]);
     }
@@ -92,8 +91,12 @@ class Forward {
     return {0, depth, own.size() * lanes, a, b.from(own.begin), c.from(0, own.begin)};
   }
 
+  const Direction& weights_of(Index chain) const {
+    return layer_.weights(chains_[chain].direction, chain);
+  }
+
   Walk walk_of(const Chain& chain) const {
-    return {plan_, chain.group, layer_.direction[chain.direction].reversed};
+    return {plan_, chain.group, layer_.reversed(chain.direction)};
   }
 
   void multiply_input(Index index, Index chunk, Part piece) const {
@@ -101,8 +104,8 @@ class Forward {
     const Range entries = walk_of(chain).entries(plan_.chunk_from(chunk * plan_.chunk));
     Product input =
         product({arrays_.x, layer_.inputs, chain.group.source + entries.begin}, layer_.inputs,
-                layer_.direction[chain.direction].input,
-                layer_.input_strips(piece.of(layer_.blocks)), scratch_[index].from_input);
+                weights_of(index).input, layer_.input_strips(piece.of(layer_.blocks)),
+                scratch_[index].from_input);
     input.rows = entries.size();
     multiply(input);
   }
@@ -112,7 +115,7 @@ class Forward {
     const Chain& chain = chains_[index];
     const Scratch& s = scratch_[index];
     const Record& record = chain.record;
-    const Direction& w = layer_.direction[chain.direction];
+    const Direction& w = weights_of(index);
     const CellCode& code = layer_.code;
     const Walk walk = walk_of(chain);
     const Index first_entry = walk.entries(plan_.chunk_from(chunk * plan_.chunk)).begin;
@@ -138,7 +141,7 @@ class Forward {
       panel.h.data = h.data;
       panel.from_input.data = s.from_input[entries.begin - first_entry];
       if (record.sums) panel.tape = record.sums_at(layer_, entries);
-      if (piece.count > 1) prefetch(rounds.begin ? s.middle : h, panel.rows);
+      if (piece.count > 1) fetch(rounds.begin ? s.middle : h, panel.rows);
 
       if (rounds.begin == 0) {
         // A step late, so that these stores drain during the product and hold up no barrier.
@@ -170,17 +173,13 @@ class Forward {
   }
 
   // Asks for all the lines that other threads wrote at once; their reader would wait for each.
-  static void prefetch(const Grid& state, Index rows) {
-    rows = std::min<Index>(rows, 2 * tiles::most_rows);
-    const char* const end = reinterpret_cast<char*>(state[rows]);
-    for (auto* line = reinterpret_cast<char*>(state.data); line < end; line += cache_line) {
-      __builtin_prefetch(line);
-    }
+  static void fetch(const Grid& state, Index rows) {
+    prefetch(state.data, std::min(rows, prefetched_rows) * state.stride * lanes);
   }
 
-  static void keep(Grid from, Range entries, Range blocks, Grid strips) {
+  static void keep(Grid from, Range entries, Range blocks, Strips strips) {
     for (Index b = blocks.begin; b < blocks.end; ++b) {
-      for (Index r = 0; r < entries.size(); ++r) strips[b][entries.begin + r] = from[r][b];
+      for (Index r = 0; r < entries.size(); ++r) strips.at(b, entries.begin + r) = from[r][b];
     }
   }
 
@@ -198,8 +197,8 @@ class Forward {
   const Plan& plan_;
   const Chains& chains_;
   const ForwardArrays arrays_;
-  Buffer memory_;
-  Scratch* scratch_ = nullptr;
+  Buffers memory_;
+  std::vector<Scratch> scratch_;
 };
 
 }  // namespace rnnops

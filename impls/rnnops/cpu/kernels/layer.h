@@ -1,6 +1,8 @@
 // One layer's weights, packed for one pass.
 #pragma once
 
+#include <vector>
+
 #include "pointwise.h"
 #include "pool.h"
 #include "product.h"
@@ -11,7 +13,8 @@ namespace rnnops {
 struct Description {
   CellKind kind;
   Index inputs, hidden, projection, directions;  // projection is 0 for none
-  Index first_reversed, usual, tail, threads, for_backward;
+  Index first_reversed, usual, tail;
+  Index threads, copies, for_backward;
 };
 
 // One direction's arrays or their gradients, C-contiguous, as in `Weights`. Absent ones are null.
@@ -22,7 +25,6 @@ struct Arrays {
 // The forward pass multiplies by the transposes of the matrices, with the gates of a block side by
 // side. The backward pass multiplies by the matrices as they are given.
 struct Direction {
-  bool reversed;
   CellWeights cell;
   Strips input, recurrent, projection;
 };
@@ -35,7 +37,6 @@ struct Layer {
   const bool projects;
   const CellCode code;
   const Index rounds;  // products in a step of which each needs all of the one before
-  Direction direction[2] = {};
 
   Layer(const Description& d, const Options* options, const Arrays* arrays, const OpenMP* lent)
       : inputs(d.inputs),
@@ -48,30 +49,40 @@ struct Layer {
         tail(d.tail),
         projects(d.projection),
         code(d.usual ? code_of<true>(d.kind) : code_of<false>(d.kind)),
-        rounds(projects || code.reset_before ? 2 : 1) {
-    Arena::fill(memory_, [&](Arena& arena) {
-      for (Index i = 0; i < directions; ++i) {
-        Direction& to = direction[i];
-        to.reversed = i || d.first_reversed;
-        to.cell = {options[i],
+        rounds(projects || code.reset_before ? 2 : 1),
+        first_reversed_(d.first_reversed),
+        copies_(d.copies),
+        packed_(directions * copies_) {
+    const Index count = packed_.size();
+    for (Index i = 0; i < count; ++i) {
+      Arena::fill(memory_, i, [&](Arena& arena) {
+        const Options& own = options[i / copies_];
+        Direction& to = packed_[i];
+        to.cell = {own,
                    hidden,
                    blocks,
                    tail,
                    arena.grid(blocks, code.sums),
-                   arena.grid(blocks, options[i].peepholes ? 3 : 0)};
+                   arena.grid(blocks, own.peepholes ? 3 : 0)};
         d.for_backward ? lay_out_backward(arena, to) : lay_out_forward(arena, to);
-      }
-    });
+      });
+    }
     // A thread packs what it is likely to multiply by, so that it finds that in its own cache.
-    const Index parts = d.threads > 1 ? 2 * d.threads : 1;
-    run(lent, {d.threads, 1, 1, d.threads, directions * parts / d.threads},
-        [&](Index, Index, Index i) {
-          const Arrays& from = arrays[i / parts];
-          const Direction& to = direction[i / parts];
-          const Part part{i % parts, parts};
-          pack_cell(from, to.cell, part);
-          d.for_backward ? pack_backward(from, to, part) : pack_forward(from, to, part);
-        });
+    const Index parts = count % d.threads ? 2 * d.threads : 1;
+    run(lent, {d.threads, 1, 1, d.threads, count * parts / d.threads}, [&](Index, Index, Index i) {
+      const Arrays& from = arrays[i / parts / copies_];
+      const Direction& to = packed_[i / parts];
+      const Part part{i % parts, parts};
+      pack_cell(from, to.cell, part);
+      d.for_backward ? pack_backward(from, to, part) : pack_forward(from, to, part);
+    });
+  }
+
+  bool reversed(Index direction) const { return direction || first_reversed_; }
+
+  // There is one copy for each direction, or else one for each chain.
+  const Direction& weights(Index direction, Index chain) const {
+    return packed_[copies_ == 1 ? direction : chain];
   }
 
   // The strips of the forward input product that hold these blocks.
@@ -83,18 +94,17 @@ struct Layer {
  private:
   void lay_out_forward(Arena& arena, Direction& to) const {
     const auto matrix = [&](Index together, Index depth) {
-      const Index bundle = bundle_for(together);
-      return Strips{arena.grid(blocks * code.gates / bundle, depth * bundle), bundle};
+      return lay_out_strips(arena, blocks * code.gates, depth, together);
     };
     to.input = matrix(tail < lanes ? 1 : code.gates, inputs);
     to.recurrent = matrix(code.reset_before ? 1 : code.gates, width);
-    to.projection = {arena.grid(h_blocks, projects ? hidden : 0)};
+    to.projection = lay_out_strips(arena, h_blocks, projects ? hidden : 0);
   }
 
   void lay_out_backward(Arena& arena, Direction& to) const {
-    to.input = {arena.grid(x_blocks, code.gates * hidden)};
-    to.recurrent = {arena.grid(h_blocks, code.gates * hidden)};
-    to.projection = {arena.grid(blocks, projects ? width : 0)};
+    to.input = lay_out_strips(arena, x_blocks, code.gates * hidden);
+    to.recurrent = lay_out_strips(arena, h_blocks, code.gates * hidden);
+    to.projection = lay_out_strips(arena, blocks, projects ? width : 0);
   }
 
   void pack_cell(const Arrays& from, const CellWeights& to, Part part) const {
@@ -141,16 +151,17 @@ struct Layer {
 
   void pack_backward(const Arrays& from, const Direction& to, Part part) const {
     const auto matrix = [&](float* given, Index depth, Index columns, const Strips& strips) {
-      const Range rows = part.of(depth);
-      pack_strips({given + rows.begin * columns, columns}, rows.size(), columns,
-                  {0, vectors_for(columns)}, strips.grid.from(0, rows.begin));
+      pack_strips({given, columns}, depth, columns, part.of(vectors_for(columns)), strips);
     };
     matrix(from.weight_ih, code.gates * hidden, inputs, to.input);
     matrix(from.weight_hh, code.gates * hidden, width, to.recurrent);
     if (projects) matrix(from.projection, width, hidden, to.projection);
   }
 
-  Buffer memory_;
+  const bool first_reversed_;
+  const Index copies_;
+  std::vector<Direction> packed_;
+  Buffers memory_;
 };
 
 }  // namespace rnnops

@@ -6,13 +6,29 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
+#include <forward_list>
 #include <new>
 
 #include "simd.h"
 
+#if defined(__SANITIZE_ADDRESS__)
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace rnnops {
 
 constexpr Index cache_line = 64;
+
+// AddressSanitizer cannot see by itself where the parts of a buffer end, nor that one lies idle.
+#if defined(__SANITIZE_ADDRESS__)
+constexpr Index guard_lines = 2;
+inline void forbid(void* start, Index bytes) { __asan_poison_memory_region(start, bytes); }
+inline void permit(void* start, Index bytes) { __asan_unpoison_memory_region(start, bytes); }
+#else
+constexpr Index guard_lines = 0;
+inline void forbid(void*, Index) {}
+inline void permit(void*, Index) {}
+#endif
 
 struct Range {
   Index begin, end;
@@ -53,6 +69,16 @@ struct Grid {
   operator Rows() const { return {reinterpret_cast<float*>(data), stride * lanes}; }
 };
 
+// Asks for the cache lines of these floats, which are to be read or written soon.
+template <bool Write = false>
+RNNOPS_INLINE void prefetch(const void* start, Index floats) {
+  const std::uintptr_t first = reinterpret_cast<std::uintptr_t>(start),
+                       end = first + floats * sizeof(float);
+  for (std::uintptr_t line = first & -cache_line; line < end; line += cache_line) {
+    __builtin_prefetch(reinterpret_cast<void*>(line), Write);
+  }
+}
+
 // The floats that these vectors cover in a row of `width`.
 inline Range floats_of(Range vectors, Index width) {
   return {std::min(vectors.begin * lanes, width), std::min(vectors.end * lanes, width)};
@@ -60,15 +86,19 @@ inline Range floats_of(Range vectors, Index width) {
 
 // Uninitialised memory. A freed buffer is kept for the next call, up to a limit: a training step
 // would otherwise spend a quarter of its time on page faults. No locks, so `fork` is harmless.
+//
+// It goes back to the same owner, a number that stands for a thread. Writing to lines that another
+// core holds can cost several times as much as writing to one's own.
 class Buffer {
  public:
-  Buffer() = default;
+  explicit Buffer(Index owner) : idle_(idle[owner % owners]) {}
   Buffer(const Buffer&) = delete;
 
   ~Buffer() {
     if (!data_) return;
     if (idle_bytes.fetch_add(size()) + size() <= idle_limit) {
-      for (auto& slot : idle[order_]) {
+      forbid(data_, size());
+      for (auto& slot : idle_[order_]) {
         void* empty = nullptr;
         if (!slot.load() && slot.compare_exchange_strong(empty, data_)) return;
       }
@@ -81,7 +111,7 @@ class Buffer {
     const int least = 64 - __builtin_clzll(std::max(bytes, page) - 1);
     // A larger buffer that lies idle costs less than new pages, in time and in peak memory.
     for (order_ = least; order_ < std::min(least + 4, 64); ++order_) {
-      for (auto& slot : idle[order_]) {
+      for (auto& slot : idle_[order_]) {
         if (!slot.load() || !(data_ = slot.exchange(nullptr))) continue;
         idle_bytes -= size();
         return static_cast<char*>(data_);
@@ -94,36 +124,46 @@ class Buffer {
       throw std::bad_alloc();
     }
     if (huge_pages) madvise(data_, std::min(huge_pages * huge_page, room), MADV_HUGEPAGE);
+    forbid(data_, room);
     return static_cast<char*>(data_);
   }
 
  private:
   static constexpr Index page = 1 << 12, huge_page = 1 << 21, idle_limit = 1 << 28;
-  static inline std::atomic<void*> idle[64][16];  // by the logarithm of the size
+  static constexpr Index owners = 16;
+  using Shelves = std::atomic<void*>[64][16];  // by the logarithm of the size
+  static inline Shelves idle[owners];
   static inline std::atomic<Index> idle_bytes;
 
   Index size() const { return Index{1} << order_; }
 
+  Shelves& idle_;
   void* data_ = nullptr;
   int order_ = 0;
 };
 
+using Buffers = std::forward_list<Buffer>;
+
 // Hands out the parts of one buffer, each on cache lines of its own.
 class Arena {
  public:
-  // Runs `lay_out(arena)` twice: to add up the parts, and to place them.
+  // Adds a buffer. It runs `lay_out(arena)` twice: to add up the parts, and to place them.
   template <class LayOut>
-  static void fill(Buffer& buffer, LayOut lay_out) {
+  static void fill(Buffers& buffers, Index owner, LayOut lay_out) {
     Arena measuring(0);
     lay_out(measuring);
+    Buffer& buffer = buffers.emplace_front(owner);
     Arena placing(reinterpret_cast<std::uintptr_t>(buffer.allocate(measuring.next_)));
     lay_out(placing);
   }
 
+  bool placing() const { return placing_; }
+
   template <class T>
   T* array(Index count) {
     T* const start = reinterpret_cast<T*>(next_);
-    next_ += lines(count * sizeof(T)) * cache_line;
+    if (placing_) permit(start, count * sizeof(T));
+    next_ += (lines(count * sizeof(T)) + guard_lines) * cache_line;
     return start;
   }
 
@@ -135,10 +175,11 @@ class Arena {
   }
 
  private:
-  explicit Arena(std::uintptr_t start) : next_(start) {}
+  explicit Arena(std::uintptr_t start) : next_(start), placing_(start) {}
   static Index lines(Index bytes) { return (bytes + cache_line - 1) / cache_line; }
 
   std::uintptr_t next_;
+  const bool placing_;
 };
 
 }  // namespace rnnops

@@ -7,7 +7,7 @@
 
 #include <type_traits>
 
-#include "memory.h"
+#include "product.h"
 #include "vector_math.h"
 // After the functions that it calls.
 #include "cells.h"
@@ -54,7 +54,7 @@ struct BackwardPanel {
   Index rows;
   Range blocks;
   Grid tape;
-  Grid h;       // [block][row]: the old state
+  Strips h;     // over the rows: the old state
   Grid d_out;   // [row][block]: the gradient of the forward panel's `out`
   Grid dh, dc;  // [row][block]: updated in place; dh may be d_out
   Grid d_sums;  // [row][gradient_place][unit], with no gaps
@@ -120,7 +120,7 @@ struct Places {
   }
 };
 
-// The two layouts: [row][block] and [block][row][Count].
+// The layouts: [row][block], [block][row][Count], and that of a product's operand.
 RNNOPS_INLINE auto by_row(Grid grid) {
   return [grid](Index row, Index block) { return grid[row] + block; };
 }
@@ -128,6 +128,10 @@ RNNOPS_INLINE auto by_row(Grid grid) {
 template <int Count = 1>
 RNNOPS_INLINE auto by_block(Grid grid) {
   return [grid](Index row, Index block) { return grid[block] + row * Count; };
+}
+
+RNNOPS_INLINE auto by_strip(Strips strips) {
+  return [strips](Index row, Index block) { return &strips.at(block, row); };
 }
 
 template <class Cell, class V>
@@ -198,7 +202,7 @@ struct Pointwise {
       V a[sums], da[sums];
 #pragma GCC unroll 4
       for (int s = 0; s < sums; ++s) a[s] = at.get(tape, s);
-      const State<V> old{is_gru ? at.get(by_block(p.h)) : V{}, has_c ? at.get(tape, sums) : V{}};
+      const State<V> old{is_gru ? at.get(by_strip(p.h)) : V{}, has_c ? at.get(tape, sums) : V{}};
       const State<V> d{at.get(by_row(p.d_out)), has_c ? at.get(by_row(p.dc)) : V{}};
       const State<V> d_old = Cell::backward(w.options, a, old, peepholes(w, at), d, da);
       at.put(d_old.h, by_row(p.dh));
@@ -220,7 +224,7 @@ struct Pointwise {
   [[gnu::flatten]] static void reset_backward(const CellWeights& w, const BackwardPanel& p) {
     At::each(p.rows, p.blocks, [&](const At& at) {
       const V a = at.get(by_block<taped>(p.tape));
-      const State<V> old{at.get(by_block(p.h)), V{}};
+      const State<V> old{at.get(by_strip(p.h)), V{}};
       V da;
       at.add(Cell::reset_backward(w.options, &a, old, at.get(by_row(p.d_out)), &da), by_row(p.dh));
       put_gradient(w, p, at, 0, da);
