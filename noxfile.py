@@ -14,6 +14,10 @@ nox.options.reuse_existing_virtualenvs = True
 
 PROJECT = nox.project.load_toml("pyproject.toml")
 REPORTS = "reports/local"
+# Each takes part where it can. `sanitize` is left out, since its times would mean nothing.
+VARIANTS = ["gcc", "clang", "avx2", "generic", "mkl", "clang-mkl"]
+VARIANTS += PROJECT["tool"].get("rnnbench", {}).get("variants", {})
+COMPARED = [f"--also={name}" for name in VARIANTS]
 KERNEL_SUFFIXES = {".h", ".cpp", ".cu", ".cuh"}
 SILERO_LSTM = "silero_vad/data/silero_vad_16k_sequence.onnx"
 WITHOUT_DEPENDENCIES = {"openvino", "models", "checkpoints"}  # pyproject.toml says why
@@ -32,8 +36,8 @@ def requirements(groups: set[str]) -> tuple[str, ...]:
     return nox.project.dependency_groups(PROJECT, *sorted(groups))
 
 
-def check_variant(session: nox.Session, name: str) -> None:
-    install(session)
+def check_variant(session: nox.Session, name: str, extras: str = "") -> None:
+    install(session, extras=extras)
     try:
         session.run("rnnbench", "list", name)
     except CommandFailed:
@@ -83,11 +87,37 @@ def generic(session: nox.Session) -> None:
     check_variant(session, "generic")
 
 
+@nox.session(tags=["x86"])
+def mkl(session: nox.Session) -> None:
+    """Build the CPU kernels with GCC and MKL's matrix products, and check them."""
+    check_variant(session, "mkl", extras="mkl")
+
+
+@nox.session(name="clang-mkl", tags=["x86"])
+def clang_mkl(session: nox.Session) -> None:
+    """Build the CPU kernels with Clang and MKL's matrix products, and check them."""
+    check_variant(session, "clang-mkl", extras="mkl")
+
+
+@nox.session
+def sanitize(session: nox.Session) -> None:
+    """Build the CPU kernels with ASan and UBSan, and check them."""
+    check_variant(session, "sanitize")
+
+
 @nox.session(tags=["manual"])
 def compare(session: nox.Session) -> None:
-    """Check and time both builds beside ONNX Runtime, and write reports/local/index.html."""
+    """Check and time the variants beside ONNX Runtime, and write reports/local/index.html."""
     install(session, extras="onnxruntime", groups="models")
-    run_main_job(session, "--also", "gcc", "--also", "clang")
+    run_main_job(session, *COMPARED)
+
+
+@nox.session(tags=["manual"])
+def everything(session: nox.Session) -> None:
+    """Compare all that this machine can run: the variants, MKL, CUDA and every peer."""
+    extras = "onnxruntime mkl cuda" if has_gpu() else "onnxruntime mkl"
+    install(session, extras=extras, groups="torch openvino models")
+    run_main_job(session, *COMPARED)
 
 
 @nox.session(tags=["manual"])
@@ -136,7 +166,7 @@ def mutation(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """Run the tests. Arguments after -- go to pytest."""
     groups = "test torch keras openvino models checkpoints"
-    install(session, extras="onnxruntime nvrtc safetensors keras", groups=groups)
+    install(session, extras="onnxruntime nvrtc safetensors keras mkl", groups=groups)
     session.run("pytest", *(session.posargs or ["--numprocesses=auto", "--maxprocesses=8"]))
 
 

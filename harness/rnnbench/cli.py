@@ -8,7 +8,7 @@ from typing import Any
 import typer
 
 import rnnops
-from rnnbench import settings
+from rnnbench import settings, variants
 from rnnbench.commands.bench import bench
 from rnnbench.commands.conform import conform
 from rnnbench.commands.gate import gate
@@ -32,6 +32,7 @@ def _rnnbench(context: typer.Context) -> None:
 
     Options can also stand in [tool.rnnbench] of ./pyproject.toml.
     """
+    variants.defined()  # so that a fault in them is refused before any work
     group: Any = context.command
     name = str(context.invoked_subcommand)
     context.default_map = {name: settings.defaults_for(name, group.commands, settings.read())}

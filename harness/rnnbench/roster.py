@@ -14,6 +14,7 @@ from rnnbench.timing.devices import device_for
 from rnnbench.worker import Contestant, Worker, WorkerError, WorkerRaised
 from rnnbench.worker_process import Session
 from rnnops import InputError, UnavailableError
+from rnnops.cpu import BINARY
 from rnnops.implementation import device_of, why_unavailable
 from rnnops.registry import BUILT_IN
 
@@ -45,16 +46,26 @@ class Roster:
 def muster(named: Sequence[str], also: Sequence[str] = ()) -> Roster:
     """Named implementations decide the verdict. Without any, the project's own do.
 
-    Those in `also` may be absent, though one that decides may not fail to build.
+    Those in `also` may be absent, though one that decides may not fail to build. One that is
+    not named and is the same binary as another stays out.
     """
     required = tuple(dict.fromkeys(named))
     specs = list(dict.fromkeys([*required, *also] if named else [DEFAULT, *also, *USUAL_COMPANY]))
-    entrants = []
+    entrants: list[Entrant] = []
     for entrant, available in examine(specs, build=True):
         spec = entrant.implementation
+        if spec not in required and (twin := _twin_of(entrant, entrants)):
+            entrants.append(replace(entrant, absence=f"it is the same binary as {twin}"))
+            continue
         own = entrant.role is Role.OWN and (available or spec == DEFAULT)
         entrants.append(replace(entrant, decides=spec in required if named else own))
     return Roster(tuple(entrants), required)
+
+
+def _twin_of(entrant: Entrant, earlier: Sequence[Entrant]) -> str | None:
+    key = entrant.details.get(BINARY)
+    twins = (each.implementation for each in earlier if key and each.details.get(BINARY) == key)
+    return next(twins, None)
 
 
 def examine(specs: Sequence[str], *, build: bool) -> list[tuple[Entrant, bool]]:

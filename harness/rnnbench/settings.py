@@ -14,6 +14,7 @@ import typer
 from rnnops import InputError
 
 FILE = Path("pyproject.toml")
+VARIANTS = "variants"  # the one table that is no command's: see variants.py
 
 # These mean something else to each command: a file to one, a directory to another.
 _ONLY_IN_A_COMMANDS_TABLE = ("out",)
@@ -36,12 +37,13 @@ def defaults_for(
     name: str, commands: Mapping[str, Any], settings: dict[str, Any]
 ) -> dict[str, Any]:
     """One command's defaults, by parameter. A key that no command takes is refused."""
+    settings = {key: value for key, value in settings.items() if key != VARIANTS}
     tables = {key: value for key, value in settings.items() if isinstance(value, dict)}
     common = {key: value for key, value in settings.items() if key not in tables}
     options = {each: _options(command) for each, command in commands.items()}
     shared = {key for own in options.values() for key in own} - set(_ONLY_IN_A_COMMANDS_TABLE)
     _require_known("tool.rnnbench", common, shared)
-    _require_known("tool.rnnbench", tables, set(commands))
+    _require_known("tool.rnnbench", tables, {*commands, VARIANTS})
     for command, table in tables.items():
         _require_known(f"tool.rnnbench.{command}", table, set(options[command]))
     chosen = (common | tables.get(name, {})).items()

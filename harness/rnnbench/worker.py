@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pickle
+import re
 import signal
 import socket
 import subprocess
@@ -15,6 +16,7 @@ from typing import Any, Self
 from rnnops import Error
 
 _LAST_WORDS = 600  # bytes of a dead process's output that go into its error
+_SANITIZER_REPORT = 8000  # bytes from the end, within which its summary stands
 _SECONDS_TO_EXIT = 5
 
 
@@ -151,8 +153,12 @@ class _Process:
                 cause = f"the process died of signal {-status} ({signal.strsignal(-status)})"
             case status:
                 cause = f"the process exited with status {status}"
-        self._output.seek(max(0, self._output.seek(0, os.SEEK_END) - _LAST_WORDS))
-        last_words = self._output.read().decode(errors="replace").strip()
+        self._output.seek(max(0, self._output.seek(0, os.SEEK_END) - _SANITIZER_REPORT))
+        tail = self._output.read()
+        summary = re.search(rb"SUMMARY: \w+Sanitizer.*", tail)  # a dump of memory follows it
+        last_words = (
+            (summary[0] if summary else tail[-_LAST_WORDS:]).decode(errors="replace").strip()
+        )
         return f"{cause}: {last_words}" if last_words else cause
 
     def kill(self) -> None:
@@ -169,7 +175,10 @@ class _Process:
 
 
 def _environment(contestant: Contestant) -> dict[str, str]:
-    environment = dict(os.environ)
+    from rnnbench.variants import startup_environment  # workers import this module too
+
+    directory = contestant.source_root or Path()
+    environment = dict(os.environ) | startup_environment(contestant.impl, directory)
     if root := contestant.source_root:
         inherited = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
         paths = [root / "impls", root / "src", root, *map(Path, inherited)]

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from rnnbench import variants
 from rnnbench.exit_codes import ExitCode
 from rnnbench.peers import TARGETS
 from rnnbench.report.terminal import print_table
@@ -23,7 +24,8 @@ def list_implementations(
     ] = None,
 ) -> None:
     """Show the implementations, whether each can run here, and why not."""
-    entrants = [each for each, _ in examine(names or list(registered() | TARGETS), build=False)]
+    everything = [*(registered() | TARGETS), *variants.defined()]
+    entrants = [each for each, _ in examine(names or everything, build=False)]
     rows = [
         [
             each.implementation,

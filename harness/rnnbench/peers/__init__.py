@@ -28,9 +28,13 @@ def resolve(spec: str) -> Implementation:
     kind, colon, module = spec.partition(":")
     if not colon:
         if spec not in TARGETS and spec not in registered():
+            from rnnbench import variants  # slow to import, and most workers do without
+
+            if spec in (own := variants.defined()):
+                return own[spec]
             raise InputError(
                 f"impl is {spec!r}; expected MODULE:OBJECT, onnx:MODULE, torch:MODULE, "
-                f"torch-cuda:MODULE or one of {', '.join(registered() | TARGETS)}"
+                f"torch-cuda:MODULE or one of {', '.join(registered() | TARGETS | own)}"
             )
         return find(TARGETS.get(spec, spec))
     if kind not in ("onnx", "torch", "torch-cuda"):
