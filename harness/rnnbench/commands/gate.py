@@ -138,7 +138,7 @@ def gate(
 def _programme(suites: list[str], shapes: list[str]) -> Programme:
     if suites or shapes:
         return programme(suites, shapes, (), usual=False)
-    every = programme((), (), (), usual=True)
+    every = programme((), WORKLOADS, (), usual=True)
     chosen = [each for each in every.workloads if each.token in WORKLOADS]
     return replace(every, workloads=chosen)
 

@@ -12,7 +12,7 @@ from rnnbench.results.records import Change, Verdict
 from rnnbench.timing.statistics import Samples
 
 # The verdict is asked for only at these multiples of the least useful number of pairs.
-_LOOKS = (1, 1.5, 2, 3, 5)
+_LOOKS = (1, 1.5, 2.25, 4, 10, 25)
 
 
 @dataclass(frozen=True)

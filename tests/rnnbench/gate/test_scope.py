@@ -10,7 +10,7 @@ from rnnbench.timing.workloads import SUITES, choose
 def side(tmp_path):
     for name in ("impls/rnnops/rnn.py", "harness/rnnbench/timing/workloads.py"):
         (tmp_path / name).parent.mkdir(parents=True)
-        (tmp_path / name).write_text(f'"{WORKLOADS[0]}"')
+        (tmp_path / name).write_text(f'"{WORKLOADS[1]}"')
     return Side("head", tmp_path, tmp_path)
 
 
@@ -34,9 +34,9 @@ def test_what_an_implementation_is_made_from(side, changed, impl, sources, touch
     assert scope.touches([changed], impl, sources, side) is touched
 
 
-def test_the_gates_workloads_are_in_the_table_and_new_to_a_base_without_them(side):
+def test_a_built_in_workload_is_new_to_a_base_whose_table_lacks_it(side):
     workloads = [each for each in choose(SUITES) if each.token in WORKLOADS]
-    assert scope.missing_from_table(side, workloads) == set(WORKLOADS[1:])
+    assert scope.missing_from_table(side, workloads) == set(WORKLOADS[2:])
 
 
 def test_a_change_that_eases_the_gate_is_flagged(side, tmp_path):
