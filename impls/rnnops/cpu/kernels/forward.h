@@ -146,6 +146,7 @@ class Forward {
       if (rounds.begin == 0) {
         // A step late, so that these stores drain during the product and hold up no barrier.
         if (step) emit(chain.group, walk.time(step - 1), h_blocks, h, y);
+        if (piece.count > 1 && layer_.rounds == 1) claim(next_h, panel.rows, blocks);
         multiply(first);
         panel.out = layer_.rounds == 1 ? next_h : s.middle;
         (code.reset_before ? code.reset : code.forward)(w.cell, panel);
@@ -175,6 +176,13 @@ class Forward {
   // Asks for all the lines that other threads wrote at once; their reader would wait for each.
   static void fetch(const Grid& state, Index rows) {
     prefetch(state.data, std::min(rows, prefetched_rows) * state.stride * lanes);
+  }
+
+  // Takes these lines back from their readers during the product, and not at the barrier.
+  static void claim(const Grid& state, Index rows, Range blocks) {
+    for (Index r = 0; r < std::min(rows, prefetched_rows); ++r) {
+      prefetch<true>(state[r] + blocks.begin, blocks.size() * lanes);
+    }
   }
 
   static void keep(Grid from, Range entries, Range blocks, Strips strips) {
