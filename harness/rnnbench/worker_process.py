@@ -1,5 +1,6 @@
 """The far end of a `Worker`: it answers calls until the connection closes."""
 
+import ctypes
 import os
 import pickle
 import pkgutil
@@ -15,6 +16,8 @@ from pathlib import Path
 from typing import Any
 
 import rnnops
+
+_PR_SET_PDEATHSIG = 1
 
 
 class Session:
@@ -64,6 +67,7 @@ def main() -> None:
     connection.set_inheritable(False)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # crashes are routine here
     sys.path.append(str(Path.cwd()))  # for --impl MODULE:OBJECT; last, so that it shadows nothing
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGCONT)  # or, if paused, it could not die
     threading.Thread(target=_die_with_parent, args=[connection], daemon=True).start()
     serve(connection, Session(impl))
 
