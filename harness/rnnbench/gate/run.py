@@ -21,7 +21,7 @@ from rnnops import BuildError, Precision
 # Each cell, a stream, a lone chain, batches, both directions, weights that outgrow a cache, and
 # training. Calls are short, since many pairs of processes tell more than long samples do.
 WORKLOADS = (
-    "lstm-t1-n1-i64-h64",  # the cost of a call; at twice the size, processes differ by a tenth
+    "lstm-t1-n1-i64-h64",  # the cost of a call; at twice the size, processes differ by 8%
     "gru-t1-n1-i256-h256-l2",
     "gru-t1000-n1-i24-h24",
     "lstm-t100-n1-i64-h64",

@@ -19,7 +19,8 @@ DESIGN = Design(2, 0.01, 0.02)
 
 @pytest.mark.parametrize(("budget", "look"), [(1000, -1), (-1, 0)])
 def test_only_open_workloads_get_more_pairs_and_only_within_the_budget(monkeypatch, budget, look):
-    times = {STEADY: cycle([1.1]), NOISY: cycle([0.8, 1.25])}
+    wild = [1.01 ** (sign * size) for size in range(30, 230) for sign in (-1, 1)]
+    times = {STEADY: cycle([1.1]), NOISY: iter(wild)}
     table = {(h, lane): h.result(lane, Outcome.PASSED) for h in times for lane in (BASE, HEAD)}
 
     def run(_, heats):
