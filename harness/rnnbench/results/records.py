@@ -36,6 +36,16 @@ class WorkloadRecord:
     suite: str
     about: str = ""
     training: bool = False
+    operations: float = 0.0  # multiplications and additions in the matrix products of one call
+
+
+@dataclass(frozen=True)
+class Percentiles:
+    """Of single steps of a stream, in seconds, over all processes."""
+
+    median: float
+    p99: float
+    steps: int
 
 
 @dataclass(frozen=True)
@@ -45,6 +55,9 @@ class Measurement(CaseResult):
     threads: int | None = None  # None on a GPU
     samples: tuple[tuple[float, ...], ...] = ()  # seconds per call, by process and then by turn
     peak_bytes: int | None = None  # of a training step, beyond its weights and inputs
+    percentiles: Percentiles | None = None  # of a streaming workload
+    limit_seconds: float | None = None  # the least time that the machine's limits allow
+    limited_by: str = ""  # "arithmetic", or the level of memory whose bandwidth sets that time
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -62,10 +75,22 @@ class Machine:
 
 
 @dataclass(frozen=True)
+class Limit:
+    """One measured rate of the machine."""
+
+    name: str  # a precision, for arithmetic; else "L1", "L2", "L3" or "memory", for reading
+    threads: int
+    vector_bits: int
+    per_second: float  # operations, or bytes
+    capacity: int = 0  # of a cache, in bytes, for all of these threads
+
+
+@dataclass(frozen=True)
 class Commit:
     id: str
     time: str
     dirty: bool = False
+    subject: str = ""
 
 
 class Verdict(StrEnum):
@@ -153,6 +178,8 @@ class Run:
     conformance: tuple[CaseResult, ...] = ()
     omissions: dict[str, str] = field(default_factory=dict)  # what else was left out, and why
     gate: GateRecord | None = None
+    limits: tuple[Limit, ...] = ()
+    partial: bool = False  # it was interrupted, and holds only what it had finished
 
     def __post_init__(self) -> None:
         names = {each.implementation for each in self.entrants}

@@ -115,13 +115,13 @@ def compiler_version(command: str) -> str:
     return answer.stdout.strip().splitlines()[0]
 
 
-def build_key(variant: Variant) -> str:
+def build_key(variant: Variant, source: Path | None = None) -> str:
     """A digest of all that the binary depends on. Variants with one key are one binary."""
+    own = [*sorted(SOURCE_DIRECTORY.iterdir()), *sorted(HEADER_DIRECTORY.iterdir())]
     sources = [
         (path.name, path.read_bytes())
-        for directory in (SOURCE_DIRECTORY, HEADER_DIRECTORY)
-        for path in sorted(directory.iterdir())
-        if path.suffix in (".h", ".cpp")
+        for path in (*own, source)
+        if path and path.suffix in (".h", ".cpp")
     ]
     program, *arguments = shlex.split(variant.command)
     # GCC opens with the name that it was called by, though c++ and g++ are one compiler.
@@ -130,10 +130,14 @@ def build_key(variant: Variant) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
 
 
-def build(variant: Variant) -> Path:
-    """The variant's shared library, compiled now unless the cache has it."""
+def build(variant: Variant, source: Path | None = None) -> Path:
+    """The variant's shared library, compiled now unless the cache has it.
+
+    `source` is built in place of the kernels, and may include their headers.
+    """
     check_buildable(variant)
-    return cached_file(f"cpu-{build_key(variant)}.so", partial(_compile, variant))
+    make = partial(_compile, variant, source or SOURCE_DIRECTORY / "module.cpp")
+    return cached_file(f"cpu-{build_key(variant, source)}.so", make)
 
 
 _loaded: dict[tuple[Variant, str], Library] = {}
@@ -156,9 +160,9 @@ def load(variant: Variant) -> Library:
     return _loaded[key]
 
 
-def _compile(variant: Variant, target: Path) -> None:
-    command = [*shlex.split(variant.command), f"-I{HEADER_DIRECTORY}"]
-    command += [str(SOURCE_DIRECTORY / "module.cpp"), *variant.all_flags, *variant.link_flags]
+def _compile(variant: Variant, source: Path, target: Path) -> None:
+    command = [*shlex.split(variant.command), f"-I{HEADER_DIRECTORY}", f"-I{SOURCE_DIRECTORY}"]
+    command += [str(source), *variant.all_flags, *variant.link_flags]
     command += ["-o", str(target)]
     answer = _run(command)
     if answer.returncode or not target.exists():
