@@ -37,6 +37,15 @@ class WorkloadRecord:
     about: str = ""
     training: bool = False
     operations: float = 0.0  # multiplications and additions in the matrix products of one call
+    cell: str = ""  # "lstm", "gru", "vanilla" or "darknet"
+    steps: int = 0  # of one call
+    batch: int = 0
+    inputs: int = 0
+    hidden: int = 0
+    layers: int = 0
+    directions: int = 0
+    full_twin: str = ""  # of a ragged batch: the token of the same batch without lengths
+    also_in: tuple[str, ...] = ()  # other suites of the run that hold it too
 
 
 @dataclass(frozen=True)
@@ -171,7 +180,7 @@ class Run:
     exit_code: ExitCode
     commit: Commit | None = None
     versions: dict[str, str] = field(default_factory=dict)
-    settings: dict[str, float] = field(default_factory=dict)  # seed, threads, processes, seconds
+    settings: dict[str, int | float] = field(default_factory=dict)  # seed, threads and so on
     entrants: tuple[Entrant, ...] = ()
     workloads: tuple[WorkloadRecord, ...] = ()
     measurements: tuple[Measurement, ...] = ()

@@ -3,21 +3,24 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import geometric_mean
+from statistics import fmean, geometric_mean
 
 from rnnbench.results.records import Measurement, Role, Run, WorkloadRecord
-from rnnbench.timing.statistics import spread, typical
+from rnnbench.timing.statistics import Interval, interval, log_speedups, spread, typical
 
 
 @dataclass(frozen=True)
 class Standing:
-    """One implementation on one workload, at its better thread count."""
+    """One implementation on one workload: a peer at its best thread count, others at the most."""
 
     measurement: Measurement
     seconds: float | None
     spread: float | None
     speedup: float | None  # the best peer's time over this one
     peak_bytes: int | None
+    interval: Interval | None = None  # of the speed-up, across processes
+    share: float | None = None  # of the machine's limit
+    log_speedups: tuple[float, ...] = ()  # by process
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Mean:
     least: float
     losses: int
     workloads: int
+    interval: Interval | None = None  # across processes, for these very workloads
 
 
 @dataclass(frozen=True)
@@ -54,14 +58,25 @@ class League:
         return f"{self.suite}, {self.precision}, {'GPU' if self.device == 'cuda' else 'CPU'}"
 
 
-def leagues(run: Run) -> list[League]:
+def thread_ceilings(run: Run) -> list[int]:
+    """The thread counts that other implementations than the peers were timed at, largest first."""
+    peers = _peers(run)
+    counts = {each.threads for each in run.measurements if each.implementation not in peers}
+    return sorted(filter(None, counts), reverse=True)
+
+
+def leagues(run: Run, threads: int | None = None) -> list[League]:
+    """With `threads`, the CPU's leagues as they would stand under that ceiling."""
     devices = {entrant.implementation: entrant.device for entrant in run.entrants}
-    peers = {entrant.implementation for entrant in run.entrants if entrant.role is Role.PEER}
+    peers = _peers(run)
     workloads = {workload.token: workload for workload in run.workloads}
     grouped: dict[tuple[str, str, str], dict[str, list[Measurement]]] = defaultdict(dict)
     for each in run.measurements:
-        key = (workloads[each.token].suite, devices[each.implementation], each.precision)
-        grouped[key].setdefault(each.token, []).append(each)
+        if threads is None or (each.threads and each.threads <= threads):
+            workload = workloads[each.token]
+            for suite in (workload.suite, *workload.also_in):
+                key = (suite, devices[each.implementation], each.precision)
+                grouped[key].setdefault(each.token, []).append(each)
     found = []
     for key, by_token in grouped.items():
         rows = tuple(_row(workloads[token], own, peers) for token, own in by_token.items())
@@ -72,23 +87,60 @@ def leagues(run: Run) -> list[League]:
     return found
 
 
+def share_of_limit(measurement: Measurement) -> float | None:
+    if measurement.limit_seconds and measurement.samples:
+        return measurement.limit_seconds / typical(measurement.samples)
+    return None
+
+
+def ragged_over_full(league: League, name: str) -> dict[str, float]:
+    """By token, the time of each ragged batch over that of its full twin."""
+    times = {
+        row.workload.token: seconds
+        for row in league.rows
+        if name in row.standings and (seconds := row.standings[name].seconds)
+    }
+    twins = ((row.workload.token, row.workload.full_twin) for row in league.rows)
+    return {own: times[own] / times[full] for own, full in twins if {own, full} <= times.keys()}
+
+
+def error_over_peers(row: Row, name: str) -> float | None:
+    """An implementation's largest error over that of the best peer."""
+    if not row.best_peer or name not in row.standings:
+        return None
+    own, theirs = (row.standings[each].measurement.error for each in (name, row.best_peer))
+    return own / theirs if own is not None and theirs else None
+
+
+def _peers(run: Run) -> set[str]:
+    return {entrant.implementation for entrant in run.entrants if entrant.role is Role.PEER}
+
+
 def _row(workload: WorkloadRecord, measurements: Sequence[Measurement], peers: set[str]) -> Row:
     lanes: dict[str, list[Measurement]] = defaultdict(list)
     for each in measurements:
         lanes[each.implementation].append(each)
-    best = {name: min(own, key=_rank) for name, own in lanes.items()}
+    # Only a peer is credited with its best thread count. Any other has to choose for itself.
+    best = {
+        name: min(own, key=_rank) if name in peers else max(own, key=lambda one: one.threads or 0)
+        for name, own in lanes.items()
+    }
     times = {name: typical(each.samples) for name, each in best.items() if each.samples}
     best_peer = min((name for name in times if name in peers), key=times.__getitem__, default=None)
-    standings = {
-        name: Standing(
+    standings = {}
+    for name, each in best.items():
+        speedup = times[best_peer] / times[name] if best_peer and name in times else None
+        logs = log_speedups(best[best_peer].samples, each.samples) if best_peer else []
+        standings[name] = Standing(
             each,
             seconds=times.get(name),
             spread=spread(each.samples),
-            speedup=times[best_peer] / times[name] if best_peer and name in times else None,
+            speedup=speedup,
             peak_bytes=next((one.peak_bytes for one in lanes[name] if one.peak_bytes), None),
+            interval=interval(speedup, logs) if speedup and name != best_peer else None,
+            share=share_of_limit(each),
+            log_speedups=tuple(logs),
         )
-        for name, each in best.items()
-    }
     return Row(workload, standings, best_peer)
 
 
@@ -108,9 +160,13 @@ def _worth_a_column(rows: Sequence[Row]) -> tuple[str, ...]:
 
 
 def _mean(rows: Sequence[Row], name: str) -> Mean | None:
-    own = (row.standings[name] for row in rows if name in row.standings)
+    own = [row.standings[name] for row in rows if name in row.standings]
     ratios = [standing.speedup for standing in own if standing.speedup]
     if not ratios:
         return None
     losses = sum(ratio < 1 for ratio in ratios)
-    return Mean(geometric_mean(ratios), min(ratios), losses, len(ratios))
+    # One process runs every workload, so its mean over them is one observation.
+    by_process = zip(*(each.log_speedups for each in own if each.speedup), strict=False)
+    mean = geometric_mean(ratios)
+    bounds = interval(mean, [fmean(logs) for logs in by_process])
+    return Mean(mean, min(ratios), losses, len(ratios), bounds)
