@@ -1,7 +1,9 @@
 """Reading, writing and merging results files."""
 
 import json
+import math
 from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +18,21 @@ from rnnops import InputError
 FORMAT_VERSION = 1
 MAX_BYTES = 500_000_000
 
-# The fields that may quote a compiler, a runtime or an exception.
-_FREE_TEXT = ("message", "absence", "built", "details", "omissions")
+# The fields that may quote a compiler, a runtime, an exception or a commit.
+_FREE_TEXT = ("message", "absence", "built", "details", "omissions", "subject")
+
+
+class ForeignFileError(InputError):
+    """Sound JSON, but some other program's."""
 
 
 def save(path: Path, runs: Sequence[Run]) -> None:
     section = {
         "format": FORMAT_VERSION,
         "exit_code": int(worst(run.exit_code for run in runs)),
-        "runs": _anonymous(codec.encode(list(runs)), anonymiser()),
+        "runs": codec.encode(list(runs)),
     }
-    document = pytest_benchmark_sections(runs) | {"rnnbench": section}
+    document = _anonymous(pytest_benchmark_sections(runs) | {"rnnbench": section}, anonymiser())
     write_atomically(path, json.dumps(document, separators=(",", ":"), allow_nan=False) + "\n")
 
 
@@ -34,7 +40,8 @@ def load(path: Path) -> tuple[Run, ...]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes")
-        return _decode(path, json.loads(path.read_bytes()))
+        document = json.loads(path.read_bytes(), parse_float=_finite, parse_constant=_finite)
+        return _decode(path, document)
     except InputError:
         raise
     except OSError as error:
@@ -44,14 +51,28 @@ def load(path: Path) -> tuple[Run, ...]:
 
 
 def merge(runs: Iterable[Run]) -> tuple[Run, ...]:
-    """Each run once, the oldest first."""
-    return tuple(sorted({run.id: run for run in runs}.values(), key=lambda run: run.started))
+    """Each run once, the oldest first. A finished run replaces what it saved on the way."""
+    fullest = {run.id: run for run in sorted(runs, key=progress)}
+    return tuple(sorted(fullest.values(), key=lambda run: run.started))
+
+
+def progress(run: Run) -> tuple[bool, int]:
+    """Orders the copies of one run that were saved at different moments."""
+    return not run.partial, len(run.conformance) + len(run.measurements)
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"it holds the number {text:.40}")
+    return number
 
 
 def _decode(path: Path, document: Any) -> tuple[Run, ...]:
     section = document.get("rnnbench") if isinstance(document, dict) else None
     if not isinstance(section, dict):
-        raise InputError(f"{path} has no rnnbench section; expected what `rnnbench run` writes")
+        raise ForeignFileError(
+            f"{path} has no rnnbench section; expected what `rnnbench run` writes"
+        )
     version = codec.decode(int, section.get("format"), "format")
     if version > FORMAT_VERSION:
         raise InputError(
@@ -61,6 +82,9 @@ def _decode(path: Path, document: Any) -> tuple[Run, ...]:
     runs: tuple[Run, ...] = codec.decode(tuple[Run, ...], section.get("runs"), "runs")
     if not runs:
         raise ValueError("it holds no run")
+    for run in runs:  # a history is put in order by these
+        for time in (run.started, *([run.commit.time] if run.commit else [])):
+            datetime.fromisoformat(time)
     return runs
 
 

@@ -70,12 +70,13 @@ def _machine() -> Machine:
 def _commit() -> Commit | None:
     """The commit of the working directory, if that is a checkout."""
     try:
-        commit, time = _git("log", "-1", "--no-show-signature", "--format=%H %cI").split()
-        return Commit(commit, time, dirty=bool(_git("status", "--porcelain", "-uno")))
+        line = _git("log", "-1", "--no-show-signature", "--encoding=UTF-8", "--format=%H %cI %s")
+        commit, time, subject = line.split(" ", 2)
+        return Commit(commit, time, bool(_git("status", "--porcelain", "-uno")), subject.strip())
     except (FileNotFoundError, subprocess.CalledProcessError):
         return None
 
 
 def _git(*arguments: str) -> str:
     command = ["git", "--no-optional-locks", *arguments]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return subprocess.run(command, capture_output=True, check=True).stdout.decode(errors="replace")

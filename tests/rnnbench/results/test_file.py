@@ -59,11 +59,12 @@ def first_measurement(**fields):
     [
         (lambda section: section.update(format=2), "format 2, from a later rnnbench"),
         (lambda section: section.update(runs=[]), "holds no run"),
-        (lambda section: section["runs"][0].pop("machine"), r"runs\[0\] lacks machine"),
-        (first_measurement(samples=[["fast"]]), r"samples\[0\]\[0\] is 'fast'"),
+        (lambda section: section["runs"][0].pop("machine"), r"runs\[0\]: .* field `machine`"),
+        (first_measurement(samples=[["fast"]]), r"samples\[0\]\[0\]: Expected `float`"),
         (first_measurement(samples=[[0]]), "positive times"),
-        (first_measurement(margin=float("nan")), "margin is nan"),
-        (first_measurement(outcome="fine"), "'fine' is not a valid Outcome"),
+        (first_measurement(margin=float("nan")), "the number NaN"),
+        (lambda section: section["runs"][0].update(started="Monday"), "'Monday'"),
+        (first_measurement(outcome="fine"), "outcome: Invalid enum value 'fine'"),
         (first_measurement(token="other"), "'other', which the run does not list"),
         (first_measurement(implementation="other"), "'other', which the run does not list"),
     ],
@@ -95,11 +96,33 @@ def test_nothing_names_the_host_the_user_or_their_home(path, monkeypatch):
 
 
 def test_merging_keeps_each_run_once_and_the_worst_verdict(path):
-    later = replace(full_run(), id="c", started="2028", exit_code=ExitCode.WRONG)
+    later = replace(full_run(), id="c", started="2028-01-01", exit_code=ExitCode.WRONG)
     merged = results.merge([later, full_run(), later])
     assert merged == (full_run(), later)
     results.save(path, merged)
     assert json.loads(path.read_text())["rnnbench"]["exit_code"] == 1
+
+
+def test_a_finished_run_replaces_its_partial_copies():
+    whole = full_run()
+    early, late = (replace(whole, partial=True, conformance=whole.conformance[:n]) for n in (1, 3))
+    assert results.merge([late, whole, early]) == (whole,)
+    assert results.merge([late, early]) == (late,)
+
+
+def test_whole_settings_stay_whole(path):
+    results.save(path, [full_run()])
+    assert repr(results.load(path)[0].settings) == "{'threads': 2, 'seed': 0, 'seconds': 0.3}"
+
+
+@pytest.mark.parametrize("subject", ["Mend  <b>$x$</b> \u00e9", ""])
+def test_a_run_records_the_subject_of_its_commit(tmp_path, monkeypatch, subject):
+    monkeypatch.chdir(tmp_path)
+    git = ["git", "-c", "user.name=a", "-c", "user.email=a@example.org"]
+    subprocess.run([*git, "init", "-q"], check=True)
+    options = ["-q", "--allow-empty", "--allow-empty-message", "-m", subject]
+    subprocess.run([*git, "commit", *options], check=True)
+    assert results.start_run("bench").commit.subject == subject
 
 
 def test_pytest_benchmark_reads_the_file(path):
