@@ -13,9 +13,11 @@ from rnnbench.commands.bench import bench
 from rnnbench.commands.conform import conform
 from rnnbench.commands.gate import gate
 from rnnbench.commands.implementations import build, list_implementations
+from rnnbench.commands.publish import publish
 from rnnbench.commands.report import report
 from rnnbench.commands.run import run
 from rnnbench.exit_codes import ExitCode
+from rnnbench.text import inert
 from rnnbench.worker import WorkerError, WorkerRaised
 
 app = typer.Typer(
@@ -45,6 +47,7 @@ app.command()(conform)
 app.command()(bench)
 app.command()(gate)
 app.command()(report)
+app.command()(publish)
 
 
 def main() -> None:
@@ -55,7 +58,7 @@ def main() -> None:
         if os.environ.get("RNNBENCH_TRACEBACK") == "1":
             traceback.print_exc()
         message, code = _explain(error)
-        print(f"error: {message}", file=sys.stderr)
+        print(inert(f"error: {message}"), file=sys.stderr)
         sys.exit(code)
 
 

@@ -8,9 +8,9 @@ from rnnbench.conformance import Outcome
 from rnnbench.gate import correctness, scope, verdict
 from rnnbench.gate.correctness import Findings
 from rnnbench.gate.race import race
-from rnnbench.gate.repository import Repository
 from rnnbench.gate.sides import Side, checked_out, examine_sides, run_builds
 from rnnbench.gate.statistics import Design
+from rnnbench.repository import Repository
 from rnnbench.results import Run, WorkloadRecord, start_run
 from rnnbench.results.records import GateRecord, Loss, Regression, Verdict
 from rnnbench.timing.benchmark import Programme

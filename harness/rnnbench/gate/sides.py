@@ -12,7 +12,7 @@ from typing import Any
 import rnnbench
 from rnnbench import settings
 from rnnbench.gate.processes import started
-from rnnbench.gate.repository import Repository
+from rnnbench.repository import Repository
 from rnnbench.results import Entrant
 from rnnbench.roster import BUILD_SECONDS, examine_in
 from rnnbench.worker import Contestant, Worker

@@ -15,8 +15,8 @@ from time import monotonic
 
 from rnnbench.exit_codes import ExitCode
 from rnnbench.gate.processes import started
-from rnnbench.gate.repository import Repository
 from rnnbench.gate.run import Request, run_gate
+from rnnbench.repository import Repository
 from rnnbench.results.records import Verdict
 from rnnbench.timing.benchmark import programme
 from rnnbench.timing.workloads import parse

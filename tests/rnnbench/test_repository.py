@@ -1,6 +1,6 @@
-from rnnbench.gate.repository import Repository
 from rnnbench.gate.scope import changed_files
 from rnnbench.gate.sides import checked_out
+from rnnbench.repository import Repository
 from support.user_repository import UserRepository
 
 

@@ -1,15 +1,26 @@
-"""What the gate asks of git. It only reads the repository: no worktree, stash or index entry."""
+"""What the gate and publishing ask of git. Nothing here changes a working tree or its index."""
 
 import os
 import shutil
 import subprocess
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from rnnbench.text import without_credentials
 from rnnops import InputError, UnavailableError
 
 _SUBMODULE_MODE = "160000"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A file, link or submodule in a commit."""
+
+    mode: str
+    id: str
+    path: str
 
 
 @dataclass(frozen=True)
@@ -21,7 +32,7 @@ class Repository:
         try:
             return cls(Path(cls(directory).git("rev-parse", "--show-toplevel").removesuffix("\n")))
         except UnavailableError as error:
-            raise InputError(f"the gate runs in a git working tree, and {error}") from None
+            raise InputError(f"this command needs a git working tree, and {error}") from None
 
     def git(self, *arguments: str, **environment: str) -> str:
         command = ["git", "--no-optional-locks", "-C", str(self.root), *arguments]
@@ -30,8 +41,18 @@ class Repository:
         except FileNotFoundError:
             raise UnavailableError("git is not installed") from None
         if done.returncode:
-            raise UnavailableError(f"git says: {done.stderr.decode(errors='replace').strip()}")
+            complaint = done.stderr.decode(errors="replace").strip()
+            raise UnavailableError(f"git says: {without_credentials(complaint)}")
         return os.fsdecode(done.stdout)
+
+    def with_index(self, index: Path) -> Callable[..., str]:
+        """`git`, on an index file of the caller's own."""
+        whole = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false")
+        return partial(self.git, *whole, GIT_INDEX_FILE=str(index))
+
+    def entries(self, commit: str) -> list[Entry]:
+        lines = (line.partition("\t") for line in self._listing("ls-tree", "-r", "-z", commit))
+        return [Entry(facts.split()[0], facts.split()[2], path) for facts, _, path in lines]
 
     def commit(self, ref: str) -> str:
         try:
@@ -57,15 +78,14 @@ class Repository:
     def export(self, commit: str, target: Path) -> None:
         """Check out through an index of its own. `git archive` would obey export-ignore."""
         target.mkdir(parents=True, exist_ok=True)
-        index = target / ".gate-index"
-        whole = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false")
-        for step in (("read-tree", commit), ("checkout-index", "--all", f"--prefix={target}/")):
-            self.git(*whole, *step, GIT_INDEX_FILE=str(index))
+        index = target / ".rnnbench-index"
+        git = self.with_index(index)
+        git("read-tree", commit)
+        git("checkout-index", "--all", f"--prefix={target}/")
         index.unlink()
-        for entry in self._listing("ls-tree", "-r", "-z", commit):
-            mode, _, pinned, name = entry.split(maxsplit=3)
-            if mode == _SUBMODULE_MODE and (self.root / name / ".git").exists():
-                Repository(self.root / name).export(pinned, target / name)
+        for entry in self.entries(commit):
+            if entry.mode == _SUBMODULE_MODE and (self.root / entry.path / ".git").exists():
+                Repository(self.root / entry.path).export(entry.id, target / entry.path)
 
     def copy_working_tree(self, target: Path, without: Collection[Path] = ()) -> None:
         """Every file that git tracks or does not ignore, as it is now."""
