@@ -45,7 +45,9 @@ def bench(
     precisions = options.checked_precisions(precision)
     about_models = ModelOptions(steps or (), batch or (), input, weights, dialect, nonlinearity)
     own = models.listed_workloads(model or (), about_models)
-    chosen = programme(suite or (), shape or (), own, usual=not (suite or shape or model))
+    chosen = programme(
+        suite or (), shape or (), own, seed=seed, usual=not (suite or shape or model)
+    )
     if out:
         require_writable(out)
     effort = Effort(processes, seconds, timeout, threads or available_cpus(), seed)

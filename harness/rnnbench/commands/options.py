@@ -6,7 +6,7 @@ from typing import Annotated, TypeAlias
 
 import typer
 
-from rnnbench.timing.workloads import SUITES
+from rnnbench.timing.workloads import ALL_SUITES
 from rnnops import InputError, Precision
 from rnnops.implementation import PRECISIONS
 
@@ -39,7 +39,7 @@ Also: TypeAlias = Annotated[
 ]
 Suites: TypeAlias = Annotated[
     list[str] | None,
-    typer.Option("--suite", metavar="NAME", help=f"One of {', '.join(SUITES)}; repeatable."),
+    typer.Option("--suite", metavar="NAME", help=f"One of {', '.join(ALL_SUITES)}; repeatable."),
 ]
 Shapes: TypeAlias = Annotated[
     list[str] | None,

@@ -49,7 +49,7 @@ def run(
     precisions = options.checked_precisions(precision)
     about_models = ModelOptions(steps or (), batch or (), input, weights, dialect, nonlinearity)
     own = models.listed_workloads(model or (), about_models)
-    chosen = programme(suite or (), shape or (), own, usual=not (suite or shape))
+    chosen = programme(suite or (), shape or (), own, seed=seed, usual=not (suite or shape))
     require_site(out)
     roster = muster(impl or (), also or ())
     cases = tuple(

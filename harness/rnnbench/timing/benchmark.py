@@ -8,7 +8,7 @@ from rnnbench.results import Run, WorkloadRecord, start_run
 from rnnbench.roster import Roster
 from rnnbench.timing.plan import Effort, Heat, lanes_for
 from rnnbench.timing.scheduler import measure
-from rnnbench.timing.workloads import SUITES, Workload, choose
+from rnnbench.timing.workloads import USUAL_SUITES, Workload, choose
 from rnnops import Precision, UnavailableError
 
 
@@ -19,12 +19,17 @@ class Programme:
 
 
 def programme(
-    suites: Sequence[str], shapes: Sequence[str], models: Sequence[Workload], *, usual: bool
+    suites: Sequence[str],
+    shapes: Sequence[str],
+    models: Sequence[Workload],
+    *,
+    usual: bool,
+    seed: int = 0,
 ) -> Programme:
     """What was named; with `usual`, also every suite that this environment can run."""
     no_torch = why_missing("torch", "torch")
     reason = f"Training is timed through PyTorch, and {no_torch}"
-    workloads = choose(SUITES if usual else suites, shapes, models)
+    workloads = choose(USUAL_SUITES if usual else suites, shapes, models, seed)
     if not no_torch or not any(each.training for each in workloads):
         return Programme(workloads)
     if not usual:

@@ -1,9 +1,10 @@
 """The timed call, for `rnnbench bench` and the pytest-benchmark suite alike."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import repeat
+from itertools import pairwise, repeat
 from time import perf_counter
 from typing import Any
 
@@ -13,10 +14,9 @@ from threadpoolctl import threadpool_limits
 import rnnops
 from rnnbench.peers.torch import CLASS_NAMES, TorchLayers
 from rnnbench.timing.devices import device_for
-from rnnbench.timing.problem import Problem
+from rnnbench.timing.problem import CHECKED_CHUNKS, Problem
 from rnnbench.wire import Plain, encode_weights
 from rnnops import RNN, Implementation, Precision, UnsupportedError
-from rnnops.arrays import Array
 from rnnops.errors import import_extra
 from rnnops.formats.torch import mode_of
 from rnnops.implementation import DifferentiableKernel, device_of
@@ -24,7 +24,17 @@ from rnnops.implementation import DifferentiableKernel, device_of
 _LARGEST_KEPT_BLOCK = 2**25 - 2**16  # bytes
 
 
-class InferenceCall:
+class _Repeated:
+    run: Callable[[], object]
+
+    def seconds(self, calls: int) -> float:
+        run, start = self.run, perf_counter()
+        for _ in repeat(None, calls):
+            run()
+        return perf_counter() - start
+
+
+class InferenceCall(_Repeated):
     """A peer is timed by its own call, with no adapter; any other by the public interface."""
 
     def __init__(self, implementation: Implementation, problem: Problem, threads: int) -> None:
@@ -34,20 +44,43 @@ class InferenceCall:
             None if array is None else self.device.put(array, problem.precision)
             for array in (problem.x, problem.h0, problem.c0)
         )
-        self._public_call = partial(compiled, x, h0, c0)
+        self._public_call = partial(compiled, x, h0, c0, problem.lengths)
         bare_call = getattr(compiled.kernel, "bare_call", None)
-        self.run = self.device.awaited(bare_call(x, None) if bare_call else self._public_call)
+        call = bare_call(x, problem.lengths) if bare_call else self._public_call
+        self.run = self.device.awaited(call)
 
     def answer(self) -> Plain:
         """The results of a repeated call, since those are the calls that get timed."""
         self._public_call()
         return {"outputs": _fetched(self, self._public_call())}
 
-    def seconds(self, calls: int) -> float:
-        run, start = self.run, perf_counter()
-        for _ in repeat(None, calls):
+
+class StreamingCall(_Repeated):
+    """One chunk of a stream. A peer carries the state in its own way; any other in `stream()`."""
+
+    def __init__(self, implementation: Implementation, problem: Problem, threads: int) -> None:
+        self.device = device_for(implementation)
+        compiled = rnnops.compile(problem.rnn, implementation, problem.precision, threads)
+        x = self.device.put(problem.x, problem.precision)
+        if bare_stream := getattr(compiled.kernel, "bare_stream", None):
+            step, self._outputs = bare_stream(x)
+        else:
+            stream = compiled.stream()
+            step, self._outputs = partial(stream, x), lambda y: (y, stream.h, stream.c)
+        self.run = self.device.awaited(step)
+
+    def answer(self) -> Plain:
+        """From the very call that is timed, so one that drops its state is caught."""
+        chunks = [_fetched(self, self._outputs(self.run())) for _ in range(CHECKED_CHUNKS)]
+        return {"outputs": [np.concatenate([y for y, _, _ in chunks]), *chunks[-1][1:]]}
+
+    def each_seconds(self, calls: int) -> list[float]:
+        """The time of every call on its own, with one reading of the clock in it."""
+        run, readings = self.run, [perf_counter()] * (calls + 1)
+        for index in range(calls + 1):  # the first only starts the clock
             run()
-        return perf_counter() - start
+            readings[index] = perf_counter()
+        return [after - before for before, after in pairwise(readings)]
 
 
 class TrainingCall:
@@ -93,13 +126,15 @@ class TrainingCall:
             self.device.negate(parameter)
 
 
-TimedCall = InferenceCall | TrainingCall
+TimedCall = InferenceCall | StreamingCall | TrainingCall
 
 
 def timed_call(implementation: Implementation, problem: Problem, threads: int) -> TimedCall:
     """Everything that stays off the clock: packing, compiling and moving the inputs."""
     os.environ.pop("RNNOPS_CHECK", None)  # it would put the reference on the clock
     threadpool_limits(threads, user_api="blas")  # NumPy's, which no implementation can set
+    if problem.streaming:
+        return StreamingCall(implementation, problem, threads)
     if problem.dy is None:
         return InferenceCall(implementation, problem, threads)
     _require_backward_pass(implementation, problem)
@@ -130,7 +165,7 @@ def _require_backward_pass(implementation: Implementation, problem: Problem) -> 
         raise UnsupportedError(f"{implementation.name} has no backward pass")
 
 
-def _fetched(call: TimedCall, arrays: Any) -> list[Array | None]:
+def _fetched(call: TimedCall, arrays: Any) -> list[Any]:
     return [None if array is None else call.device.fetch(array) for array in arrays]
 
 

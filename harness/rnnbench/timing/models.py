@@ -10,7 +10,8 @@ from urllib.parse import parse_qsl, urlencode
 import numpy as np
 
 import rnnops
-from rnnbench.timing.workloads import Shape, Workload, check_size
+from rnnbench.timing.shapes import Shape, check_size
+from rnnbench.timing.workloads import Workload
 from rnnops import RNN, FormatError, InputError, Network, VanillaCell
 from rnnops.arrays import Array
 from rnnops.formats.files import DARKNET_SUFFIXES
@@ -69,9 +70,7 @@ def read_models(paths: Sequence[Path], options: ModelOptions | None = None) -> M
         x = _read_input(options.input, layers)
         sizes = [(x.shape[0], x.shape[1])]
     for layer, (steps, batch) in product(layers, sizes):
-        rnn = layer.rnn
-        shape = Shape(rnn.cell, rnn.input_size, rnn.hidden_size, rnn.num_layers, rnn.direction)
-        check_size(_token(layer, steps, batch), shape, steps, batch)
+        check_size(_token(layer, steps, batch), Shape.of(layer.rnn), steps, batch)
     if options.input and x is not None:
         layers = [_fed(layer, x, options.input) for layer in layers]
     layers = _with_repeats_marked(layers)

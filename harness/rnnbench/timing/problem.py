@@ -10,6 +10,8 @@ from rnnops import RNN, Gradients, Precision
 from rnnops.arrays import Array
 from rnnops.reference.bounds import Expectation, Judgement, expect
 
+CHECKED_CHUNKS = 5  # of a stream, each of which starts from the state that the last one left
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
@@ -19,6 +21,8 @@ class Problem:
     h0: Array | None
     c0: Array | None
     dy: Array | None  # in training
+    lengths: Array | None = None
+    streaming: bool = False  # then x is a chunk, which is fed again and again from a zero state
 
     @classmethod
     def of(cls, workload: Workload, precision: Precision, seed: int) -> "Problem":
@@ -27,16 +31,17 @@ class Problem:
         def draw(rows: int, width: int) -> Array:
             return generator.standard_normal((rows, workload.batch, width), np.float32)
 
-        # A single step stands for a stream. Without a state, half of its work could be skipped.
-        streaming = workload.steps == 1 and not workload.training
+        given = workload.has_state and not workload.streaming
         states = rnn.num_layers * rnn.num_directions
         return cls(
             rnn,
             precision,
             x=draw(workload.steps, rnn.input_size) if workload.x is None else workload.x,
-            h0=np.tanh(draw(states, rnn.state_size)) if streaming else None,
-            c0=draw(states, rnn.hidden_size) if streaming and rnn.has_cell_state else None,
+            h0=np.tanh(draw(states, rnn.state_size)) if given else None,
+            c0=draw(states, rnn.hidden_size) if given and rnn.has_cell_state else None,
             dy=draw(workload.steps, rnn.output_size) if workload.training else None,
+            lengths=workload.lengths(seed),
+            streaming=workload.streaming,
         )
 
     def encode(self) -> Plain:
@@ -49,7 +54,9 @@ class Problem:
 
     def expectation(self) -> Expectation:
         upstream = None if self.dy is None else (self.dy, None, None)
-        return expect(self.rnn, self.x, self.h0, self.c0, None, self.precision, upstream=upstream)
+        x = np.concatenate([self.x] * CHECKED_CHUNKS) if self.streaming else self.x
+        arguments = (x, self.h0, self.c0, self.lengths)
+        return expect(self.rnn, *arguments, self.precision, upstream=upstream)
 
 
 def judge(expectation: Expectation, answer: Plain) -> Judgement:

@@ -1,27 +1,17 @@
-"""The workloads: their tokens, and the one table of them."""
+"""The workloads, and the suites of them."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from rnnops import RNN, Cell, GRUCell, InputError, LSTMCell, VanillaCell
+import numpy as np
+
+from rnnbench.results.records import WorkloadRecord
+from rnnbench.timing.deepbench import deepbench_tokens
+from rnnbench.timing.shapes import Shape, check_size
+from rnnbench.timing.sweep import sweep_tokens
+from rnnbench.timing.tokens import read_token
+from rnnops import RNN, InputError
 from rnnops.arrays import Array
-from rnnops.options import RELU
-from rnnops.rnn import Direction
-
-# A token keeps its meaning for good: these may be added to, and never changed.
-_CELLS: dict[str, Cell] = {
-    "lstm": LSTMCell(),
-    "gru": GRUCell(),
-    "tanh": VanillaCell(),
-    "relu": VanillaCell(RELU),
-}
-_SIZES = {"t": "steps", "n": "batch", "i": "inputs", "h": "hidden units", "l": "layers"}
-_FLAGS = ("bi", "train")
-_EXAMPLE = "lstm-t100-n4-i64-h128, to which -l2, -bi and -train may be added"
-
-MAX_VALUES = 500_000_000  # weights and pre-activations of one workload, checked in float64
-MAX_LAYER_STEPS = 1_000_000
 
 _TABLE = {
     "latency": {
@@ -54,19 +44,40 @@ _TABLE = {
         "gru-t200-n8-i40-h64-l2-bi-train": "small and bidirectional",
         "tanh-t50-n16-i256-h256-train": "vanilla cell",
     },
+    "ragged": {
+        "lstm-t40-n16-i288-h48-l2-bi-ragged": "OCR",
+        "lstm-t40-n16-i288-h48-l2-bi": "OCR",
+        "gru-t50-n32-i128-h128-ragged": "time series",
+        "gru-t50-n32-i128-h128": "time series",
+        "lstm-t100-n64-i125-h320-ragged": "speech recognition",
+        "lstm-t100-n64-i125-h320": "speech recognition",
+        "gru-t35-n20-i650-h650-l2-ragged": "language model",
+        "gru-t35-n20-i650-h650-l2": "language model",
+        "lstm-t60-n32-i100-h200-bi-ragged": "tagging",
+        "lstm-t60-n32-i100-h200-bi": "tagging",
+    },
+    "streaming": {
+        "lstm-t1-n1-i16-h16-stream": "audio effects",
+        "gru-t1-n1-i42-h96-stream": "noise suppression",
+        "lstm-t1-n1-i128-h128-stream": "Silero VAD",
+        "lstm-t1-n16-i128-h128-stream": "Silero VAD, 16 channels",
+        "gru-t1-n1-i256-h256-l2-stream": "speech enhancement",
+        "lstm-t1-n1-i320-h640-stream": "a transducer's prediction network",
+    },
+    "mxnet": {
+        "gru-t300-n20-i800-h800": "MXNet",
+        "tanh-t300-n20-i800-h800": "MXNet",
+        "lstm-t300-n20-i800-h800": "MXNet",
+        "gru-t300-n20-i800-h800-train": "MXNet",
+        "tanh-t300-n20-i800-h800-train": "MXNet",
+        "lstm-t300-n20-i800-h800-train": "MXNet",
+    },
 }
-SUITES = tuple(_TABLE)
+SUITES = tuple(_TABLE)  # those whose tokens stand above, where the gate looks for them
+USUAL_SUITES = ("latency", "batched", "training")
+ALL_SUITES = (*SUITES, "deepbench", "deepbench-training", "sweep")
 
-
-@dataclass(frozen=True)
-class Shape:
-    """The sizes of an RNN whose weights are drawn at random."""
-
-    cell: Cell
-    inputs: int
-    hidden: int
-    layers: int
-    direction: Direction
+_SHAPES_BY_MODE = {"train": "training shapes", "stream": "streaming shapes"}
 
 
 @dataclass(frozen=True)
@@ -74,78 +85,107 @@ class Workload:
     token: str
     suite: str
     about: str
-    steps: int
+    steps: int  # of one call
     batch: int
     training: bool
     model: Shape | RNN = field(compare=False)
     x: Array | None = field(default=None, compare=False)  # a user's own input
+    ragged: bool = False
+    streaming: bool = False
+    also_in: tuple[str, ...] = ()
+
+    @property
+    def shape(self) -> Shape:
+        return Shape.of(self.model) if isinstance(self.model, RNN) else self.model
+
+    @property
+    def suites(self) -> tuple[str, ...]:
+        return self.suite, *self.also_in
+
+    @property
+    def has_state(self) -> bool:
+        """A single step stands for a stream. Without a state, half of its work could be skipped."""
+        return self.streaming or (self.steps == 1 and not self.training)
 
     def rnn(self, seed: int) -> RNN:
-        if isinstance(shape := self.model, RNN):
-            return shape
-        sizes = (shape.inputs, shape.hidden, shape.layers)
-        return RNN.random(shape.cell, *sizes, direction=shape.direction, seed=seed)
+        return self.model if isinstance(self.model, RNN) else self.model.random(seed)
+
+    def lengths(self, seed: int) -> Array | None:
+        """Uniform in 1..steps, and each from another part of that range: no seed is easier."""
+        if not self.ragged:
+            return None
+        generator = np.random.default_rng([seed, 2])
+        places = (generator.permutation(self.batch) + generator.random(self.batch)) / self.batch
+        lengths: Array = (1 + places * self.steps).astype(np.int32)
+        return lengths
+
+    def operations(self, seed: int) -> float:
+        """Those that no kernel can avoid: none for padding, nor for a first state of zeros."""
+        shape, lengths = self.shape, self.lengths(seed)
+        steps = self.steps * self.batch if lengths is None else int(lengths.sum())
+        spared = 0 if self.has_state else self.batch * shape.passes * shape.recurrent_weights
+        return (6.0 if self.training else 2.0) * (steps * shape.weights - spared)
+
+    def record(self, seed: int) -> WorkloadRecord:
+        shape = self.shape
+        return WorkloadRecord(
+            *(self.token, self.suite, self.about, self.training, self.operations(seed)),
+            *(shape.cell.name, self.steps, self.batch),
+            *(shape.inputs, shape.hidden, shape.layers, shape.directions),
+            full_twin=self.token.removesuffix("-ragged") if self.ragged else "",
+            also_in=self.also_in,
+        )
 
 
 def choose(
-    suites: Sequence[str] = (), shapes: Sequence[str] = (), models: Sequence[Workload] = ()
+    suites: Sequence[str] = (),
+    shapes: Sequence[str] = (),
+    models: Sequence[Workload] = (),
+    seed: int = 0,
 ) -> list[Workload]:
     """The workloads that these options name, each once."""
-    named = [workload for name in suites for workload in suite(name)]
-    named += [parse(token) for token in shapes]
-    named += models
     first: dict[str, Workload] = {}
-    for workload in named:
+    for workload in (each for name in suites for each in suite(name, seed)):
+        earlier = first.setdefault(workload.token, workload)
+        if workload.suite not in earlier.suites:
+            first[workload.token] = replace(earlier, also_in=(*earlier.also_in, workload.suite))
+    for workload in (*map(parse, shapes), *models):
         first.setdefault(workload.token, workload)
     return list(first.values())
 
 
-def suite(name: str) -> list[Workload]:
-    if name not in _TABLE:
-        raise InputError(f"suite is {name!r}; expected one of {', '.join(SUITES)}")
-    return [parse(token, name, about) for token, about in _TABLE[name].items()]
+def suite(name: str, seed: int = 0) -> list[Workload]:
+    """All of it, even what is too large to run. Only the sweep depends on the seed."""
+    require_suite(name)
+    if name in _TABLE:
+        tokens = _TABLE[name]
+    elif name == "sweep":
+        tokens = dict.fromkeys(sweep_tokens(seed), "")
+    else:
+        tokens = dict.fromkeys(deepbench_tokens(training=name != "deepbench"), "DeepBench")
+    return [_workload(token, name, about) for token, about in tokens.items()]
+
+
+def require_suite(name: str) -> None:
+    if name not in ALL_SUITES:
+        raise InputError(f"suite is {name!r}; expected one of {', '.join(ALL_SUITES)}")
 
 
 def parse(text: str, suite: str = "", about: str = "") -> Workload:
-    """The workload for a token. Case, the order of its sizes and the separators are free."""
-    cell, *words = re.split(r"[-\s,_]+", text.strip().lower())
-    if cell not in _CELLS:
-        raise _bad(text, f"it does not start with one of {', '.join(_CELLS)}")
-    sizes = {"l": 1} | _read_sizes(text, [word for word in words if word not in _FLAGS])
-    if missing := [f"{key} ({name})" for key, name in _SIZES.items() if key not in sizes]:
-        raise _bad(text, f"it lacks {', '.join(missing)}")
-    steps, batch, inputs, hidden, layers = (sizes[key] for key in _SIZES)
-    direction: Direction = "bidirectional" if "bi" in words else "forward"
-    shape = Shape(_CELLS[cell], inputs, hidden, layers, direction)
-    check_size(text, shape, steps, batch)
-    parts = [f"{key}{sizes[key]}" for key in _SIZES if key != "l" or layers > 1]
-    token = "-".join([cell, *parts, *(flag for flag in _FLAGS if flag in words)])
-    training = "train" in words
-    suite = suite or ("training shapes" if training else "shapes")  # no mean may mix the two
-    return Workload(token, suite, about, steps, batch, training, shape)
+    """The workload for a token."""
+    workload = _workload(text, suite, about)
+    check_size(text, workload.shape, workload.steps, workload.batch)
+    return workload
 
 
-def _read_sizes(text: str, words: list[str]) -> dict[str, int]:
-    sizes: dict[str, int] = {}
-    for word in words:
-        if not re.fullmatch(f"[{''.join(_SIZES)}][1-9][0-9]{{0,17}}", word):
-            raise _bad(text, f"{word!r} is no option, nor a letter with a size from 1 up")
-        if word[0] in sizes:
-            raise _bad(text, f"it gives the {_SIZES[word[0]]} twice")
-        sizes[word[0]] = int(word[1:])
-    return sizes
-
-
-def check_size(text: str, shape: Shape, steps: int, batch: int) -> None:
-    directions = 2 if shape.direction == "bidirectional" else 1
-    rows = shape.layers * directions * len(shape.cell.gates) * shape.hidden
-    width = max(shape.inputs, directions * shape.hidden) + shape.hidden
-    values = rows * width + steps * batch * (rows + shape.inputs)
-    if values > MAX_VALUES:
-        raise InputError(f"shape {text!r} holds {values:,} values; the limit is {MAX_VALUES:,}")
-    if steps * shape.layers > MAX_LAYER_STEPS:
-        raise InputError(f"shape {text!r} has over {MAX_LAYER_STEPS:,} steps in all its layers")
-
-
-def _bad(text: str, why: str) -> InputError:
-    return InputError(f"shape is {text!r}, but {why}; expected a token such as {_EXAMPLE}")
+def _workload(text: str, suite: str, about: str) -> Workload:
+    spelled = read_token(text)
+    mode = spelled.mode
+    if suite == "mxnet" and mode == "train":
+        suite = "mxnet training"  # no mean may mix training with inference
+    return Workload(
+        *(spelled.token, suite or _SHAPES_BY_MODE.get(mode, "shapes"), about),
+        *(spelled.steps, spelled.batch, mode == "train", spelled.shape),
+        ragged=mode == "ragged",
+        streaming=mode == "stream",
+    )

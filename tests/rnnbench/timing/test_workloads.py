@@ -1,18 +1,25 @@
 import pytest
 
 import rnnops
-from rnnbench.timing.workloads import SUITES, choose, parse, suite
+from rnnbench.timing.workloads import ALL_SUITES, SUITES, choose, parse, suite
 
 
 def test_the_table_holds_canonical_tokens():
-    assert {name: len(suite(name)) for name in SUITES} == {
+    assert {name: len(suite(name)) for name in ALL_SUITES} == {
         "latency": 9,
         "batched": 8,
         "training": 7,
+        "ragged": 10,
+        "streaming": 6,
+        "mxnet": 6,
+        "deepbench": 71,
+        "deepbench-training": 53,
+        "sweep": 60,
     }
     for workload in choose(SUITES):
         assert parse(workload.token).token == workload.token
-        assert workload.training == (workload.suite == "training")
+    for workload in choose(ALL_SUITES):
+        assert workload.training == workload.suite.endswith("training")
 
 
 def test_a_token_means_its_sizes():
@@ -36,6 +43,12 @@ def test_spelling_is_free(text):
         ("lstm-t0-n1-i1-h1", "'t0' is no option"),
         ("lstm-t1-t2-n1-i1-h1", "steps twice"),
         ("lstm-t1-n1-i1-h1-fast", "'fast' is no option"),
+        ("gru-t1-n1-i1-h1-peep", "the gru cell has no peepholes"),
+        ("gru-t1-n1-i1-h1-bi-rev", "contradicts"),
+        ("gru-t1-n1-i1-h1-act.tanh", "expected 2 activations"),
+        ("tanh-t1-n1-i1-h1-act.elu", "names the activation already"),
+        ("gru-t1-n1-i1-h1-bi-stream", "only a forward RNN streams"),
+        ("gru-t1-n1-i1-h1-ragged-train", "exclude each other"),
         ("lstm-t1-n1-i1-h99999", "the limit is"),
         ("lstm-t9999999-n1-i1-h1", "steps in all its layers"),
     ],
@@ -48,3 +61,45 @@ def test_a_bad_token_is_refused_with_its_cause(text, cause):
 def test_a_workload_named_twice_is_run_once():
     chosen = choose(["latency", "latency"], ["LSTM T1 N1 I128 H128"])
     assert chosen == suite("latency")
+
+
+def test_a_workload_of_two_suites_belongs_to_both():
+    chosen = {each.token: each.suites for each in choose(["latency", "deepbench"])}
+    assert chosen["lstm-t25-n1-i512-h512"] == ("latency", "deepbench")
+
+
+def test_a_token_means_its_options():
+    workload = parse(
+        "LSTM act.hard_sigmoid.tanh.relu_proj2 coupled clip peep nobias rev t1 n1 i3 h4"
+    )
+    words = "rev-nobias-peep-proj2-clip-coupled-act.hard_sigmoid.tanh.relu"
+    assert workload.token == f"lstm-t1-n1-i3-h4-{words}"
+    rnn = workload.rnn(seed=0)
+    assert rnn.cell == rnnops.LSTMCell(
+        gate_activation="hard_sigmoid", output_activation="relu", clip=0.7, coupled=True
+    )
+    assert (rnn.direction, rnn.has_bias, rnn.has_peepholes) == ("reverse", False, True)
+    assert rnn.projection_size == 2
+    assert not parse("gru-t1-n1-i1-h1-before").rnn(0).cell.reset_after
+
+
+def test_each_ragged_batch_has_its_twin_and_about_half_of_its_steps():
+    workloads = {each.token: each for each in suite("ragged")}
+    for ragged in (each for each in workloads.values() if each.ragged):
+        assert workloads[ragged.record(0).full_twin].lengths(0) is None
+        assert ragged.batch >= 16
+        for seed in range(20):
+            lengths = ragged.lengths(seed)
+            assert 1 <= lengths.min() <= lengths.max() <= ragged.steps
+            assert lengths.mean() == pytest.approx((ragged.steps + 1) / 2, rel=0.05)
+            assert sorted(lengths, reverse=True) != list(lengths)
+
+
+def test_operations_count_every_matrix_and_leave_out_what_can_be_skipped():
+    stack = parse("lstm-t7-n3-i5-h4-l2-bi-proj2")
+    layers = [each for layer in stack.rnn(0).weights for each in layer]
+    recurrent = sum(each.weight_hh.size for each in layers)
+    others = sum(each.weight_ih.size + each.projection.size for each in layers)
+    assert stack.operations(0) == 2 * 3 * (7 * others + 6 * recurrent)
+    assert parse(f"{stack.token}-train").operations(0) == 3 * stack.operations(0)
+    assert parse("lstm-t1-n1-i5-h4-coupled").operations(0) == 2 * 3 * 4 * (5 + 4)
