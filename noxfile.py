@@ -162,7 +162,25 @@ def mutation(session: nox.Session) -> None:
     session.run("python", "-m", "rnnbench.conformance.mutation", *session.posargs)
 
 
-@nox.session
+@nox.session(tags=["manual"])
+def publish(session: nox.Session) -> None:
+    """Add the last run, or `-- FILE [--push REMOTE]`, to the data branch, and build its site."""
+    install(session)
+    arguments = session.posargs or [f"{REPORTS}/results.json"]
+    command = [f"{session.bin}/rnnbench", "publish", "--out", f"{REPORTS}/site", *arguments]
+    # session.run would log the arguments, and a remote's URL may hold a token.
+    if status := subprocess.call(command):
+        session.error(f"rnnbench publish exited with {status}")
+
+
+@nox.session(tags=["x86"])
+def package(session: nox.Session) -> None:
+    """Install the wheel into empty environments, bare and with each extra, and run it there."""
+    session.install(*requirements({"package"}))
+    session.run("pytest", "ci/package", "--durations=0", *session.posargs)
+
+
+@nox.session(tags=["alone"])
 def tests(session: nox.Session) -> None:
     """Run the tests. Arguments after -- go to pytest."""
     groups = "test torch keras openvino models checkpoints"

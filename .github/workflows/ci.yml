@@ -44,8 +44,10 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - run: ci/compilers
+      - run: ci/system-packages clang
         if: matrix.machine != 'gpu'
+      - run: ci/system-packages chromium
+        if: matrix.session == 'browser'
       - run: ci/matrix run "$MACHINE" "$SESSION"
         env:
           MACHINE: ${{ matrix.machine }}

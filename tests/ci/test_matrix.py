@@ -59,3 +59,14 @@ def test_a_session_that_was_skipped_or_never_ran_fails(matrix):
     assert "| `plain` | arm | did not run |\n| `absent` | x86 | skipped |" in done.stdout
     assert matrix("verify", json.dumps(rows[:1])).returncode == 0
     assert matrix("verify", "").returncode == 1
+
+
+def test_here_runs_every_row_and_those_that_need_the_machine_last(matrix, tmp_path):
+    first = 'import nox\nnox.session(name="big", tags=["alone"])(lambda session: None)'
+    (tmp_path / "noxfile.py").write_text(first + NOXFILE.replace('"x86", ', ""))
+    done = matrix("here")
+    assert done.returncode == 1
+    assert [done.stdout.count(each) for each in ("| success |", "| skipped |")] == [2, 1]
+    assert "no compiler" in done.stdout
+    reports = sorted(tmp_path.glob("reports/local/matrix/*"), key=lambda path: path.stat().st_mtime)
+    assert reports[-1].name.endswith("-big.json")

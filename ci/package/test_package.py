@@ -1,0 +1,167 @@
+"""The package as users get it: built, and installed into empty environments outside the checkout.
+
+`ci/nox -s package` runs these. They download every extra, so plain `pytest` leaves them out.
+"""
+
+import json
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import tarfile
+import tomllib
+import venv
+import zipfile
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+ROOT = HERE.parents[1]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+SHAPE = "lstm-t5-n2-i3-h8"
+BRIEFLY = ("--max-size=100", "--processes=1", "--seconds=0", "--threads=1", f"--shape={SHAPE}")
+
+# For each extra: the implementation that it brings, and the kind of model file that it reads.
+EXTRAS = {
+    "onnx": ("onnx-reference", "onnx"),
+    "onnxruntime": ("onnxruntime", "onnx"),
+    "openvino": ("openvino", "onnx"),
+    "torch": ("torch", "pt"),
+    "safetensors": (None, "safetensors"),
+    "keras": (None, "keras"),
+    "mkl": ("mkl" if platform.machine() == "x86_64" else None, None),
+    "nvrtc": (None, None),
+    "cuda": (None, None),
+}
+
+
+def call(*command, code=0, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == code, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def source_files():
+    listing = call("git", "ls-files", "-z", "-co", "--exclude-standard", cwd=ROOT)
+    return {name for name in listing.split("\0") if (ROOT / name).is_file()}
+
+
+class Environment:
+    """It has no pip of its own, no path into the checkout and an empty home."""
+
+    def __init__(self, directory, cache):
+        self.prefix, self.home = directory / "environment", directory / "home"
+        venv.create(self.prefix, symlinks=True)
+        self.home.mkdir()
+        self.attempts = directory / "attempts.txt"
+        self.variables = {
+            "PATH": os.pathsep.join([str(self.prefix / "bin"), os.environ["PATH"]]),
+            "HOME": str(self.home),
+            "RNNOPS_CACHE": str(cache / "kernels"),
+            "MPLCONFIGDIR": str(cache / "matplotlib"),
+            "NETWORK_ATTEMPTS": str(self.attempts),
+        }
+
+    def install(self, *requirements):
+        pip = (sys.executable, "-m", "pip", "--python", self.prefix / "bin/python")
+        call(*pip, "install", "--no-compile", *requirements)
+        (packages,) = self.prefix.glob("lib/python*/site-packages")
+        shutil.copy(HERE / "offline.py", packages)
+        (packages / "offline.pth").write_text("import offline\n")
+
+    def run(self, *command, code=0):
+        said = call(*command, code=code, cwd=self.home, env=self.variables)
+        assert not self.attempts.exists(), self.attempts.read_text()
+        return said
+
+    def main_job(self, *options):
+        """Each implementation and workload that `rnnbench run` timed."""
+        self.run("rnnbench", "run", *BRIEFLY, *options, "--out=site")
+        assert SHAPE in (self.home / "site/index.html").read_text()
+        (run,) = json.loads((self.home / "site/results.json").read_text())["rnnbench"]["runs"]
+        return {(m["implementation"], m["token"]) for m in run["measurements"] if m.get("samples")}
+
+
+@pytest.fixture(scope="session")
+def dist(tmp_path_factory):
+    """The sdist, and the wheel that is built from it."""
+    directory = tmp_path_factory.mktemp("dist")
+    call(sys.executable, "-m", "build", "--outdir", directory, ROOT)
+    return directory
+
+
+@pytest.fixture
+def wheel(dist):
+    (path,) = dist.glob("rnnbench-*-py3-none-any.whl")
+    return path
+
+
+@pytest.fixture
+def empty(tmp_path, tmp_path_factory):
+    """The first environment compiles the kernels from the installed sources, for all of them."""
+    environment = Environment(tmp_path, tmp_path_factory.getbasetemp())
+    yield environment
+    shutil.rmtree(environment.prefix)  # some are gigabytes
+
+
+def test_the_wheel_holds_both_packages_whole_and_nothing_else(wheel):
+    names = set(zipfile.ZipFile(wheel).namelist())
+    metadata = {name for name in names if ".dist-info/" in name}
+    tops = ("impls/rnnops/", "harness/rnnbench/")
+    assert names - metadata == {n.partition("/")[2] for n in source_files() if n.startswith(tops)}
+    assert {"rnnops/py.typed", "rnnbench/py.typed"} <= names
+    assert {".h", ".cpp", ".cu", ".cuh", ".html", ".css"} <= {Path(n).suffix for n in names}
+    assert any(name.endswith("/licenses/LICENSE") for name in metadata)
+
+
+def test_the_sdist_holds_the_source_and_no_litter(dist):
+    (path,) = dist.glob("*.tar.gz")
+    with tarfile.open(path) as archive:
+        names = {name.partition("/")[2] for name in archive.getnames()}
+    assert names == source_files() | {"PKG-INFO"}
+
+
+def test_the_required_dependencies_are_enough(empty, wheel):
+    empty.install(wheel)
+    assert {name for name, _ in empty.main_job()} == {"native", "reference"}
+    assert 'pip install ".[onnxruntime]"' in empty.run("rnnbench", "list", "onnxruntime", code=4)
+    listening = "from socket import *; server = create_server(('127.0.0.1', 0))"
+    with pytest.raises(AssertionError, match=r"socket\.connect"):  # so the watch does work
+        empty.run("python", "-c", f"{listening}; socket().connect(server.getsockname())", code=1)
+
+
+def test_it_installs_from_a_git_url(empty, tmp_path):
+    """The working tree is committed to a scratch repository, since pip would see only HEAD."""
+    source = tmp_path / "source"
+    call("git", "init", source)
+    git = ("git", f"--git-dir={source}/.git", f"--work-tree={ROOT}")
+    call(*git, "add", "--all", cwd=ROOT)
+    who = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
+    call(*git, *who, "commit", "--no-gpg-sign", "--no-verify", "--message=Test", cwd=ROOT)
+    empty.install(f"git+{source.as_uri()}")
+    assert ("native", SHAPE) in empty.main_job()
+
+
+@pytest.mark.parametrize("extra", PROJECT["project"]["optional-dependencies"])
+def test_an_extra_is_enough_for_its_purpose(empty, wheel, extra):
+    implementation, kind = EXTRAS[extra]
+    pinned = PROJECT["dependency-groups"]["torch"] if extra == "torch" else []
+    empty.install(f"{wheel}[{extra}]", *pinned)
+    options = [f"--also={implementation}"] if implementation else []
+    if kind:
+        empty.run("python", HERE / "save_model.py", f"model.{kind}")
+        options += [f"--model=model.{kind}", "--steps=2"]
+    if extra == "torch":
+        options += [f"--shape={SHAPE}-train"]
+    timed = empty.main_job(*options)
+    tokens = {token for _, token in timed}
+    assert len(tokens) == 1 + bool(kind) + (extra == "torch")
+    assert {
+        (name, token) for name in ("native", implementation) if name for token in tokens
+    } <= timed
+    if extra in ("nvrtc", "cuda"):
+        empty.run("python", "-c", "import ml_dtypes, cuda.bindings.nvrtc as n; n.nvrtcVersion()")
+    if extra == "cuda":
+        empty.run("python", "-c", "import cupy")
