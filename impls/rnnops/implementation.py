@@ -55,6 +55,13 @@ class DifferentiableKernel(Kernel, Protocol):
     ) -> tuple[KernelOutputs, KernelPullback]: ...
 
 
+class ReloadableKernel(Kernel, Protocol):
+    """A kernel that `rnnops.torch` keeps from call to call. Any other is prepared for each."""
+
+    def reload_weights(self) -> None:
+        """Read the arrays that `prepare` was given again: they may have been changed in place."""
+
+
 class Implementation(Protocol):
     """A way to compute RNNs.
 

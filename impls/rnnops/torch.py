@@ -3,13 +3,13 @@
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 import rnnops
 from rnnops.errors import InputError, InputTypeError, UnsupportedError, import_extra
 from rnnops.formats.torch import assemble
-from rnnops.implementation import Implementation, Precision, device_of
+from rnnops.implementation import Implementation, Precision, ReloadableKernel, device_of
 from rnnops.registry import find
 
 if not TYPE_CHECKING:
@@ -28,6 +28,7 @@ __all__ = ["GRU", "LSTM", "RNN", "convert"]
 Model = TypeVar("Model", bound=torch.nn.Module)
 States = list[Tensor | None]  # h0 and c0
 
+_HOW_TO_EXPORT = "load the state dict into torch.nn's own layer, or export with rnnops.to_onnx"
 _PRECISIONS: dict[torch.dtype, Precision] = {
     torch.float64: "float64",
     torch.float32: "float32",
@@ -42,7 +43,7 @@ class _Views:
 
     places: object  # where the parameters lay
     rnn: rnnops.RNN
-    # A kernel that can `reload` its weights, with its settings. That costs less than a new one.
+    # A ReloadableKernel, with its settings. That costs less than a new one.
     reusable: tuple[object, rnnops.CompiledRNN] | None = None
 
     def compile(
@@ -50,13 +51,13 @@ class _Views:
     ) -> rnnops.CompiledRNN:
         settings, reusable = (implementation, precision, threads, batch_first), self.reusable
         if reusable and reusable[0] == settings:
-            reusable[1].kernel.reload()  # type: ignore[attr-defined]
+            cast(ReloadableKernel, reusable[1].kernel).reload_weights()
             return reusable[1]
         compiled = rnnops.compile(
             self.rnn, implementation, precision, threads, batch_first=batch_first, borrow=True
         )
         # Asked of the type: the wrapper of RNNOPS_CHECK has weights of its own, which would age.
-        if compiled.rnn is self.rnn and hasattr(type(compiled.kernel), "reload"):
+        if compiled.rnn is self.rnn and hasattr(type(compiled.kernel), "reload_weights"):
             self.reusable = settings, compiled
         return compiled
 
@@ -85,6 +86,10 @@ class _Layer(torch.nn.RNNBase):
     def _apply(self, fn: Any, recurse: bool = True) -> Any:
         _VIEWS.pop(self, None)  # or they would keep the memory that the parameters are leaving
         return super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
+
+    def __prepare_scriptable__(self) -> NoReturn:
+        """`torch.jit.script` calls this on every module of a model, before it compiles any."""
+        raise UnsupportedError(f"rnnops.torch cannot be scripted; {_HOW_TO_EXPORT}")
 
     def extra_repr(self) -> str:
         options = {name: getattr(self, name) for name in ("impl", "precision", "threads")}
@@ -155,7 +160,7 @@ class _Layer(torch.nn.RNNBase):
         self, x: Tensor, states: States, lengths: Any, batch_first: bool
     ) -> tuple[Tensor, ...]:
         if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
-            raise UnsupportedError("rnnops.torch cannot be traced; export with rnnops.to_onnx")
+            raise UnsupportedError(f"rnnops.torch cannot be traced; {_HOW_TO_EXPORT}")
         # By name, since weight_norm, pruning and functional_call replace the attributes.
         weights = [getattr(self, name) for name in self._flat_weights_names]
         dtype, device = weights[0].dtype, weights[0].device

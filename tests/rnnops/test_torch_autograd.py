@@ -151,6 +151,35 @@ def test_tracing_is_refused_since_it_would_record_constants():
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_scripting_is_refused_in_plain_words():
+    layer = make("GRU", "cpu")
+    for model in (layer, torch.nn.Sequential(torch.nn.Sequential(layer))):
+        with pytest.raises(rnnops.UnsupportedError, match="cannot be scripted"):
+            torch.jit.script(model)
+
+
+@pytest.mark.parametrize("impl", ["native", "reference"])
+def test_a_kernel_is_kept_only_if_it_can_reload_its_weights(impl, monkeypatch):
+    found, prepared = rnnops.registry.find(impl), []
+
+    class Counting:
+        name, unsupported = "counting", staticmethod(found.unsupported)
+
+        def prepare(self, *arguments):
+            prepared.append(found.prepare(*arguments))
+            unrelated = lambda _: pytest.fail("a method for another purpose was called")  # noqa: E731
+            monkeypatch.setattr(type(prepared[-1]), "reload", unrelated, raising=False)
+            return prepared[-1]
+
+    layer, x = rnnops.torch.GRU(3, 4, impl=Counting()), torch.ones(2, 1, 3)
+    with torch.no_grad():
+        before = layer(x)[0]
+        layer.weight_ih_l0.mul_(2)
+        assert not torch.allclose(layer(x)[0], before)
+    assert len(prepared) == {"native": 1, "reference": 2}[impl]
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 def test_torch_compile_runs_the_layer_between_its_graphs():
     layer, x = make("LSTM", "cpu"), sample()
 

@@ -47,7 +47,7 @@ class FusedStack(Stack):
         ]
         super().__init__(rnn, self._fused, np)
 
-    def reload(self) -> None:
+    def reload_weights(self) -> None:
         """Take the weights as they are now, since they were changed in place."""
         for layer in self._fused:
             layer.reload()

@@ -43,7 +43,7 @@ class CudaKernel(Stack):
         ]
         super().__init__(rnn, self._own_layers, device.xp)
 
-    def reload(self) -> None:
+    def reload_weights(self) -> None:
         """Pack the weights again before their next use: they have been changed in place."""
         for layer in self._own_layers:
             layer.loaded.clear()

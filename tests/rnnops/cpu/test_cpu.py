@@ -78,7 +78,7 @@ def test_reload_reads_weights_that_had_to_be_converted():
     run, given = rnnops.compile(rnn, borrow=True), arguments(rnn)
     for _ in range(2):
         rnn.weights[0][0].weight_hh[...] *= -2
-        run.kernel.reload()
+        run.kernel.reload_weights()
         assert_right(run, given)
 
 

@@ -88,7 +88,7 @@ def test_reload_reads_weights_that_were_changed_in_place(path):
         expected = expect(rnn, x, None, None, None, "bfloat16", upstream=(dy, None, None))
         assert expected.judge(outputs, pullback(dy, None, None)).passed
         rnn.map_weights(lambda array: np.negative(array, out=array))
-        kernel.reload()
+        kernel.reload_weights()
 
 
 def test_packed_weights_do_not_pile_up_with_the_batch_sizes_seen():
