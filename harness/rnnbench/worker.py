@@ -37,12 +37,18 @@ class WorkerRaised(WorkerError):
     """The called function raised. The process lives on."""
 
     def __init__(
-        self, type_name: str, message: str, traceback: str, bases: tuple[str, ...] = ()
+        self,
+        type_name: str,
+        message: str,
+        traceback: str,
+        bases: tuple[str, ...] = (),
+        line: str = "",
     ) -> None:
         super().__init__(f"{type_name}: {message}")
         self.type_name = type_name
         self.message = message
         self.traceback = traceback
+        self.line = line  # of the user's kernel, if the error passed through one
         self._bases = bases
 
     def is_a(self, kind: type[BaseException]) -> bool:

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import rnnops
+from rnnbench.blame import line_of_kernel
 
 _PR_SET_PDEATHSIG = 1
 
@@ -49,7 +50,8 @@ def _answer(session: Session, target: str, args: tuple[Any, ...]) -> bytes:
     except Exception as error:
         kind = type(error)
         bases = tuple(f"{base.__module__}.{base.__qualname__}" for base in kind.__mro__)
-        raised = (kind.__name__, str(error), traceback.format_exc(), bases)
+        line = line_of_kernel(error, vars(session).get("implementation"))  # if it has loaded
+        raised = (kind.__name__, str(error), traceback.format_exc(), bases, line)
         return pickle.dumps((None, raised, origin))
 
 

@@ -1,8 +1,11 @@
 """Implementations that misbehave, for `--impl support.unruly:NAME`."""
 
 import os
+import re
 import time
 from dataclasses import dataclass, field
+
+import numpy as np
 
 from rnnbench.conformance.mutation import faults, plant
 from rnnops import BuildError
@@ -41,6 +44,25 @@ def _fail_to_build(_):
     raise BuildError("the compiler said no")
 
 
+HOSTILE = "[bold]<b>|`x` ##[error]\x1b[2J\x00\n::error::forged\r::stop-commands::x"
+
+
+def assert_inert(log):
+    """HOSTILE is there to be read, and neither a terminal nor GitHub's runner would obey it."""
+    assert "[bold]<b>" in log
+    assert "::error::forged" in log
+    assert log.replace("\n", "").isprintable()
+    assert not re.search(r"(?m)^\s*::|##\[", log)
+
+
+def _say_too_much(_):
+    raise ValueError(HOSTILE)
+
+
+def _fail_in_numpy(_):
+    return np.linalg.inv(np.zeros((2, 2)))
+
+
 class ClaimsNothing:
     name = "claims-nothing"
 
@@ -54,6 +76,8 @@ class ClaimsNothing:
 CRASHES = OnGRU(lambda _: os.abort())
 HANGS = OnGRU(lambda _: time.sleep(600))
 IS_SLOW = OnGRU(lambda _: time.sleep(0.8))
+SAYS_TOO_MUCH = OnGRU(_say_too_much)
+FAILS_IN_NUMPY = OnGRU(_fail_in_numpy)
 SPOILS = OnGRU(_spoil)
 FAILS_TO_BUILD = OnGRU(_fail_to_build)
 ONNX_ORDER = mutant("LSTM gates in ONNX's order")

@@ -16,6 +16,7 @@ from rnnbench.conformance.suite import TIMEOUT
 from rnnbench.conformance.summary import example_of, findings, junit_xml, text_summary
 from rnnbench.files import require_writable, write_atomically
 from rnnbench.roster import muster
+from rnnbench.text import inert, one_line
 from rnnbench.worker import Contestant
 from rnnops import InputError, Precision
 
@@ -92,7 +93,7 @@ def conform(
     absent = [each for each in roster.entrants if each.absence]
     typer.echo(text_summary(results, verbose) or "no case ran")
     for entrant in absent:
-        typer.echo(f"{entrant.implementation} did not run: {entrant.absence}")
+        typer.echo(inert(f"{entrant.implementation} did not run: {entrant.absence}"))
     if json:
         run = replace(run, exit_code=code, entrants=roster.entrants, conformance=tuple(results))
         results_file.save(json, [run])
@@ -120,4 +121,4 @@ def _save(results: list[CaseResult], everything: bool, folder: Path) -> None:
             chosen[example.shrunk or example.token] = example
     for token, result in chosen.items():
         for path in save_case(Case.parse(token), cast(Precision, result.precision), folder):
-            typer.echo(f"saved {path}")
+            typer.echo(one_line(f"saved {path}"))

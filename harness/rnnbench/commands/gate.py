@@ -1,6 +1,7 @@
 """`rnnbench gate`."""
 
 import signal
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +9,7 @@ from typing import Annotated
 import typer
 
 from rnnbench import results
-from rnnbench.commands import options
+from rnnbench.commands import models, options
 from rnnbench.conformance.known import read_known_failures
 from rnnbench.exit_codes import worst
 from rnnbench.files import require_writable, write_atomically
@@ -17,6 +18,8 @@ from rnnbench.gate.run import WORKLOADS, Request, run_gate
 from rnnbench.gate.summary import markdown
 from rnnbench.roster import DEFAULT
 from rnnbench.timing.benchmark import Programme, programme
+from rnnbench.timing.models import ModelOptions, read_models
+from rnnbench.timing.workloads import Workload
 
 INTERRUPTED = 130
 _FILES = ("summary.md", "junit.xml", "gate.json")
@@ -51,6 +54,13 @@ def gate(
     ] = None,
     suite: options.Suites = None,
     shape: options.Shapes = None,
+    model: options.Models = None,
+    steps: models.Steps = None,
+    batch: models.Batch = None,
+    input: models.Input = None,
+    weights: models.Weights = None,
+    dialect: models.Dialect = None,
+    nonlinearity: models.Nonlinearity = None,
     precision: options.Precisions = None,
     floor: Annotated[
         float,
@@ -94,21 +104,23 @@ def gate(
 ) -> None:
     """Judge the working tree against a commit: is it wrong, less accurate or slower?
 
-    Without --suite or --shape, the gate's own workloads are timed.
+    Without --suite or --shape, the gate's own workloads are timed. A --model is timed as well.
     """
     outputs = [out.resolve() / name for name in _FILES] if out else []
     for path in outputs:
         require_writable(path)
         path.unlink(missing_ok=True)  # an earlier verdict must not pass for this run's
     impls = list(dict.fromkeys(impl or [DEFAULT]))
-    for spec in impls:
-        if known_failures:
+    if known_failures:
+        for spec in impls:
             read_known_failures(known_failures, spec)  # refuse it before any build
-    sources = {name: context.get_parameter_source(name) for name in context.params}
+    about_models = ModelOptions(steps or (), batch or (), input, weights, dialect, nonlinearity)
+    own = read_models(model or (), about_models).workloads
+    origins = {name: context.get_parameter_source(name) for name in context.params}
     request = Request(
         base,
         impls,
-        _programme(suite or [], shape or []),
+        _programme(suite or [], shape or [], own, seed),
         options.checked_precisions(precision),
         build=build,
         sources=source or (),
@@ -122,24 +134,27 @@ def gate(
         threads=threads,
         timeout=timeout,
         seed=seed,
-        from_settings=[name for name, how in sources.items() if how and how.name == "DEFAULT_MAP"],
+        from_settings=[name for name, how in origins.items() if how and how.name == "DEFAULT_MAP"],
         outputs=outputs,
     )
     runs = _run_until_interrupted(request)
-    typer.echo(markdown(runs), nl=False)
+    text = markdown(runs)
+    typer.echo(text, nl=False)
     if outputs:
         summary, junit, record = outputs
-        write_atomically(summary, markdown(runs))
+        write_atomically(summary, text)
         write_atomically(junit, junit_xml(runs))
         results.save(record, runs)
     raise typer.Exit(worst(run.exit_code for run in runs))
 
 
-def _programme(suites: list[str], shapes: list[str]) -> Programme:
+def _programme(
+    suites: list[str], shapes: list[str], own: Sequence[Workload], seed: int
+) -> Programme:
     if suites or shapes:
-        return programme(suites, shapes, (), usual=False)
-    every = programme((), WORKLOADS, (), usual=True)
-    chosen = [each for each in every.workloads if each.token in WORKLOADS]
+        return programme(suites, shapes, own, usual=False, seed=seed)
+    every = programme((), WORKLOADS, own, usual=True)
+    chosen = [each for each in every.workloads if each.token in WORKLOADS or each in own]
     return replace(every, workloads=chosen)
 
 

@@ -10,6 +10,7 @@ from rnnbench.exit_codes import ExitCode
 from rnnbench.peers import TARGETS
 from rnnbench.report.terminal import print_table
 from rnnbench.roster import BUILD_SECONDS, examine
+from rnnbench.text import inert
 from rnnbench.worker import Contestant, Worker
 from rnnbench.worker_process import Session
 from rnnops import InputError, UnavailableError
@@ -49,7 +50,7 @@ def build(
     """Build one implementation now, and say what was built."""
     with Worker(Contestant(name)) as worker:
         for target in list(arch or ()) or [""]:
-            print(worker.call(f"{__name__}:build_in_worker", target, timeout=BUILD_SECONDS))
+            print(inert(worker.call(f"{__name__}:build_in_worker", target, timeout=BUILD_SECONDS)))
 
 
 def build_in_worker(session: Session, arch: str) -> str:

@@ -32,14 +32,15 @@ class Entry:
     precision: str
     words: frozenset[str]
 
-    def covers(self, token: str, features: Iterable[str]) -> bool:
-        return self.words <= {token, *features}
+    def covers(self, precision: str, token: str, features: Iterable[str]) -> bool:
+        return precision == self.precision and self.words <= {token, *features}
 
     @property
     def tokens(self) -> set[str]:
         """The cases, of any seed, that must all have run before the entry can be called stale."""
         named = [(word, Case.parse(word).features) for word in self.words - _features()]
-        return {_unseeded(case[0]) for case in named or _catalogue() if self.covers(*case)}
+        cases = named or _catalogue()
+        return {_unseeded(case[0]) for case in cases if self.covers(self.precision, *case)}
 
 
 def _unseeded(token: str) -> str:
@@ -113,7 +114,7 @@ def apply_known_failures(
         covered = [
             index
             for index, each in enumerate(results)
-            if each.precision == entry.precision and entry.covers(each.token, each.features)
+            if entry.covers(each.precision, each.token, each.features)
         ]
         failing = [index for index in covered if results[index].outcome in entry.outcomes]
         for index in failing:

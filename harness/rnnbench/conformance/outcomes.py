@@ -17,7 +17,7 @@ class Outcome(StrEnum):
     RAISED = "raised"
     CRASHED = "crashed"
     TIMED_OUT = "timed out"
-    UNAVAILABLE = "unavailable"  # not installed, or the build failed; one result stands for all
+    UNAVAILABLE = "unavailable"  # not installed, not built, or it kept hanging; it stands for all
     UNJUDGED = "unjudged"  # too sensitive to rounding at this precision to tell
 
     @property

@@ -14,6 +14,7 @@ import pytest
 from rnnbench.conformance import Case, CaseResult, Outcome, Shard, account, default_cases
 from rnnbench.conformance.suite import InWorker
 from rnnbench.conformance.trial import InProcess, Subject, Trial, with_shrunk_case
+from rnnbench.text import inert
 from rnnbench.worker import Contestant, Worker
 from rnnops import Implementation, InputError, Precision
 
@@ -100,13 +101,13 @@ def assert_conforms(
         if result.outcome is Outcome.PASSED:
             return result
         if not result.outcome.is_failure:
-            pytest.skip(f"{result.outcome}: {result.diagnosis or result.message}")
+            pytest.skip(inert(f"{result.outcome}: {result.diagnosis or result.message}"))
         shrunk = pytestconfig.stash.get(_SHRUNK, 0)
         if shrunk < _MOST_SHRUNK and result.outcome.can_be_shrunk:
             pytestconfig.stash[_SHRUNK] = shrunk + 1
             result = with_shrunk_case(
                 result, conformance_case, subject, precision, strict, _SHRINK_SECONDS
             )
-        pytest.fail(f"{result.outcome}\n{account(result)}", pytrace=False)
+        pytest.fail(inert(f"{result.outcome}\n{account(result)}"), pytrace=False)
 
     return check

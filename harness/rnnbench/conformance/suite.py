@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from rnnbench.conformance.cases import Case
 from rnnbench.conformance.catalogue import Shard, default_cases, random_cases
 from rnnbench.conformance.checks import Observation
-from rnnbench.conformance.known import apply_known_failures, read_known_failures
+from rnnbench.conformance.known import Entry, apply_known_failures, read_known_failures
 from rnnbench.conformance.outcomes import CaseResult, Outcome
 from rnnbench.conformance.trial import NoResult, Trial, with_shrunk_case
 from rnnbench.progress import track
@@ -22,6 +22,8 @@ from rnnops import InputError, Precision
 TIMEOUT = 60.0
 # Until a process has finished one case it gets this many timeouts, to import and to compile.
 _FIRST_CASE_ALLOWANCE = 4
+# Hangs are slow to find, so after this many in a row, or in all, the other cases are not run.
+_MOST_HANGS_IN_A_ROW, _MOST_HANGS = 3, 10
 # Seconds of diagnosis for one failure, and for one contestant.
 SHRINK_SECONDS, _DIAGNOSIS_SECONDS = 5.0, 30.0
 # Until some case has worked, no call can show whether an error spoiled the process.
@@ -30,11 +32,18 @@ _CHECKS = "rnnbench.conformance.checks"
 
 
 class InWorker:
-    def __init__(self, worker: Worker, timeout: float = TIMEOUT) -> None:
+    def __init__(
+        self, worker: Worker, timeout: float = TIMEOUT, known: Sequence[Entry] = ()
+    ) -> None:
         self.name = worker.contestant.impl
         self._worker = worker
         self._timeout = timeout
+        self._known = known
         self._warm = False
+        self._cold_timeout = _FIRST_CASE_ALLOWANCE * timeout
+        self._first_case_seconds = 0.0
+        self._hung: list[str] = []
+        self._hangs_in_a_row = 0
         self._first_request: tuple[Any, ...] | None = None
         self._blind_restarts = 0
 
@@ -52,22 +61,43 @@ class InWorker:
         return reason
 
     def observe(self, trial: Trial) -> list[Observation]:
+        if self._hangs_in_a_row == _MOST_HANGS_IN_A_ROW or len(self._hung) == _MOST_HANGS:
+            hung = ", ".join(self._hung)
+            raise NoResult(Outcome.UNAVAILABLE, f"no more cases were run, since it hung on {hung}")
         request = (trial.precision, str(trial.case.check), [p.encode() for p in trial.problems])
+        started = time.monotonic()
         try:
             observations = self._perform(request)
         except NoResult as error:
             if error.outcome is Outcome.RAISED:
                 self._restart_if_spoiled()
+            elif error.outcome is Outcome.TIMED_OUT:
+                self._note_hang(trial)
             raise
-        self._first_request = self._first_request or request
+        self._hangs_in_a_row = 0
+        if not self._first_request:
+            self._first_request, self._first_case_seconds = request, time.monotonic() - started
         return observations
 
+    def _note_hang(self, trial: Trial) -> None:
+        """The next process loads now, and gets only the time to compile that the first one took."""
+        self._cold_timeout = self._timeout + self._first_case_seconds
+        self.why_unavailable()
+        case = trial.case
+        if not any(
+            Outcome.TIMED_OUT in entry.outcomes
+            and entry.covers(trial.precision, case.token, case.features)
+            for entry in self._known
+        ):
+            self._hung.append(case.token)
+            self._hangs_in_a_row += 1
+
     def _perform(self, request: tuple[Any, ...]) -> list[Observation]:
-        timeout = self._timeout * (1 if self._warm else _FIRST_CASE_ALLOWANCE)
+        timeout = self._timeout if self._warm else self._cold_timeout
         try:
             answer = self._worker.call(f"{_CHECKS}:perform_in_worker", *request, timeout=timeout)
         except WorkerRaised as error:
-            raise NoResult.raised(error.is_a, error.type_name, error.message) from None
+            raise NoResult.raised(error.is_a, error.type_name, error.message, error.line) from None
         except (WorkerCrashed, WorkerTimedOut) as error:
             self._warm = False
             crashed = isinstance(error, WorkerCrashed)
@@ -161,7 +191,10 @@ def run_suite(
     # Idle BLAS threads spin, and would starve the workers.
     with ExitStack() as stack, threadpool_limits(1):
         workers = [stack.enter_context(Worker(contestant)) for contestant in contestants]
-        entrants = [_Entrant(InWorker(w, timeout), precision, strict, diagnose) for w in workers]
+        entrants = [
+            _Entrant(InWorker(worker, timeout, entries), precision, strict, diagnose)
+            for worker, entries in zip(workers, known, strict=True)
+        ]
 
         def run(chosen: Iterable[Case]) -> None:
             for case in takewhile(lambda _: any(each.available for each in entrants), chosen):

@@ -4,11 +4,14 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from enum import StrEnum
 from xml.etree import ElementTree
 
 from rnnbench.conformance.cases import Case
 from rnnbench.conformance.outcomes import IN_SHRUNK_CASE, CaseResult, Outcome
 from rnnbench.exit_codes import ExitCode
+from rnnbench.report.wording import plural
+from rnnbench.text import inert, one_line
 from rnnops import InputError
 
 MOST_FINDINGS = 20
@@ -38,10 +41,11 @@ def account(result: CaseResult) -> str:
     if result.stale:
         return f"no case fails as this entry says; remove it: {result.known}"
     margin = f" (margin {result.margin:.3g})" if result.margin else ""
+    replays = "" if result.outcome is Outcome.UNAVAILABLE else result.token
     lines = [
         result.diagnosis and f"cause: {result.diagnosis}",
-        f"{result.token}: {result.message or result.outcome}{margin}".removeprefix(": "),
-        result.token and f"{'shrunk' if result.shrunk else 'replay'}: {replay_command(result)}",
+        f"{replays}: {result.message or result.outcome}{margin}".removeprefix(": "),
+        replays and f"{'shrunk' if result.shrunk else 'replay'}: {replay_command(result)}",
         result.known and f"known: {result.known}",
     ]
     return "\n".join(filter(None, lines))
@@ -91,16 +95,13 @@ def example_of(finding: Sequence[CaseResult]) -> CaseResult:
 
 
 def text_summary(results: Sequence[CaseResult], verbose: bool = False) -> str:
-    return "\n".join(line for run in _by_run(results) for line in _lines(run, verbose))
+    return inert("\n".join(line for run in _by_run(results) for line in _lines(run, verbose)))
 
 
 def _lines(run: list[CaseResult], verbose: bool) -> Iterator[str]:
-    counts = Counter(each.outcome for each in run)
-    tally = ", ".join(f"{counts[outcome]} {outcome}" for outcome in Outcome if counts[outcome])
     known = sum(bool(each.known) and not each.stale for each in run)
-    yield f"{run[0].implementation} in {run[0].precision}: {tally}" + f" ({known} known)" * bool(
-        known
-    )
+    counts = tally([each.outcome for each in run], Outcome) + f" ({known} known)" * bool(known)
+    yield f"{one_line(run[0].implementation)} in {run[0].precision}: {counts}"
     if passed := [each for each in run if each.outcome is Outcome.PASSED]:
         closest = max(passed, key=lambda each: each.margin or 0)
         yield f"  worst margin of a pass: {closest.margin:.2g} of the bound, in {closest.token}"
@@ -112,7 +113,9 @@ def _lines(run: list[CaseResult], verbose: bool) -> Iterator[str]:
     groups = findings(run)
     for group in groups[: None if verbose else MOST_FINDINGS]:
         example = example_of(group)
-        title = "stale entry" if example.stale else f"{example.outcome}, {_cases(len(group))}"
+        title = (
+            "stale entry" if example.stale else f"{example.outcome}, {plural(len(group), 'case')}"
+        )
         alike = sum(not each.diagnosis for each in group) if example.diagnosis else 0
         yield f"\n  {title}" + (f" ({alike} only by their features):" if alike else ":")
         yield from (f"    {line}" for line in account(example).splitlines())
@@ -121,12 +124,14 @@ def _lines(run: list[CaseResult], verbose: bool) -> Iterator[str]:
     reasons = Counter(each.message for each in run if each.outcome is Outcome.UNSUPPORTED)
     yield from [""] * bool(groups and reasons)
     for reason, count in reasons.most_common(None if verbose else 3):
-        yield f"  unsupported, {_cases(count)}: {reason}"
+        yield f"  unsupported, {plural(count, 'case')}: {one_line(reason)}"
     yield ""
 
 
-def _cases(count: int) -> str:
-    return f"{count} case{'s' * (count != 1)}"
+def tally(found: Iterable[StrEnum], order: Iterable[StrEnum]) -> str:
+    """As in "3 passed, 1 wrong"."""
+    counts = Counter(found)
+    return ", ".join(f"{counts[each]} {each}" for each in order if counts[each])
 
 
 def junit_xml(results: Sequence[CaseResult], deciding: Collection[str]) -> str:
@@ -173,7 +178,11 @@ def _junit_kind(result: CaseResult, decides: bool) -> tuple[str, str, str]:
 def add_junit_case(
     suite: ElementTree.Element, name: str, seconds: float, tag: str, message: str, text: str
 ) -> None:
-    attributes = {"classname": suite.attrib["name"], "name": name, "time": f"{seconds:.3f}"}
+    attributes = {
+        "classname": suite.attrib["name"],
+        "name": xml_text(name),
+        "time": f"{seconds:.3f}",
+    }
     case = ElementTree.SubElement(suite, "testcase", attributes)
     if tag:
         ElementTree.SubElement(case, tag, message=xml_text(message)).text = xml_text(text)

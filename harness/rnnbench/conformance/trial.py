@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from rnnbench.blame import line_of_kernel
 from rnnbench.conformance import checks, diagnosis
 from rnnbench.conformance.cases import Case
 from rnnbench.conformance.checks import Observation
@@ -30,12 +31,14 @@ class NoResult(Exception):
         self.outcome = outcome
 
     @classmethod
-    def raised(cls, is_a: Callable[[type[Exception]], bool], kind: str, text: str) -> "NoResult":
+    def raised(
+        cls, is_a: Callable[[type[Exception]], bool], kind: str, text: str, line: str = ""
+    ) -> "NoResult":
         if is_a(UnsupportedError):
             return cls(Outcome.UNSUPPORTED, text)
         if is_a(UnavailableError) or is_a(BuildError):
             return cls(Outcome.UNAVAILABLE, text)
-        return cls(Outcome.RAISED, f"{kind}: {text}".strip())
+        return cls(Outcome.RAISED, f"{kind}: {text}".strip() + f"\n{line}" * bool(line))
 
 
 class Subject(Protocol):
@@ -60,9 +63,9 @@ class InProcess:
             # As through a worker, so that a result of the wrong structure raises here too.
             return [Observation.decode(each.encode()) for each in seen]
         except Exception as error:
-            kind = type(error)
+            kind, line = type(error), line_of_kernel(error, self._implementation)
             raise NoResult.raised(
-                lambda b: issubclass(kind, b), kind.__name__, str(error)
+                lambda b: issubclass(kind, b), kind.__name__, str(error), line
             ) from error
 
 

@@ -71,15 +71,12 @@ def judge(suite: Suite, base: Side, head: Side) -> tuple[list[CaseResult], Findi
     return results, findings_in(zip(before, doubtful, strict=True))
 
 
-def present_suite(impl: str, known_failures: Path | None, **options: Any) -> Suite:
+def present_suite(impl: str, **options: Any) -> Suite:
     """The suite of the rnnbench that is running. `options` are those of `run_suite`."""
 
     def run(side: Side, tokens: Sequence[str] | None) -> list[CaseResult]:
-        contestants = [side.contestant(impl)]
-        if tokens is None:
-            return run_suite(contestants, known_failures=known_failures, **options)
-        cases = [Case.parse(token) for token in tokens]
-        return run_suite(contestants, cases=cases, diagnose=False, **options)
+        cases = None if tokens is None else [Case.parse(token) for token in tokens]
+        return run_suite([side.contestant(impl)], cases=cases, diagnose=not cases, **options)
 
     return run
 
@@ -109,7 +106,7 @@ def _is_coarse(result: CaseResult, base_margin: float = 0) -> bool:
 def _require_available(side: Side, results: Sequence[CaseResult]) -> None:
     for each in results:
         if each.outcome is Outcome.UNAVAILABLE:
-            raise BuildError(f"{side.name} does not build or load: {each.message}")
+            raise BuildError(f"{side.name} cannot be judged: {each.message}")
 
 
 def _account(kind: Loss, base: CaseResult, head: CaseResult) -> str:

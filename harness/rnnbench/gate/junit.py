@@ -20,7 +20,7 @@ def junit_xml(runs: Sequence[Run]) -> str:
         if record := run.gate:
             suite = ElementTree.SubElement(root, "testsuite", name=xml_text(record.implementation))
             for name, tag, message, text in _cases(run, record):
-                add_junit_case(suite, xml_text(name), 0, tag, message, text)
+                add_junit_case(suite, name, 0, tag, message, text)
     return junit_text(root)
 
 

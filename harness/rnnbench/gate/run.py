@@ -11,7 +11,7 @@ from rnnbench.gate.race import race
 from rnnbench.gate.sides import Side, checked_out, examine_sides, run_builds
 from rnnbench.gate.statistics import Design
 from rnnbench.repository import Repository
-from rnnbench.results import Run, WorkloadRecord, start_run
+from rnnbench.results import Run, start_run
 from rnnbench.results.records import GateRecord, Loss, Regression, Verdict
 from rnnbench.timing.benchmark import Programme
 from rnnbench.timing.checking import check
@@ -118,7 +118,9 @@ class _Gate:
         for precision in request.precisions:
             options = {name: getattr(request, name) for name in ("seed", "max_size", "timeout")}
             options["precision"] = precision
-            suite = correctness.present_suite(impl, request.known_failures, **options)
+            suite = correctness.present_suite(
+                impl, known_failures=request.known_failures, **options
+            )
             results, findings = correctness.judge(suite, self._base, self._head)
             run = replace(run, conformance=(*run.conformance, *results))
             record = _with_findings(record, findings)
@@ -165,9 +167,7 @@ class _Gate:
             record = replace(record, message=record.message or nothing)
         return replace(
             run,
-            workloads=tuple(
-                WorkloadRecord(w.token, w.suite, w.about, w.training) for w in workloads
-            ),
+            workloads=tuple(each.record(request.seed) for each in workloads),
             measurements=tuple(
                 replace(each, implementation=_at_base(impl)) if lane == base else each
                 for (_, lane), each in table.items()
@@ -178,10 +178,10 @@ class _Gate:
     def _with_list_changes(self, record: GateRecord) -> GateRecord:
         """A workload that base did not list is new, unless it is bad news all the same."""
         workloads = self._request.programme.workloads
-        tokens = {each.token for each in workloads}
+        tokens = {each.token for each in workloads if each.suite != "model"}
         new, dropped = scope.missing_from_table(self._base, workloads), []
         if {"suite", "shape"} & {*self._request.from_settings}:
-            listed = scope.listed_by(self._base) or sorted(tokens)
+            listed = scope.listed_by(self._base, self._request.seed) or sorted(tokens)
             new |= tokens - {*listed}
             dropped = [
                 f"Base timed {each}, and head does not." for each in listed if each not in tokens

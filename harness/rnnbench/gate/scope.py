@@ -18,7 +18,10 @@ _WORKLOAD_TABLE = "harness/rnnbench/timing/workloads.py"
 _PROSE = ("*.md", "*.rst", "docs", ".github")
 
 # Head's settings govern the run, and through these a change could go easy on itself.
-_STRICTNESS = ("impl", "precision", "source", "max-size", "seed", "floor", "error-rate", "accept")
+_STRICTNESS = (
+    *("impl", "precision", "source", "max-size", "seed", "floor", "error-rate", "accept"),
+    *("model", "steps", "batch", "threads", "known-failures"),
+)
 
 
 def changed_files(base: Side, head: Side) -> list[str]:
@@ -53,7 +56,7 @@ def suite_changes(
 ) -> list[str]:
     """The files and settings that differ, of those that say what passes."""
     known = [from_root(head, known_failures)] if known_failures else []
-    keys = [key for key in _STRICTNESS if base.setting(key) != head.setting(key)]
+    keys = [key for key in _STRICTNESS if _values(base, key) != _values(head, key)]
     files = matching(changed, [*SUITE, _KNOWN_FAILURES, *known])
     return [*files, *(f"pyproject.toml: {key}" for key in keys)]
 
@@ -69,12 +72,11 @@ def matching(names: Iterable[str], patterns: Sequence[str]) -> list[str]:
     return [name for name in names if any(fnmatchcase(name, glob) for glob in globs)]
 
 
-def listed_by(base: Side) -> list[str] | None:
+def listed_by(base: Side, seed: int) -> list[str] | None:
     """The workloads that base's settings name; None if they name none that can be read."""
-    named = [base.setting(key) or [] for key in ("suite", "shape")]
-    suites, shapes = (map(str, each if isinstance(each, list) else [each]) for each in named)
+    suites, shapes = (_values(base, key) for key in ("suite", "shape"))
     try:
-        return [each.token for each in choose(list(suites), list(shapes))] or None
+        return [each.token for each in choose(suites, shapes, seed=seed)] or None
     except InputError:
         return None
 
@@ -87,6 +89,14 @@ def missing_from_table(base: Side, workloads: Sequence[Workload]) -> set[str]:
     text = table.read_text(encoding="utf-8")
     built_in = (each for each in workloads if each.suite in SUITES)
     return {each.token for each in built_in if f'"{each.token}"' not in text}
+
+
+def _values(side: Side, key: str) -> list[str]:
+    """One value means the same with or without brackets round it."""
+    value = side.setting(key)
+    return [
+        str(each) for each in (value if isinstance(value, list) else [value]) if each is not None
+    ]
 
 
 def _files(tree: Path) -> list[str]:

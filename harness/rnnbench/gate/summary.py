@@ -5,12 +5,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from rnnbench.conformance import Outcome
+from rnnbench.conformance.summary import tally
 from rnnbench.exit_codes import ExitCode, worst
 from rnnbench.gate.verdict import SUITE_WORD, TRAILER, code_of
 from rnnbench.report import wording
 from rnnbench.report.wording import plural
 from rnnbench.results import Run
 from rnnbench.results.records import Change, Comparison, GateRecord, Loss, Regression, Verdict
+from rnnbench.text import inert, one_line
 
 # GitHub drops a summary of a mebibyte without a word, so lists and quotations are cut short.
 _MOST_ITEMS, _MOST_EXAMPLES, _LONGEST_QUOTE = 20, 5, 4000
@@ -69,9 +71,7 @@ def _blocks(run: Run, record: GateRecord) -> Iterator[str]:
         yield "### Changes to the oracle, cases, tolerances, known failures or settings"
         yield _list([_code(name) for name in record.suite_changes])
     if run.conformance:
-        counts = Counter(each.outcome for each in run.conformance)
-        tally = ", ".join(f"{counts[outcome]} {outcome}" for outcome in Outcome if counts[outcome])
-        yield f"### Conformance of head: {tally}"
+        yield "### Conformance of head: " + tally((e.outcome for e in run.conformance), Outcome)
     if record.old_failures:
         yield f"Base fails these {len(record.old_failures)} too, so they do not count:"
         yield _list([_code(token) for token in record.old_failures])
@@ -95,8 +95,7 @@ def _regressions(loss: Loss, found: Sequence[Regression]) -> Iterator[str]:
 
 
 def _speed(run: Run, comparisons: Sequence[Comparison]) -> Iterator[str]:
-    counts = Counter(each.verdict for each in comparisons)
-    yield "### Speed: " + ", ".join(f"{counts[each]} {each}" for each in Verdict if counts[each])
+    yield "### Speed: " + tally((each.verdict for each in comparisons), Verdict)
     ordered = sorted(comparisons, key=lambda each: code_of(each) is ExitCode.OK)
     header = ["Workload", "Verdict", "Change in time", "Base", "Head", "Pairs", "Peak memory"]
     yield _table([header, *map(_row, ordered)])
@@ -154,13 +153,13 @@ def _list(items: Sequence[str]) -> str:
 
 def _code(text: str) -> str:
     """Text from a user or a kernel goes only into code spans and blocks, where it stays text."""
-    text = " ".join(_printable(text).split())
+    text = one_line(_shortened(text))
     ticks = _fence(text, 1)
     return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"
 
 
 def _quote(text: str) -> str:
-    text = _printable(text)
+    text = inert(_shortened(text))
     return f"{_fence(text, 3)}text\n{text}\n{_fence(text, 3)}"
 
 
@@ -168,6 +167,5 @@ def _fence(text: str, least: int) -> str:
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
-def _printable(text: str) -> str:
-    kept = "".join(c if c.isprintable() or c in "\n\t" else "?" for c in text[:_LONGEST_QUOTE])
-    return kept + "..." * (len(text) > _LONGEST_QUOTE)
+def _shortened(text: str) -> str:
+    return text[:_LONGEST_QUOTE] + "..." * (len(text) > _LONGEST_QUOTE)

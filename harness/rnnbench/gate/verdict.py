@@ -1,5 +1,6 @@
 """From what was found, and what was accepted, to an exit code."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -19,7 +20,14 @@ def with_acceptances(record: GateRecord, acceptances: Sequence[str]) -> GateReco
     suite = next((text for text, subject in subjects.items() if subject == SUITE_WORD), "")
 
     def excuse(token: str) -> str:
-        return next((text for text in subjects if fnmatchcase(token.lower(), subjects[text])), "")
+        # A model's token may hold spaces, or brackets that a pattern would not match.
+        spelled_out = re.compile(rf"\s*{re.escape(token)}[:,]?(\s|$)", re.IGNORECASE)
+        matches = (
+            text
+            for text, subject in subjects.items()
+            if spelled_out.match(text) or fnmatchcase(token.lower(), subject)
+        )
+        return next(matches, "")
 
     comparisons = tuple(
         replace(each, accepted=excuse(each.token)) if each.verdict in _CODES else each

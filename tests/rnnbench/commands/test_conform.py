@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 
 from rnnbench.results import load
+from support.unruly import HOSTILE, assert_inert
+
+NAME = HOSTILE.replace("\0", "")
 
 
 @pytest.fixture
@@ -58,6 +61,18 @@ def test_junit_is_valid_whatever_the_kernel_says(conform, tmp_path):
     counts = [[s.get(key) for key in ("tests", "failures", "errors", "skipped")] for s in suites]
     assert counts == [["2", "1", "0", "0"], ["3", "0", "1", "2"], ["2", "0", "2", "0"]]
     assert "illegal address <&?[31m>" in suites.find("*/*/failure").text
+
+
+def test_a_kernels_words_and_a_files_name_stay_text(conform, tmp_path):
+    impls = f"--impl support.unruly:SAYS_TOO_MUCH --impl {shlex.quote('missing:' + NAME)}"
+    runs = [
+        conform(f"{impls} --case gru-t2n1i2h2 --junit junit.xml --save {shlex.quote(NAME)}"),
+        conform(f"--json {shlex.quote(f'junit.xml/{NAME}')}"),
+    ]
+    assert [each.returncode for each in runs] == [1, 2]
+    for done in runs:
+        assert_inert(done.stdout + done.stderr)
+    assert "[bold]<b>|`x`" in ElementTree.parse(tmp_path / "junit.xml").find("*/*/failure").text
 
 
 def test_known_failures_excuse_and_go_stale(conform, tmp_path):

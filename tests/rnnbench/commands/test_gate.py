@@ -10,7 +10,9 @@ from xml.etree import ElementTree
 
 import pytest
 
+import rnnops
 from rnnbench.results.records import Loss, Verdict
+from rnnops.formats.torch import named_arrays
 from support.user_repository import GRU, LSTM, SETTINGS, UserRepository, kernel
 
 PROJECT = Path(__file__).parents[3]
@@ -44,6 +46,21 @@ def test_a_commit_can_accept_its_slowdown_in_plain_sight(repository):
     assert done.returncode == 0
     assert done.stdout.startswith("# Passed (with an accepted slowdown)\n")
     assert "for the last bit" in done.stdout
+
+
+def test_a_models_layers_are_gated_and_can_be_accepted_by_name(repository):
+    tensors = pytest.importorskip("safetensors.numpy")
+    rnn = rnnops.RNN.random(rnnops.GRUCell(), 3, 4)
+    named = {f"enc[0].{name}": array for name, array in named_arrays(rnn.weights)}
+    tensors.save_file(named, repository.root / "my model.safetensors")
+    repository.commit({})
+    token = "my model.safetensors:enc[0]:t2-n1"
+    options = ("--model", "my model.safetensors", "--steps", "2")
+    assert repository.gate(*options, "--always-time").stdout.startswith("# Passed\n")
+    repository.write({"kernel.in": SLOW})
+    assert repository.gate(*options, "--accept", f"{token} exact").returncode == 3
+    found = {each.token: (each.verdict, each.accepted) for each in repository.record().comparisons}
+    assert found == {GRU: ("slower", ""), token: ("slower", f"{token} exact")}
 
 
 def test_each_side_is_built_by_its_own_command(repository):

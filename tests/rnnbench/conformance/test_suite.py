@@ -1,9 +1,20 @@
+import re
+
 import pytest
 
-from rnnbench.conformance import Case, CaseResult, Outcome, exit_code, findings, run_suite
+from rnnbench.conformance import (
+    Case,
+    CaseResult,
+    Outcome,
+    exit_code,
+    findings,
+    judge_case,
+    run_suite,
+)
 from rnnbench.exit_codes import ExitCode
 from rnnbench.worker import Contestant
 from rnnops import InputError
+from support.unruly import FAILS_IN_NUMPY
 
 CASES = [Case.parse(f"{cell}-t2n1i2h2") for cell in ("lstm", "gru", "vanilla")]
 
@@ -34,6 +45,30 @@ def test_a_process_that_its_very_first_case_spoils_is_replaced():
 def test_a_slow_first_case_is_no_hang():
     results = run("IS_SLOW", [CASES[1], CASES[1]], timeout=0.6)
     assert [each.outcome for each in results] == [Outcome.PASSED, Outcome.TIMED_OUT]
+
+
+GRUS = [Case.parse(f"gru-t{steps}n1i2h2") for steps in range(1, 6)]
+
+
+def test_a_kernel_that_keeps_hanging_is_given_up():
+    results = run("HANGS", GRUS, timeout=0.2)
+    assert [each.outcome for each in results] == [*[Outcome.TIMED_OUT] * 3, Outcome.UNAVAILABLE]
+    assert [each.message[-5:] for each in results[:3]] == ["0.8 s", "0.2 s", "0.2 s"]
+    assert all(case.token in results[3].message for case in GRUS[:3])
+    assert exit_code(results) is ExitCode.BROKEN
+
+
+def test_known_hangs_do_not_end_the_run(tmp_path):
+    (tmp_path / "known.txt").write_text("timed-out gru")
+    results = run("HANGS", GRUS[:4], timeout=0.1, known_failures=tmp_path / "known.txt")
+    assert [(each.outcome, each.known) for each in results] == [("timed out", "timed-out gru")] * 4
+
+
+def test_an_error_gives_the_kernels_own_line_and_not_a_librarys():
+    (result,) = run("FAILS_IN_NUMPY", [CASES[1]], diagnose=False)
+    place = r"at unruly\.py:\d+, in _fail_in_numpy: return np\.linalg\.inv\(np\.zeros\(\(2, 2\)\)\)"
+    assert re.fullmatch(f"LinAlgError: Singular matrix\n{place}", result.message)
+    assert judge_case(CASES[1], FAILS_IN_NUMPY).message == result.message
 
 
 def test_a_failed_build_ends_the_run_as_broken():

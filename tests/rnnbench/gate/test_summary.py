@@ -4,6 +4,7 @@ from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
+from markdown_it import MarkdownIt
 
 from rnnbench import results
 from rnnbench.gate.junit import junit_xml
@@ -11,6 +12,7 @@ from rnnbench.gate.summary import markdown
 from rnnbench.gate.verdict import exit_code, with_acceptances
 from rnnbench.results.records import Change, Comparison, GateRecord, Loss, Regression, Verdict
 from support.sample_runs import run_of
+from support.unruly import HOSTILE, assert_inert
 
 
 def timed(token, verdict):
@@ -62,6 +64,19 @@ def test_a_kernels_words_stay_text_and_stay_short():
     assert "\n````text\n```\n# Passed <b>?x" in markdown([run])
     assert len(markdown([run])) < 50_000
     assert "<b>?" in ElementTree.fromstring(junit_xml([run])).find(".//failure").text
+
+
+def test_names_and_trailers_stay_text_wherever_they_stand():
+    slower = replace(timed(HOSTILE, Verdict.SLOWER), message=HOSTILE)
+    run = gated((slower,), (replace(WRONG, token=HOSTILE, message=HOSTILE),), accept=[HOSTILE])
+    names = {"suite_changes": (HOSTILE,), "old_failures": (HOSTILE,), "notes": (HOSTILE,)}
+    run = replace(run, gate=replace(run.gate, implementation=HOSTILE, message=HOSTILE, **names))
+    assert run.gate.comparisons[0].accepted == HOSTILE
+    assert_inert(markdown([run]))
+    page = MarkdownIt("commonmark").enable("table").render(markdown([run]))
+    assert "<b>" not in page
+    assert page.count("<td>") == page.count("<th>") == 7
+    assert ElementTree.fromstring(junit_xml([run]))[0].get("name").startswith("[bold]<b>|`x`")
 
 
 def test_the_results_file_keeps_the_record(tmp_path):
