@@ -27,6 +27,10 @@ def read_checkpoint(path: Path, nonlinearity: Nonlinearity) -> dict[str, RNN]:
 
 def _why_refused(error: Exception) -> str:
     found = re.search(r"GLOBAL (\S+)", str(error))
+    if "Unsupported operand 149" in str(error):  # the FRAME that opens protocols 4 and 5
+        return (
+            f"it is a pickle of protocol 4 or later, which PyTorch cannot read safely. {SAVE_AGAIN}"
+        )
     if not found:
         return f"it is not a PyTorch checkpoint, or it is truncated or damaged ({_gist(error)})"
     if found[1] == "torch.ScriptObject":

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rnnops.arrays import Array, as_array, to_host
+from rnnops.arrays import Array, as_array
 from rnnops.errors import InputError, UnsupportedError
 from rnnops.formats.gates import GATE_ORDERS, OWN, reorder_weights
 from rnnops.formats.reading import float_copy
@@ -75,7 +75,7 @@ def from_paddle(
         for name, own in layer.activations.items()
         if options.get(name) is not None
     }
-    cell, weight = replace(layer.cell, **activations), _array("weight", weight)
+    cell, weight = replace(layer.cell, **activations), float_copy("weight", weight)
     gates = len(cell.gates)
     if weight.ndim != 2 or not weight.size or weight.shape[1] != gates * weight.shape[0]:
         raise InputError(f"weight has shape {weight.shape}; expected (hidden, {gates} x hidden)")
@@ -113,15 +113,11 @@ def _activation(option: str, name: object) -> Activation:
     return _ACTIVATIONS[str(name)]
 
 
-def _array(name: str, value: Any) -> Array:
-    return float_copy(name, to_host(as_array(name, value)))
-
-
 def _input_matrix(input_weight: Any, weight: Array) -> Array:
     width = weight.shape[1]
     if input_weight is None:
         return np.eye(width, dtype=weight.dtype)
-    matrix = _array("input_weight", input_weight)
+    matrix = float_copy("input_weight", input_weight)
     if matrix.shape[1:] != (width,):
         raise InputError(f"input_weight has shape {matrix.shape}; expected (inputs, {width})")
     return matrix.T
@@ -130,7 +126,7 @@ def _input_matrix(input_weight: Any, weight: Array) -> Array:
 def _vector(name: str, value: Any, weight: Array, *blocks: int) -> Array:
     """A row of one of these numbers of blocks; None stands for zeros, of the first."""
     sizes = [count * len(weight) for count in blocks]
-    row = np.zeros(sizes[0], weight.dtype) if value is None else _array(name, value)
+    row = np.zeros(sizes[0], weight.dtype) if value is None else float_copy(name, value)
     if row.size not in sizes or row.shape not in ((row.size,), (1, row.size)):
         expected = " or ".join(f"(1, {size})" for size in sizes)
         raise InputError(f"{name} has shape {row.shape}; expected {expected}")

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from rnnops.arrays import Array, require_floats
+from rnnops.arrays import Array, as_array, require_floats, to_host
 from rnnops.errors import FormatError, InputError, InputTypeError
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -54,8 +54,9 @@ def inspect(path: Path) -> tuple[int, bytes]:
     return status.st_size, head
 
 
-def float_copy(name: str, array: Array) -> Array:
+def float_copy(name: str, value: object) -> Array:
     """Weights as the importers return them: float64 if they were, and otherwise float32."""
+    array = to_host(as_array(name, value))
     require_floats(name, array)
     with np.errstate(invalid="ignore"):
         return array.astype(np.float64 if array.dtype == np.float64 else np.float32)

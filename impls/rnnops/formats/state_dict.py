@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
-from rnnops.arrays import Array, as_array, to_host
+from rnnops.arrays import Array
 from rnnops.errors import FormatError, InputError, InputTypeError
 from rnnops.formats.reading import blaming, float_copy
 from rnnops.formats.torch import MODES, parameter_name, tensor_copy
-from rnnops.options import Cell
+from rnnops.options import Cell, VanillaCell
 from rnnops.rnn import RNN, Direction, Weights
 
 # For every plain RNN, or for each by its name.
@@ -31,7 +31,9 @@ def from_state_dict(state: Mapping[str, Any], nonlinearity: Nonlinearity = None)
     The tensors of a plain RNN do not say whether it is "tanh" or "relu": `nonlinearity` must.
     """
     if not isinstance(state, Mapping):
-        raise InputTypeError(f"state is a {type(state).__name__}; expected a state dict")
+        raise InputTypeError(
+            f"state is a {type(state).__name__}; expected a state dict, such as model.state_dict()"
+        )
     leaves = dict(_leaves(state))
     return find_layers(leaves, lambda name: _array(name, leaves[name]), nonlinearity)
 
@@ -42,11 +44,13 @@ def find_layers(
     """`read` is asked only for the tensors of recurrent layers."""
     require_nonlinearity(nonlinearity)
     layers = {}
-    for prefix, places in _group(names).items():
-        chosen = nonlinearity.get(prefix) if isinstance(nonlinearity, Mapping) else nonlinearity
+    groups = _group(names)
+    for prefix, places in groups.items():
+        if isinstance(chosen := nonlinearity, Mapping):
+            chosen = chosen.get(prefix, chosen.get(prefix or VanillaCell.name))
         with blaming(f"layer {prefix!r}" if prefix else "its layer"):
             rnn = _assemble(places, read, chosen)
-        layers[prefix or rnn.cell.name] = rnn
+        layers[prefix or ("" if rnn.cell.name in groups else rnn.cell.name)] = rnn
     if not layers:
         raise FormatError(
             "no recurrent layer was found: no tensor's name ends in weight_ih_l0 or weight_ih"
@@ -65,7 +69,8 @@ def _leaves(state: Any) -> Iterator[tuple[str, Any]]:
     waiting, seen = [("", state)], set()
     while waiting:
         name, value = waiting.pop()
-        if not isinstance(value, Mapping | list | tuple) or _PARAMETER.search(name):
+        # Under a parameter's name, a list is its values, and a dict is an optimiser's state.
+        if not isinstance(value, Mapping if _PARAMETER.search(name) else (Mapping, list, tuple)):
             yield name, value
         elif id(value) not in seen:
             seen.add(id(value))
@@ -74,9 +79,7 @@ def _leaves(state: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _array(name: str, value: Any) -> Array:
-    if hasattr(value, "detach"):
-        return tensor_copy(name, value)
-    return float_copy(name, to_host(as_array(name, value)))
+    return tensor_copy(name, value) if hasattr(value, "detach") else float_copy(name, value)
 
 
 def _group(names: Iterable[str]) -> dict[str, dict[Place, dict[str, str]]]:

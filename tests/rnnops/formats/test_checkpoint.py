@@ -145,3 +145,23 @@ def test_a_truncated_file(save, path):
 def test_damaged_files_give_nothing_but_clear_errors(save, path):
     save(nn.GRU(1, 1).state_dict(), path)
     assert_survives_damage(path, lambda: rnnops.load(path), 400)
+
+
+def test_an_optimisers_state_under_the_parameters_names_is_passed_over():
+    weights = torch.nn.GRU(3, 4).state_dict()
+    moments = {name: {"step": 1, "exp_avg": tensor} for name, tensor in weights.items()}
+    assert list(rnnops.from_state_dict({"model": weights, "optimiser": moments})) == ["model"]
+
+
+def test_a_layer_without_a_prefix_hides_no_other_and_can_be_named():
+    both = {**torch.nn.LSTM(5, 6).state_dict(), "lstm": torch.nn.LSTM(3, 4).state_dict()}
+    sizes = {name: rnn.input_size for name, rnn in rnnops.from_state_dict(both).items()}
+    assert sizes == {"": 5, "lstm": 3}
+    layers = rnnops.from_state_dict(torch.nn.RNN(3, 4).state_dict(), {"vanilla": "relu"})
+    assert layers["vanilla"].cell.activation.kind == "relu"
+
+
+def test_a_later_pickle_protocol_is_not_called_damage(tmp_path):
+    torch.save(torch.nn.GRU(3, 4).state_dict(), tmp_path / "a.pt", pickle_protocol=4)
+    with pytest.raises(rnnops.FormatError, match="protocol 4 or later"):
+        rnnops.load(tmp_path / "a.pt")

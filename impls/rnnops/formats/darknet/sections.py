@@ -49,7 +49,9 @@ def plan_sections(sections: Sequence[Section], dialect: Dialect) -> list[Plan]:
             net.whole(key, 0) for key in ("height", "width", "channels")
         )
         if not width:
-            raise FormatError("it gives no inputs")
+            raise FormatError(
+                "it gives no inputs; expected inputs=N, or height, width and channels"
+            )
     while layers and layers[-1].name == "cost":
         layers.pop()
     plans = []
