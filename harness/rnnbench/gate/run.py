@@ -160,9 +160,10 @@ class _Gate:
         comparisons = race(base, head, table, effort, design, request.budget)
 
         pairs = ((table[heat, base], table[heat, head]) for heat in heats)
-        record = _with_findings(record, correctness.findings_in(pairs))
+        findings = correctness.findings_in(pairs)
+        record = _with_findings(record, findings)
         record = self._with_list_changes(replace(record, comparisons=tuple(comparisons)))
-        if not any(each.change for each in comparisons):
+        if not findings.regressions and not any(each.change for each in comparisons):
             nothing = "no workload could be timed on both sides; name some that can with --shape"
             record = replace(record, message=record.message or nothing)
         return replace(
