@@ -28,6 +28,7 @@ BUILD_SECONDS = 600
 class Roster:
     entrants: tuple[Entrant, ...]
     required: tuple[str, ...]  # each of these must be present, and pass something
+    extras: tuple[str, ...] = ()  # present only for comparison: neither named, a peer nor a default
 
     @property
     def present(self) -> list[Entrant]:
@@ -59,7 +60,9 @@ def muster(named: Sequence[str], also: Sequence[str] = ()) -> Roster:
             continue
         own = entrant.role is Role.OWN and (available or spec == DEFAULT)
         entrants.append(replace(entrant, decides=spec in required if named else own))
-    return Roster(tuple(entrants), required)
+    main = {*required, *PEERS, DEFAULT, "cuda"}
+    extras = (each.implementation for each in entrants if not each.absence)
+    return Roster(tuple(entrants), required, tuple(name for name in extras if name not in main))
 
 
 def _twin_of(entrant: Entrant, earlier: Sequence[Entrant]) -> str | None:

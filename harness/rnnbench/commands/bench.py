@@ -11,7 +11,7 @@ from rnnbench.files import require_writable
 from rnnbench.report.terminal import print_summary
 from rnnbench.results.surroundings import available_cpus
 from rnnbench.roster import muster
-from rnnbench.timing.benchmark import benchmark, programme
+from rnnbench.timing.benchmark import Benchmark, programme
 from rnnbench.timing.models import ModelOptions
 from rnnbench.timing.plan import Effort
 
@@ -29,6 +29,7 @@ def bench(
     dialect: models.Dialect = None,
     nonlinearity: models.Nonlinearity = None,
     precision: options.Precisions = None,
+    compare_on: options.CompareOn = None,
     threads: options.Threads = None,
     processes: options.Processes = Effort.processes,
     seconds: options.Seconds = Effort.seconds,
@@ -40,19 +41,33 @@ def bench(
 ) -> None:
     """Time implementations beside each other.
 
-    Without --suite, --shape or --model, every suite is timed.
+    Without --suite, --shape or --model, latency, batched and training are timed.
     """
     precisions = options.checked_precisions(precision)
     about_models = ModelOptions(steps or (), batch or (), input, weights, dialect, nonlinearity)
     own = models.listed_workloads(model or (), about_models)
     chosen = programme(
-        suite or (), shape or (), own, seed=seed, usual=not (suite or shape or model)
+        *(suite or (), shape or (), own),
+        usual=not (suite or shape or model),
+        seed=seed,
+        timeout=timeout,
+        compare_on=compare_on or (),
     )
     if out:
         require_writable(out)
-    effort = Effort(processes, seconds, timeout, threads or available_cpus(), seed)
-    run = benchmark("bench", muster(impl or (), also or ()), chosen, precisions, effort)
-    if out:
-        results.save(out, [run])
-    print_summary([run])
+    effort = Effort(processes, seconds, timeout, max(threads or [available_cpus()]), seed)
+
+    def save(run: results.Run) -> None:
+        if out:
+            results.save(out, [run])
+
+    def publish(run: results.Run) -> None:
+        save(run)
+        print_summary([run])
+
+    benchmark = Benchmark("bench", muster(impl or (), also or ()), chosen, effort, save)
+    with benchmark.kept_if_interrupted(publish):
+        benchmark.time(precisions, threads or ())
+    run = benchmark.record()
+    publish(run)
     raise typer.Exit(run.exit_code)

@@ -46,8 +46,8 @@ Shapes: TypeAlias = Annotated[
     typer.Option(
         "--shape",
         metavar="TOKEN",
-        help="A workload such as gru-t50-n8-i40-h64, with -l2, -bi or -train if wanted; "
-        "repeatable.",
+        help="A workload such as gru-t50-n8-i40-h64, with -l2, -bi, -ragged, -stream or -train "
+        "if wanted; repeatable.",
     ),
 ]
 Models: TypeAlias = Annotated[
@@ -64,9 +64,22 @@ Precisions: TypeAlias = Annotated[
         help=f"One of {', '.join(PRECISIONS)}; repeatable. Default: float32.",
     ),
 ]
+CompareOn: TypeAlias = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="SUITE",
+        help="Time the precisions after the first only on this suite; likewise the reference and "
+        "what --also adds beside the peers, and those only in the first; repeatable.",
+    ),
+]
 Threads: TypeAlias = Annotated[
-    int | None,
-    typer.Option(min=1, max=1024, help="The ceiling on CPU threads. Default: every usable CPU."),
+    list[int] | None,
+    typer.Option(
+        min=1,
+        max=1024,
+        help="The ceiling on CPU threads; repeat it to time under lower ones too. "
+        "Default: every usable CPU.",
+    ),
 ]
 Processes: TypeAlias = Annotated[
     int, typer.Option(min=1, max=1000, help="Fresh processes to time each implementation in.")

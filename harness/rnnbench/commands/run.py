@@ -1,18 +1,18 @@
 """`rnnbench run`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from rnnbench import results
 from rnnbench.commands import models, options
 from rnnbench.conformance import run_suite
-from rnnbench.report.site import PAGE, require_site, write_site
+from rnnbench.report.site import PAGE, RESULTS, require_site, write_site
 from rnnbench.report.terminal import print_summary
 from rnnbench.results.surroundings import available_cpus
 from rnnbench.roster import muster
-from rnnbench.timing.benchmark import benchmark, programme
+from rnnbench.timing.benchmark import Benchmark, programme
 from rnnbench.timing.models import ModelOptions
 from rnnbench.timing.plan import Effort
 from rnnbench.worker import Contestant
@@ -31,6 +31,7 @@ def run(
     suite: options.Suites = None,
     shape: options.Shapes = None,
     precision: options.Precisions = None,
+    compare_on: options.CompareOn = None,
     threads: options.Threads = None,
     processes: options.Processes = Effort.processes,
     seconds: options.Seconds = Effort.seconds,
@@ -44,31 +45,43 @@ def run(
 ) -> None:
     """Build, check and time, and write a report.
 
-    Without --suite or --shape, every suite is timed. A --model is timed as well.
+    Without --suite or --shape, latency, batched and training are timed. A --model is timed as well.
     """
     precisions = options.checked_precisions(precision)
     about_models = ModelOptions(steps or (), batch or (), input, weights, dialect, nonlinearity)
     own = models.listed_workloads(model or (), about_models)
-    chosen = programme(suite or (), shape or (), own, seed=seed, usual=not (suite or shape))
+    chosen = programme(
+        *(suite or (), shape or (), own),
+        usual=not (suite or shape),
+        seed=seed,
+        timeout=timeout,
+        compare_on=compare_on or (),
+    )
     require_site(out)
     roster = muster(impl or (), also or ())
-    cases = tuple(
-        result
-        for each in precisions
-        for result in run_suite(
-            [Contestant(entrant.implementation) for entrant in roster.present],
-            precision=each,
-            seed=seed,
-            max_size=max_size,
-            known_failures=known_failures,
-            timeout=timeout,
-        )
-    )
-    effort = Effort(processes, seconds, timeout, threads or available_cpus(), seed)
-    timed = benchmark("run", roster, chosen, precisions, effort)
-    code = roster.exit_code([*cases, *timed.measurements])
-    record = replace(timed, conformance=cases, exit_code=code)
-    write_site(out, [record])
-    print_summary([record])
-    print(f"Report: {out / PAGE}")
-    raise typer.Exit(code)
+    effort = Effort(processes, seconds, timeout, max(threads or [available_cpus()]), seed)
+
+    def publish(record: results.Run) -> None:
+        write_site(out, [record])
+        print_summary([record])
+        print(f"Report: {out / PAGE}")
+
+    def save(record: results.Run) -> None:
+        results.save(out / RESULTS, [record])
+
+    benchmark = Benchmark("run", roster, chosen, effort, save)
+    with benchmark.kept_if_interrupted(publish):
+        for each in precisions:
+            cases = run_suite(
+                [Contestant(entrant.implementation) for entrant in roster.present],
+                precision=each,
+                seed=seed,
+                max_size=max_size,
+                known_failures=known_failures,
+                timeout=timeout,
+            )
+            benchmark.add_conformance(cases)
+        benchmark.time(precisions, threads or ())
+    record = benchmark.record()
+    publish(record)
+    raise typer.Exit(record.exit_code)

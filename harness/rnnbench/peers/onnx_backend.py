@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from rnnbench.peers.availability import why_missing, why_not_importable
+from rnnbench.peers.bare import BareStream
 from rnnbench.peers.onnx_kernel import OnnxKernel, Runner
 from rnnops.arrays import Array
 from rnnops.errors import UnavailableError, import_extra
@@ -32,6 +33,17 @@ class _BackendKernel(OnnxKernel):
         model, feeds = self.graph_for(x, lengths, fixed=False)
         run, inputs = self._prepare(model).run, list(feeds.values())
         return lambda: run(inputs)
+
+    def bare_stream(self, x: Array) -> BareStream:
+        model, feeds = self.graph_for(x, None, fixed=False, stateful=True)
+        run, inputs = self._prepare(model).run, list(feeds.values())
+
+        def step() -> object:
+            results = run(inputs)
+            inputs[1:] = results[1:]
+            return results
+
+        return BareStream(step, self.outputs)
 
 
 class _EvaluatorKernel(OnnxKernel):

@@ -27,6 +27,8 @@ class OnnxKernel:
     ) -> None:
         self.rnn = rnn
         self.precision = precision
+        # A runtime lowers the precision of a float32 graph by itself.
+        self.graph_type = "float64" if precision == "float64" else "float32"
         self.threads = threads
         self._fixed_shapes = fixed_shapes
         self._runners: dict[tuple[GraphInputs, tuple[int, int] | None], Runner] = {}
@@ -43,7 +45,7 @@ class OnnxKernel:
         if runner is None:
             if len(self._runners) >= MOST_GRAPHS:
                 self._runners.clear()
-            runner = self.load(to_node_chain(self.rnn, inputs, self.precision, shape))
+            runner = self.load(to_node_chain(self.rnn, inputs, self.graph_type, shape))
             self._runners[inputs, shape] = runner
         return self.outputs(runner(self._feeds(x, h0, c0, lengths)))
 
@@ -59,13 +61,19 @@ class OnnxKernel:
         )
 
     def graph_for(
-        self, x: Array, lengths: Array | None, fixed: bool = True
+        self, x: Array, lengths: Array | None, fixed: bool = True, stateful: bool = False
     ) -> tuple["ModelProto", Feeds]:
-        """A bare call's graph and inputs. A runtime can plan best for one `fixed` shape."""
-        inputs = GraphInputs(lengths=lengths is not None)
+        """A bare call's graph and inputs. A runtime can plan best for one `fixed` shape.
+
+        A `stateful` graph takes zeros after `x`, in the order of the states that follow its `y`.
+        """
+        rnn = self.rnn
+        inputs = GraphInputs(stateful, stateful and rnn.has_cell_state, lengths is not None)
+        state_shape = (rnn.num_layers * rnn.num_directions, x.shape[1], rnn.hidden_size)
+        h0, c0 = (np.zeros(state_shape, self.graph_type) if given else None for given in inputs[:2])
         shape = (x.shape[0], x.shape[1]) if fixed else None
-        model = to_node_chain(self.rnn, inputs, self.precision, shape)
-        return model, self._feeds(np.ascontiguousarray(x, self.precision), None, None, lengths)
+        model = to_node_chain(rnn, inputs, self.graph_type, shape)
+        return model, self._feeds(np.ascontiguousarray(x, self.graph_type), h0, c0, lengths)
 
     def _feeds(self, x: Array, h0: Array | None, c0: Array | None, lengths: Array | None) -> Feeds:
         feeds = {"x": x}

@@ -4,12 +4,16 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import cycle
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rnnbench.peers.availability import why_missing
+from rnnbench.peers.bare import BareStream
 from rnnbench.peers.onnx_kernel import Feeds, OnnxKernel, Runner
 from rnnops.arrays import Array
 from rnnops.errors import import_extra
@@ -57,25 +61,68 @@ def _refusal(cell: str, precision: str, layout: int = 0) -> str | None:
     return None
 
 
+def quantized(model: "ModelProto") -> "ModelProto":
+    """By the runtime's own tool, at its default of one scale for each matrix.
+
+    A scale for each row is a little slower, and errs about as much.
+    """
+    tool = import_extra("onnxruntime.quantization", "onnxruntime")
+    with TemporaryDirectory() as directory:
+        path = Path(directory) / "model.onnx"
+        tool.quantize_dynamic(model, path)
+        result: ModelProto = import_extra("onnx", "onnxruntime").load(path)
+    return result
+
+
+def _bound(session: Any, feeds: Feeds, results: list[Array]) -> Any:
+    """A binding holds only the arrays' addresses, so the caller must keep them."""
+    binding = session.io_binding()
+    for name, array in feeds.items():
+        binding.bind_cpu_input(name, array)
+    for each, array in zip(session.get_outputs(), results, strict=True):
+        binding.bind_output(each.name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
+    return binding
+
+
 class _Kernel(OnnxKernel):
     def load(self, model: "ModelProto") -> Runner:
-        return partial(open_session(model, self.threads).run, None)
+        return partial(self._open(model).run, None)
 
     def bare_call(self, x: Array, lengths: Array | None) -> Callable[[], object]:
         model, feeds = self.graph_for(x, lengths)
-        session = open_session(model, self.threads)
-        binding = session.io_binding()
-        for name, array in feeds.items():
-            binding.bind_cpu_input(name, array)
-        results = [np.empty(each.shape, self.precision) for each in session.get_outputs()]
-        for each, array in zip(session.get_outputs(), results, strict=True):
-            binding.bind_output(each.name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
+        session = self._open(model)
+        results = self._room_for_results(session)
+        binding = _bound(session, feeds, results)
 
-        def call(bound_inputs: Feeds = feeds) -> object:  # the binding holds only their addresses
+        def call(bound_inputs: Feeds = feeds) -> object:
             session.run_with_iobinding(binding)
             return results
 
         return call
+
+    def bare_stream(self, x: Array) -> BareStream:
+        """Two bindings take turns, each reading the states that the other wrote."""
+        model, feeds = self.graph_for(x, None, stateful=True)
+        session = self._open(model)
+        even, odd = self._room_for_results(session), self._room_for_results(session)
+        turns = []
+        for read, written in ((even, odd), (odd, even)):
+            inputs = dict(zip(feeds, [feeds["x"], *read[1:]], strict=True))
+            turns.append((_bound(session, inputs, written), inputs, written))
+        run, endless = session.run_with_iobinding, cycle(turns)
+
+        def step() -> object:
+            binding, _, results = next(endless)
+            run(binding)
+            return results
+
+        return BareStream(step, self.outputs)
+
+    def _open(self, model: "ModelProto") -> Any:
+        return open_session(quantized(model) if self.precision == "int8" else model, self.threads)
+
+    def _room_for_results(self, session: Any) -> list[Array]:
+        return [np.zeros(each.shape, self.graph_type) for each in session.get_outputs()]
 
 
 @dataclass(frozen=True)
@@ -89,13 +136,16 @@ class OnnxRuntime:
         """Kernels are called time-major, so only this shows how batch-first nodes fare."""
         return {
             "onnxruntime": import_onnxruntime().__version__,
+            "int8": "dynamic quantisation, with one scale for each matrix",
             "float64": _refusal("lstm", "float64") or "accepted",
             "layout=1": _refusal("lstm", "float32", layout=1) or "accepted",
         }
 
     def unsupported(self, rnn: RNN, precision: Precision) -> str | None:
-        if precision not in ("float64", "float32"):
-            return f"ONNX Runtime is run in float32, not {precision}"
+        if precision not in ("float64", "float32", "int8"):
+            return f"ONNX Runtime is run in float32 and int8, not {precision}"
+        if precision == "int8" and not rnn.has_cell_state:
+            return "ONNX Runtime has an int8 operator only for the LSTM"
         if reason := why_not_onnx(rnn):
             return reason
         if precision == "float64" and (refusal := _refusal(rnn.cell.name, precision)):

@@ -6,11 +6,12 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from rnnbench.peers.availability import why_missing
+from rnnbench.peers.bare import BareStream
 from rnnbench.peers.onnx_kernel import OnnxKernel, Runner
 from rnnops.arrays import Array
-from rnnops.errors import import_extra
+from rnnops.errors import UnsupportedError, import_extra
 from rnnops.formats.onnx import why_not_onnx
-from rnnops.implementation import Precision
+from rnnops.implementation import KernelOutputs, Precision
 from rnnops.rnn import RNN
 
 if TYPE_CHECKING:
@@ -24,6 +25,11 @@ def _core() -> Any:
     return import_extra("openvino", "openvino").Core()
 
 
+@cache
+def _has_bfloat16() -> bool:
+    return "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
 class _Kernel(OnnxKernel):
     def __init__(self, peer: "OpenVino", rnn: RNN, precision: Precision, threads: int) -> None:
         super().__init__(rnn, precision, threads, peer.fixed_shapes)
@@ -32,7 +38,9 @@ class _Kernel(OnnxKernel):
             "INFERENCE_NUM_THREADS": threads,
             "ENABLE_CPU_PINNING": False,  # no other contestant is pinned, and it gains nothing
         }
-        if peer.true_float32:
+        if precision == "bfloat16":
+            self._settings["INFERENCE_PRECISION_HINT"] = "bf16"
+        elif peer.true_float32:
             self._settings["INFERENCE_PRECISION_HINT"] = "f32"
 
     def load(self, model: "ModelProto") -> Runner:
@@ -46,8 +54,31 @@ class _Kernel(OnnxKernel):
         request.infer(feeds)  # the request keeps its own copy of the inputs
         return partial(request.infer, share_outputs=True)
 
-    def _compile(self, model: "ModelProto") -> Any:
+    def bare_stream(self, x: Array) -> BareStream:
+        """The request keeps the states, which is faster than handing them out and back."""
+        if not self._fixed_shapes:
+            raise UnsupportedError("OpenVINO keeps a stream's state only with fixed shapes")
+        model, feeds = self.graph_for(x, None, stateful=True)
+        pairs = list(zip(list(feeds)[1:], model.graph.output[1:], strict=True))
+        carried = {taken: given.name for taken, given in pairs}
+        request = self._compile(model, carried).create_infer_request()
+        request.infer({"x": feeds["x"]})
+        request.reset_state()
+
+        def outputs(results: Any) -> KernelOutputs:
+            states = {each.name: each.state.data for each in request.query_state()}
+            # A state is named after the input and the output that it stands for.
+            return self.outputs([results[0], *(states["".join(pair)] for pair in carried.items())])
+
+        return BareStream(partial(request.infer, share_outputs=True), outputs)
+
+    def _compile(self, model: "ModelProto", carried: dict[str, str] | None = None) -> Any:
         read = _core().read_model(model.SerializeToString())
+        if carried:
+            passes = import_extra("openvino.passes", "openvino")
+            manager = passes.Manager()
+            manager.register_pass(passes.MakeStateful(carried))
+            manager.run_passes(read)
         return _core().compile_model(read, "CPU", self._settings)
 
 
@@ -75,8 +106,10 @@ class OpenVino:
         }
 
     def unsupported(self, rnn: RNN, precision: Precision) -> str | None:
-        if precision != "float32":
-            return f"OpenVINO is run in float32, not {precision}"
+        if precision not in ("float32", "bfloat16"):
+            return f"OpenVINO is run in float32 and bfloat16, not {precision}"
+        if precision == "bfloat16" and not self.unavailable() and not _has_bfloat16():
+            return "OpenVINO has no bfloat16 kernels for this CPU"
         for activation in (each for cell in rnn.cells for each in cell.activations):
             if activation.kind not in ACTIVATIONS:
                 return f"OpenVINO refuses the {activation.kind} activation in a recurrent node"

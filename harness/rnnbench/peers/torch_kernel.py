@@ -8,11 +8,23 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
+from rnnbench.peers.bare import BareStream
 from rnnops.arrays import Array
 from rnnops.errors import UnsupportedError
 from rnnops.formats.torch import mode_of, named_arrays, parameter_name
 from rnnops.implementation import Gradients, KernelOutputs, KernelPullback, Precision
 from rnnops.rnn import RNN, Weights
+
+_CELLS: dict[type, Any] = {
+    torch.nn.LSTM: torch.nn.LSTMCell,
+    torch.nn.GRU: torch.nn.GRUCell,
+    torch.nn.RNN: torch.nn.RNNCell,
+}
+
+
+def _parts(state: Any) -> list[Tensor]:
+    """An LSTM's state is a pair, and any other's one tensor."""
+    return [state] if isinstance(state, Tensor) else list(state)
 
 
 class TorchKernel:
@@ -93,6 +105,50 @@ class TorchKernel:
 
         return call
 
+    def bare_stream(self, x: Array) -> BareStream:
+        with self._settings():
+            inputs = self._tensor(x).contiguous()
+        stock = type(self._layer) in _CELLS and not self._rnn.projection_size
+        if stock and len(x) == 1 and self.device == "cpu":
+            return self._stream_of_cells(inputs[0], x)
+        layer, state = self._for_inference(len(x)), None
+
+        def step() -> object:
+            nonlocal state
+            with torch.inference_mode():
+                y, state = layer(inputs, state)
+            return y
+
+        return BareStream(step, lambda y: self._triple([y, *_parts(state)], x))
+
+    def _stream_of_cells(self, frame: Tensor, like: Array) -> BareStream:
+        """For a single step, torch.nn's cells have less overhead than its layers."""
+        layer, cells = self._layer, []
+        options = {"nonlinearity": layer.nonlinearity} if type(layer) is torch.nn.RNN else {}
+        for weights in layer.all_weights:
+            cell = _CELLS[type(layer)](
+                weights[0].shape[1], layer.hidden_size, layer.bias, **options
+            )
+            for (name, _), parameter in zip(list(cell.named_parameters()), weights, strict=True):
+                setattr(cell, name, parameter)
+            cells.append(cell)
+        states: list[Any] = [None] * len(cells)
+        paired = self._rnn.has_cell_state
+
+        def step() -> object:
+            y = frame
+            with torch.inference_mode():
+                for index, cell in enumerate(cells):
+                    state = states[index] = cell(y, states[index])
+                    y = state[0] if paired else state
+            return y
+
+        def outputs(y: Tensor) -> KernelOutputs:
+            stacked = map(torch.stack, zip(*map(_parts, states), strict=True))
+            return self._triple([y[None], *stacked], like)
+
+        return BareStream(step, outputs)
+
     def bare_training_call(self, x: Array, dy: Array) -> Callable[[], object]:
         """The forward pass, then the gradients of the input and of every parameter."""
         with self._settings():
@@ -172,7 +228,7 @@ class TorchKernel:
             raise UnsupportedError(f"PyTorch refuses an input of no steps: {error}") from error
         if lengths is not None:
             y, _ = pad_packed_sequence(y, total_length=len(x))
-        return [y, *last] if self._rnn.has_cell_state else [y, last]
+        return [y, *_parts(last)]
 
     def _by_layer(self, arrays: dict[str, Array]) -> tuple[tuple[Weights, ...], ...]:
         fields = self._rnn.weights[0][0].arrays()

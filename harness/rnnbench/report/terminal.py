@@ -2,6 +2,7 @@
 
 import sys
 import textwrap
+from collections import defaultdict
 from collections.abc import Sequence
 
 from rich.console import Console
@@ -13,7 +14,9 @@ from rnnbench.exit_codes import worst
 from rnnbench.report import wording
 from rnnbench.report.findings import Finding, findings, omissions, tallies
 from rnnbench.results import Run
-from rnnbench.timing.standings import League, Standing, leagues
+from rnnbench.text import inert
+from rnnbench.timing.standings import League, Mean, Row, leagues, ragged_over_full, thread_ceilings
+from rnnops.implementation import PRECISIONS
 
 _LOG_WIDTH = 400  # a log scrolls sideways; a terminal's own width is respected
 
@@ -21,15 +24,17 @@ _LOG_WIDTH = 400  # a log scrolls sideways; a terminal's own width is respected
 def print_summary(runs: Sequence[Run]) -> None:
     for run in runs:
         _print_tallies(run)
-        for league in leagues(run):
-            _print_league(league)
+        _print_leagues(run)
     for finding in findings(runs):
         _print_finding(finding)
     if left_out := omissions(runs):
         print("\nNot run")
-        print("\n".join(f"  {each.what}: {each.why}" for each in left_out))
+        print(inert("\n".join(f"  {each.what}: {each.why}" for each in left_out)))
     code = worst(run.exit_code for run in runs)
-    print(f"\n{wording.VERDICTS[code]} (exit code {code})")
+    if any(run.partial for run in runs):
+        print("\nInterrupted: these results are partial")
+    else:
+        print(f"\n{wording.VERDICTS[code]} (exit code {code})")
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
@@ -38,10 +43,10 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         table.add_column(Text(title), overflow="fold")
     for row in rows:
         table.add_row(*map(Text, row))
-    console = Console(width=None if sys.stdout.isatty() else _LOG_WIDTH)
+    console = Console(color_system=None, width=None if sys.stdout.isatty() else _LOG_WIDTH)
     with console.capture() as captured:
         console.print(table)
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    print(inert("\n".join(line.rstrip() for line in captured.get().splitlines())))
 
 
 def _print_tallies(run: Run) -> None:
@@ -55,36 +60,77 @@ def _print_tallies(run: Run) -> None:
         print_table(["conformance", "precision", *seen], rows)
 
 
-def _print_league(league: League) -> None:
+def _print_leagues(run: Run) -> None:
+    ceilings = thread_ceilings(run)
+    for league in leagues(run):
+        several = len(ceilings) > 1 and league.device == "cpu"
+        _print_league(league, ceilings[0] if several else None)
+    for threads in ceilings[1:]:
+        for league in leagues(run, threads):
+            _print_league(league, threads)
+    if any(each.limit_seconds for each in run.measurements):
+        print("\nA percentage is the share of the machine's limit.")
+        _print_limits(run)
+
+
+def _print_league(league: League, threads: int | None) -> None:
     names = league.implementations
+    ragged = {name: ragged_over_full(league, name) for name in names}
     rows = [
-        [row.workload.token, *(_cell(row.standings.get(name)) for name in names)]
+        [row.workload.token, *(_cell(row, name, ragged[name]) for name in names)]
         for row in league.rows
     ]
     if league.means:
         means = (league.means.get(name) for name in names)
-        cells = [wording.ratio(mean.speedup) if mean else "-" for mean in means]
-        rows.append(["geometric mean over the best peer", *cells])
+        rows.append(["geometric mean over the best peer", *map(_mean_cell, means)])
+    title = f"{league.title}, {wording.plural(threads, 'thread')}" if threads else league.title
     print()
-    print_table([league.title, *names], rows)
+    print_table([title, *names], rows)
 
 
-def _cell(standing: Standing | None) -> str:
-    if standing is None:
+def _cell(row: Row, name: str, ragged: dict[str, float]) -> str:
+    if (standing := row.standings.get(name)) is None:
         return "-"
+    result = standing.measurement
     if standing.seconds is None:
-        return standing.measurement.outcome
+        return "not timed" if result.outcome is Outcome.PASSED else result.outcome
     parts = [wording.duration(standing.seconds)]
     parts += [wording.ratio(standing.speedup)] if standing.speedup else []
+    parts += [f"{standing.share:.0%}"] if standing.share else []
     parts += [wording.megabytes(standing.peak_bytes)] if standing.peak_bytes else []
+    if steps := result.percentiles:
+        parts.append(
+            f"(median {wording.duration(steps.median)}, p99 {wording.duration(steps.p99)})"
+        )
+    if row.workload.token in ragged:
+        parts.append(f"({ragged[row.workload.token]:.2f} of full)")
+    if result.precision not in ("float64", "float32") and result.error is not None:
+        parts.append(f"(error {result.error:.1e})")
     return " ".join(parts)
+
+
+def _mean_cell(mean: Mean | None) -> str:
+    if mean is None:
+        return "-"
+    bounds = f" ({mean.interval.low:.2f} to {mean.interval.high:.2f})" if mean.interval else ""
+    return wording.ratio(mean.speedup) + bounds
+
+
+def _print_limits(run: Run) -> None:
+    counts = sorted({each.threads for each in run.limits})
+    rates: dict[str, dict[int, str]] = defaultdict(dict)
+    for each in run.limits:
+        arithmetic = each.name in PRECISIONS
+        name = f"{each.name}, {each.vector_bits} bits" if arithmetic else f"reading {each.name}"
+        rates[name][each.threads] = wording.count(each.per_second, "op/s" if arithmetic else "B/s")
+    rows = [[name, *(own.get(each, "-") for each in counts)] for name, own in rates.items()]
+    print_table(["limit", *(wording.plural(each, "thread") for each in counts)], rows)
 
 
 def _print_finding(finding: Finding) -> None:
     example = finding.example
     label = "FAILED" if finding.decides else "Finding"
-    print(f"\n{label}: {example.implementation}, {finding.kind} on {finding.extent}")
+    print(inert(f"\n{label}: {example.implementation}, {finding.kind} on {finding.extent}"))
     where = ": ".join(filter(None, (example.token, example.message)))
-    print(
-        textwrap.indent("\n".join(filter(None, (example.diagnosis, where, finding.replay))), "  ")
-    )
+    lines = "\n".join(filter(None, (example.diagnosis, where, finding.replay)))
+    print(textwrap.indent(inert(lines), "  "))

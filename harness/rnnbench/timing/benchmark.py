@@ -1,21 +1,37 @@
 """A whole benchmark, from the chosen workloads and implementations to the record of a run."""
 
-from collections.abc import Sequence
+import signal
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
+from rnnbench.conformance.outcomes import CaseResult
+from rnnbench.exit_codes import ExitCode, worst
 from rnnbench.peers.availability import why_missing
-from rnnbench.results import Run, WorkloadRecord, start_run
+from rnnbench.results import Run, start_run
+from rnnbench.results.records import Limit
 from rnnbench.roster import Roster
-from rnnbench.timing.plan import Effort, Heat, lanes_for
-from rnnbench.timing.scheduler import measure
-from rnnbench.timing.workloads import USUAL_SUITES, Workload, choose
-from rnnops import Precision, UnavailableError
+from rnnbench.timing.checking import Table
+from rnnbench.timing.limits import highest, with_limit
+from rnnbench.timing.plan import Effort, Heat, Lane, lanes_for
+from rnnbench.timing.probe import measure_limits
+from rnnbench.timing.room import why_no_room
+from rnnbench.timing.scheduler import stages
+from rnnbench.timing.workloads import USUAL_SUITES, Workload, choose, parse, require_suite
+from rnnops import BuildError, InputError, Precision, UnavailableError
+from rnnops.cpu import AVX2
+
+_LIMITS = "the limits of the machine"
 
 
 @dataclass(frozen=True)
 class Programme:
     workloads: Sequence[Workload]
     omissions: dict[str, str] = field(default_factory=dict)
+    compared_on: Sequence[str] = ()  # the suites for extras and later precisions; none for all
+
+    def compares(self, workload: Workload) -> bool:
+        return not self.compared_on or any(each in self.compared_on for each in workload.suites)
 
 
 def programme(
@@ -25,36 +41,130 @@ def programme(
     *,
     usual: bool,
     seed: int = 0,
+    timeout: float = Effort.timeout,
+    compare_on: Sequence[str] = (),
 ) -> Programme:
-    """What was named; with `usual`, also every suite that this environment can run."""
+    """What was named; with `usual`, also the usual suites that this environment can run."""
+    suites = USUAL_SUITES if usual else suites
+    workloads = choose(suites, shapes, models, seed)
+    for name in compare_on:
+        require_suite(name)
+        if name not in suites:
+            raise InputError(f"--compare-on is {name!r}, which is not run; add --suite {name}")
+    omissions = {}
     no_torch = why_missing("torch", "torch")
-    reason = f"Training is timed through PyTorch, and {no_torch}"
-    workloads = choose(USUAL_SUITES if usual else suites, shapes, models, seed)
-    if not no_torch or not any(each.training for each in workloads):
-        return Programme(workloads)
-    if not usual:
-        raise UnavailableError(reason)
-    return Programme([each for each in workloads if not each.training], {"training": reason})
-
-
-def benchmark(
-    command: str,
-    roster: Roster,
-    programme: Programme,
-    precisions: Sequence[Precision],
-    effort: Effort,
-) -> Run:
-    run = start_run(command, **vars(effort))
-    heats = [Heat(each, precision) for precision in precisions for each in programme.workloads]
-    measurements = measure(lanes_for(roster.present, effort.threads), heats, effort)
-    return replace(
-        run,
-        exit_code=roster.exit_code(measurements),
-        entrants=roster.entrants,
-        workloads=tuple(
-            WorkloadRecord(each.token, each.suite, each.about, each.training)
-            for each in programme.workloads
-        ),
-        measurements=tuple(measurements),
-        omissions=programme.omissions,
+    if no_torch and any(each.training for each in workloads):
+        omissions["training"] = f"Training is timed through PyTorch, and {no_torch}"
+        if not usual:
+            raise UnavailableError(omissions["training"])
+        workloads = [each for each in workloads if not each.training]
+    named = {each.token for each in (*map(parse, shapes), *models)}  # these are always tried
+    for each in workloads:
+        if each.token not in named and (reason := why_no_room(each, timeout)):
+            omissions[each.token] = reason
+    return Programme(
+        [each for each in workloads if each.token not in omissions], omissions, compare_on
     )
+
+
+class Benchmark:
+    """A run in the making. `checkpoint` is given what is finished, after each stage."""
+
+    def __init__(
+        self,
+        command: str,
+        roster: Roster,
+        programme: Programme,
+        effort: Effort,
+        checkpoint: Callable[[Run], None],
+    ) -> None:
+        self._run = start_run(command, **vars(effort))
+        self._roster = roster
+        self._programme = programme
+        self._effort = effort
+        self._checkpoint = checkpoint
+        self._cases: list[CaseResult] = []
+        self._table: Table = {}
+        self._limits: tuple[Limit, ...] = ()
+        self._omissions = dict(programme.omissions)
+
+    @contextmanager
+    def kept_if_interrupted(self, keep: Callable[[Run], None]) -> Iterator[None]:
+        """An earlier run's results stay as they are until this one has some."""
+        usual = signal.signal(signal.SIGTERM, _exit_on_signal)
+        try:
+            yield
+        except BaseException:
+            if self._cases or self._table:
+                keep(self.record(partial=True))
+            raise
+        finally:
+            signal.signal(signal.SIGTERM, usual)
+
+    def add_conformance(self, cases: Iterable[CaseResult]) -> None:
+        self._cases += cases
+        self._checkpoint(self.record(partial=True))
+
+    def time(self, precisions: Sequence[Precision], thread_counts: Sequence[int] = ()) -> None:
+        """`thread_counts` are those below the ceiling that every implementation is timed at too."""
+        programme, extras = self._programme, self._roster.extras
+        lanes = lanes_for(self._roster.present, self._effort.threads, thread_counts)
+        heats = [
+            Heat(each, precision)
+            for precision in precisions
+            for each in programme.workloads
+            if precision == precisions[0] or programme.compares(each)
+        ]
+
+        def takes_part(heat: Heat, lane: Lane) -> bool:
+            if not programme.compared_on or lane.contestant.impl not in extras:
+                return True
+            return heat.precision == precisions[0] and programme.compares(heat.workload)
+
+        self._note_what_is_not_compared(precisions)
+        for _ in stages(lanes, heats, self._effort, self._table, takes_part):
+            self._measure_limits()  # again and again, since the machine's speed drifts
+            self._checkpoint(self.record(partial=True))
+
+    def record(self, partial: bool = False) -> Run:
+        seed = self._effort.seed
+        measurements = tuple(
+            with_limit(each, heat.workload, seed, self._limits)
+            for (heat, _), each in self._table.items()
+        )
+        code = self._roster.exit_code([*self._cases, *measurements])
+        return replace(
+            self._run,
+            exit_code=worst([code, ExitCode.BROKEN]) if partial else code,
+            entrants=self._roster.entrants,
+            workloads=tuple(each.record(seed) for each in self._programme.workloads),
+            measurements=measurements,
+            conformance=tuple(self._cases),
+            omissions=dict(self._omissions),
+            limits=self._limits,
+            partial=partial,
+        )
+
+    def _note_what_is_not_compared(self, precisions: Sequence[Precision]) -> None:
+        if not (suites := ", ".join(self._programme.compared_on)):
+            return
+        if extras := ", ".join(self._roster.extras):
+            self._omissions[f"{extras}, elsewhere"] = f"timed only in {precisions[0]}, on {suites}"
+        if later := ", ".join(precisions[1:]):
+            self._omissions[f"{later}, elsewhere"] = f"timed only on {suites}"
+
+    def _measure_limits(self) -> None:
+        timed = [each for each in self._table.values() if each.samples and each.threads]
+        if not timed or _LIMITS in self._omissions:
+            return
+        counts = sorted({each.threads or 1 for each in timed})
+        try:
+            found = measure_limits(counts, any(each.implementation == AVX2.name for each in timed))
+        except (UnavailableError, BuildError, OSError) as error:
+            self._omissions[_LIMITS] = str(error)
+        else:
+            self._limits = highest([*self._limits, *found])
+
+
+def _exit_on_signal(number: int, _: object) -> None:
+    raise SystemExit(128 + number)

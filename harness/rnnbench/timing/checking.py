@@ -17,26 +17,41 @@ from rnnbench.results import Measurement
 from rnnbench.results.surroundings import available_cpus
 from rnnbench.timing.plan import Effort, Heat, Lane
 from rnnbench.timing.problem import judge
+from rnnbench.timing.room import bytes_to_check, memory_bytes
 from rnnbench.worker import Worker, WorkerError, WorkerTimedOut
 from rnnops.reference.bounds import Expectation
 
 Table: TypeAlias = dict[tuple[Heat, Lane], Measurement]
+Entries: TypeAlias = Callable[[Heat, Lane], bool]  # whether a lane takes part in a heat
 
 _MOST_THREADS = 16  # each holds one workload's float64 values
 _MOST_WORKERS_PER_LANE = 4
 
 
-def check(lanes: Sequence[Lane], heats: Sequence[Heat], effort: Effort) -> Table:
-    """Nothing here is timed, so it uses every core."""
-    threads = min(available_cpus(), _MOST_THREADS, len(heats))
+def everyone(heat: Heat, lane: Lane) -> bool:
+    return True
+
+
+def check(
+    lanes: Sequence[Lane],
+    heats: Sequence[Heat],
+    effort: Effort,
+    table: Table | None = None,
+    takes_part: Entries = everyone,
+) -> Table:
+    """Nothing here is timed, so it uses every core. A given `table` is filled as results come."""
+    room = memory_bytes() // max(bytes_to_check(heat.workload) for heat in heats)
+    threads = min(available_cpus(), _MOST_THREADS, len(heats), max(1, room))
     copies = max(1, min(threads // (2 * len(lanes)), _MOST_WORKERS_PER_LANE))
-    table: Table = {}
+    table = {} if table is None else table
     with (
         threadpool_limits(max(1, available_cpus() // threads), user_api="blas"),
         ThreadPoolExecutor(threads) as pool,
         _Crew(lanes, copies, effort) as crew,
     ):
-        for results in track(pool.map(crew.check, heats), "checking workloads", len(heats)):
+        entered = ([lane for lane in lanes if takes_part(heat, lane)] for heat in heats)
+        checked = pool.map(crew.check, heats, entered)
+        for results in track(checked, "checking workloads", len(heats)):
             table |= results
         trained = [
             (heat, lane)
@@ -74,12 +89,12 @@ class _Crew:
             for worker in workers:
                 worker.close()
 
-    def check(self, heat: Heat) -> Table:
+    def check(self, heat: Heat, lanes: Sequence[Lane]) -> Table:
         self._require_duty()
         problem = heat.problem(self._effort.seed)
         expectation = cache(problem.expectation)  # once, and only if some lane answers
         plain = problem.encode()
-        return {(heat, lane): self._check(heat, lane, plain, expectation) for lane in self._idle}
+        return {(heat, lane): self._check(heat, lane, plain, expectation) for lane in lanes}
 
     def peak_bytes(self, key: tuple[Heat, Lane]) -> int | None:
         heat, lane = key

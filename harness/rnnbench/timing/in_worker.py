@@ -4,7 +4,13 @@ import gc
 import math
 from time import perf_counter
 
-from rnnbench.timing.calls import TimedCall, in_miniature, settle_allocator, timed_call
+from rnnbench.timing.calls import (
+    StreamingCall,
+    TimedCall,
+    in_miniature,
+    settle_allocator,
+    timed_call,
+)
 from rnnbench.timing.problem import Problem
 from rnnbench.wire import Plain
 from rnnbench.worker_process import Session
@@ -25,8 +31,8 @@ def prepare(session: Session, plain: Plain, threads: int) -> None:
     session.state.update(call=call, seconds=0.0)
 
 
-def take_turn(session: Session) -> float:
-    """One sample of the prepared call, in seconds per call."""
+def take_turn(session: Session) -> tuple[float, list[float]]:
+    """One sample of the prepared call, in seconds per call; for a stream, single steps too."""
     call, seconds = session.state["call"], session.state["seconds"]
     gc.disable()
     try:
@@ -34,9 +40,10 @@ def take_turn(session: Session) -> float:
             seconds = _warm_up(call)
         calls = math.ceil(SAMPLE_SECONDS / seconds)
         seconds = session.state["seconds"] = call.seconds(calls) / calls
+        steps = call.each_seconds(calls) if isinstance(call, StreamingCall) else []
     finally:
         gc.enable()
-    return float(seconds)
+    return float(seconds), steps
 
 
 def peak_bytes(session: Session, plain: Plain, threads: int) -> int:

@@ -30,6 +30,7 @@ class Lane:
 
     contestant: Contestant
     threads: int | None  # None on a GPU
+    is_rival: bool = False  # a peer's, which matters only if it is the best
 
     @property
     def on_cpu(self) -> bool:
@@ -69,17 +70,19 @@ class Heat:
         return self.result(lane, cause.outcome, message=str(cause))
 
 
-def lanes_for(entrants: Sequence[Entrant], ceiling: int) -> list[Lane]:
+def lanes_for(entrants: Sequence[Entrant], ceiling: int, lower: Sequence[int] = ()) -> list[Lane]:
     return [
-        Lane(Contestant(entrant.implementation), threads)
+        Lane(Contestant(entrant.implementation), threads, entrant.role is Role.PEER)
         for entrant in entrants
-        for threads in thread_counts(entrant.role, entrant.device, ceiling)
+        for threads in thread_counts(entrant.role, entrant.device, ceiling, lower)
     ]
 
 
-def thread_counts(role: Role, device: str, ceiling: int) -> list[int | None]:
-    """A peer is credited with its best count. Any other has to choose for itself."""
+def thread_counts(
+    role: Role, device: str, ceiling: int, lower: Sequence[int] = ()
+) -> list[int | None]:
+    """A peer is credited with its best count. Any other has to choose, under each ceiling."""
     if device != "cpu":
         return [None]
     fewer = [2**power for power in range((ceiling - 1).bit_length())] if role is Role.PEER else []
-    return [*fewer, ceiling]
+    return [*sorted({*fewer, *lower, ceiling})]

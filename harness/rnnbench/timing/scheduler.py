@@ -4,48 +4,94 @@ Turns put a drift of the machine on all lanes alike. Fresh processes average ove
 cannot: the speed that a process has for life, from where its pages happen to lie.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 from random import Random
 from time import perf_counter
+from typing import TypeAlias
+
+import numpy as np
 
 from rnnbench.conformance.outcomes import Outcome
 from rnnbench.progress import track
 from rnnbench.results import Measurement
-from rnnbench.timing.checking import Table, check
+from rnnbench.results.records import Percentiles
+from rnnbench.timing.checking import Entries, Table, check, everyone
 from rnnbench.timing.plan import Effort, Heat, Lane
+from rnnbench.timing.statistics import by_process
 from rnnbench.worker import Worker, WorkerError
 
 _LEAST_TURNS = 3  # so that one disturbed turn cannot move a process's median
+# A rival this many times slower than another, in each of so many processes, cannot be the best.
+_HOPELESS_FACTOR, _HOPELESS_PROCESSES = 2.0, 2
+
+SingleSteps: TypeAlias = dict[tuple[Heat, Lane], list[float]]
 
 
-def measure(lanes: Sequence[Lane], heats: Sequence[Heat], effort: Effort) -> list[Measurement]:
-    """One measurement for each heat and lane. Only those that passed their check have times."""
+def stages(
+    lanes: Sequence[Lane],
+    heats: Sequence[Heat],
+    effort: Effort,
+    table: Table,
+    takes_part: Entries = everyone,
+) -> Iterator[None]:
+    """Fill the table, and pause after the checks and after each round, with no worker alive.
+
+    Only a measurement that passed its check gets times.
+    """
     if not lanes or not heats:
-        return []
-    table = check(lanes, heats, effort)
+        return
+    check(lanes, heats, effort, table, takes_part)
+    yield
     shuffler = Random(effort.seed)
-    steps = (
-        step
-        for _ in range(effort.processes)
-        for step in Round(lanes, table, effort, shuffler).run(heats)
+    steps: SingleSteps = {}
+    for number in range(1, effort.processes + 1):
+        finished = Round(lanes, table, effort, shuffler, steps).run(heats)
+        for _ in track(finished, f"timing, round {number} of {effort.processes}", len(heats)):
+            pass
+        yield
+
+
+def is_outrun(lane: Lane, others: Mapping[Lane, Measurement]) -> bool:
+    """Whether a rival with no more threads has left this one so far behind that it may stop."""
+
+    def first_times(each: Lane) -> list[float]:
+        times = by_process(others[each].samples[:_HOPELESS_PROCESSES])
+        return times if each.is_rival and len(times) == _HOPELESS_PROCESSES else []
+
+    own = first_times(lane)
+    return bool(own) and any(
+        (theirs := first_times(other)) and min(own) > _HOPELESS_FACTOR * max(theirs)
+        for other in others
+        if other.on_cpu == lane.on_cpu and (other.threads or 0) <= (lane.threads or 0)
     )
-    for _ in track(steps, "timing", effort.processes * len(heats)):
-        pass
-    return list(table.values())
+
+
+def percentiles(seconds: Sequence[float]) -> Percentiles | None:
+    if not seconds:
+        return None
+    median, p99 = (float(f"{each:.5g}") for each in np.percentile(seconds, [50, 99]))
+    return Percentiles(median, p99, len(seconds))
 
 
 class Round:
     """One fresh process for each lane. It adds that process's samples to the table."""
 
     def __init__(
-        self, lanes: Sequence[Lane], table: Table, effort: Effort, shuffler: Random
+        self,
+        lanes: Sequence[Lane],
+        table: Table,
+        effort: Effort,
+        shuffler: Random,
+        steps: SingleSteps | None = None,
     ) -> None:
         self._table = table
         self._effort = effort
         self._shuffler = shuffler
+        self._steps = {} if steps is None else steps
+        self._entered: list[Lane] = []
         passed = {lane for (_, lane), result in table.items() if result.outcome is Outcome.PASSED}
         self._workers = {lane: Worker(lane.contestant) for lane in lanes if lane in passed}
 
@@ -54,20 +100,32 @@ class Round:
             for worker in self._workers.values():
                 stack.enter_context(worker)
             for heat in heats:
+                self._enter(heat)
                 self._prepare(heat, pool)
                 self._take_turns(heat)
                 yield heat
 
+    def _enter(self, heat: Heat) -> None:
+        known = {
+            lane: self._table[heat, lane] for lane in self._workers if (heat, lane) in self._table
+        }
+        self._entered = [lane for lane in known if not is_outrun(lane, known)]
+
     def _prepare(self, heat: Heat, pool: ThreadPoolExecutor) -> None:
         problem = heat.problem(self._effort.seed).encode()
 
-        def prepare(lane: Lane) -> None:
+        def prepare(lane: Lane) -> WorkerError | None:
             try:
                 lane.send(self._workers[lane], "prepare", problem, self._effort)
             except WorkerError as error:
-                self._table[heat, lane] = heat.failure(lane, error)
+                return error
+            return None
 
-        list(pool.map(prepare, self._running(heat)))
+        # Only this thread writes to the table, or an interrupt would be recorded as a crash.
+        lanes = self._running(heat)
+        for lane, error in zip(lanes, list(pool.map(prepare, lanes)), strict=True):
+            if error:
+                self._table[heat, lane] = heat.failure(lane, error)
         for lane in self._workers:
             self._rest(lane)
 
@@ -80,17 +138,22 @@ class Round:
             self._shuffler.shuffle(lanes)  # so that nobody always follows the same neighbour
             for lane in lanes:
                 try:
-                    samples[lane].append(self._take_turn(lane))
+                    samples[lane].append(self._take_turn(heat, lane))
                 except WorkerError as error:
                     self._table[heat, lane] = heat.failure(lane, error)
         for lane in self._running(heat):
             so_far = self._table[heat, lane]
-            self._table[heat, lane] = replace(so_far, samples=(*so_far.samples, (*samples[lane],)))
+            self._table[heat, lane] = replace(
+                so_far,
+                samples=(*so_far.samples, (*samples[lane],)),
+                percentiles=percentiles(self._steps.get((heat, lane), [])),
+            )
 
-    def _take_turn(self, lane: Lane) -> float:
+    def _take_turn(self, heat: Heat, lane: Lane) -> float:
         try:
             target = "rnnbench.timing.in_worker:take_turn"
-            seconds = self._workers[lane].call(target, timeout=self._effort.timeout)
+            seconds, steps = self._workers[lane].call(target, timeout=self._effort.timeout)
+            self._steps.setdefault((heat, lane), []).extend(steps)
             return float(f"{seconds:.5g}")
         finally:
             self._rest(lane)
@@ -101,4 +164,4 @@ class Round:
             self._workers[lane].pause()
 
     def _running(self, heat: Heat) -> list[Lane]:
-        return [lane for lane in self._workers if self._table[heat, lane].outcome is Outcome.PASSED]
+        return [lane for lane in self._entered if self._table[heat, lane].outcome is Outcome.PASSED]

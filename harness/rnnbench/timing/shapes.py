@@ -25,8 +25,9 @@ class Shape:
     @classmethod
     def of(cls, rnn: RNN) -> "Shape":
         sizes = (rnn.input_size, rnn.hidden_size, rnn.num_layers)
-        options = (rnn.direction, rnn.has_bias, rnn.has_peepholes, rnn.projection_size)
-        return cls(rnn.cell, *sizes, *options)
+        return cls(
+            rnn.cell, *sizes, rnn.direction, rnn.has_bias, rnn.has_peepholes, rnn.projection_size
+        )
 
     def random(self, seed: int) -> RNN:
         return RNN.random(

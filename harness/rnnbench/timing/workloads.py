@@ -184,8 +184,13 @@ def _workload(text: str, suite: str, about: str) -> Workload:
     if suite == "mxnet" and mode == "train":
         suite = "mxnet training"  # no mean may mix training with inference
     return Workload(
-        *(spelled.token, suite or _SHAPES_BY_MODE.get(mode, "shapes"), about),
-        *(spelled.steps, spelled.batch, mode == "train", spelled.shape),
+        spelled.token,
+        suite or _SHAPES_BY_MODE.get(mode, "shapes"),
+        about,
+        spelled.steps,
+        spelled.batch,
+        training=mode == "train",
+        model=spelled.shape,
         ragged=mode == "ragged",
         streaming=mode == "stream",
     )

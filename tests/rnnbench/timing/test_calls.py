@@ -7,6 +7,7 @@ from rnnbench.peers import resolve
 from rnnbench.timing.calls import timed_call
 from rnnbench.timing.problem import Problem, judge
 from rnnbench.timing.workloads import parse
+from rnnops.implementation import why_unavailable
 from support import timed_kernels
 
 TRAINING = "lstm-t3-n2-i3-h4-l2-bi-train"
@@ -69,3 +70,58 @@ def test_a_fault_that_only_training_shows_is_caught(kind):
     pytest.importorskip("torch")
     assert verdict(kind(), TRAINING.removesuffix("-train")).passed
     assert not verdict(kind(), TRAINING).passed
+
+
+def present(name):
+    if reason := why_unavailable(implementation := resolve(name)):
+        pytest.skip(reason)
+    return implementation
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "reference",
+        "onnxruntime",
+        "openvino",
+        "torch",
+        "onnx:onnxruntime.backend",
+    ],
+)
+@pytest.mark.parametrize(
+    "token",
+    [
+        "lstm-t1-n2-i3-h4-l2-stream",
+        "relu-t1-n1-i3-h4-nobias-stream",
+        "gru-t3-n2-i3-h4-stream",
+        "lstm-t6-n4-i3-h4-bi-ragged",
+    ],
+)
+def test_streams_and_ragged_batches_are_right_on_every_side(name, token):
+    assert verdict(present(name), token).passed
+
+
+def test_a_stream_that_drops_its_state_is_caught():
+    class Forgetful(timed_kernels.Plain):
+        def prepare(self, *arguments):
+            kernel = super().prepare(*arguments)
+            return lambda x, h0, c0, lengths: kernel(x, None, None, lengths)
+
+    assert not verdict(Forgetful(), "gru-t1-n1-i3-h4-stream").passed
+
+
+def test_a_peers_timed_call_is_given_the_lengths():
+    problem = posed("gru-t6-n4-i3-h4-ragged")
+    y, _ = timed_call(present("onnxruntime"), problem, 1).run()
+    assert list(y.any(axis=(1, 3)).sum(axis=0)) == list(problem.lengths)
+
+
+@pytest.mark.parametrize("mode", ["", "-stream"])
+@pytest.mark.parametrize(("name", "precision"), [("openvino", "bfloat16"), ("onnxruntime", "int8")])
+def test_a_peer_at_a_lower_precision_really_computes_in_it(name, precision, mode):
+    problem = Problem.of(parse(f"lstm-t4-n2-i64-h64-l2{mode}"), precision, seed=0)
+    if reason := present(name).unsupported(problem.rnn, precision):
+        pytest.skip(reason)
+    found = judge(problem.expectation(), timed_call(present(name), problem, 1).answer())
+    assert found.passed
+    assert found.error > 1e-4

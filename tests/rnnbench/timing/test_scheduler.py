@@ -4,10 +4,11 @@ import pytest
 
 from rnnbench.conformance.outcomes import Outcome
 from rnnbench.timing.plan import Effort, Heat, Lane
-from rnnbench.timing.scheduler import measure
+from rnnbench.timing.scheduler import is_outrun, stages
 from rnnbench.timing.statistics import typical
 from rnnbench.timing.workloads import parse
 from rnnbench.worker import Contestant, Worker
+from support.sample_runs import timed
 from support.timed_kernels import Hungry, Sleepy
 
 LSTM, GRU = "lstm-t3-n2-i3-h4", "gru-t3-n2-i3-h4"
@@ -16,7 +17,9 @@ LSTM, GRU = "lstm-t3-n2-i3-h4", "gru-t3-n2-i3-h4"
 def race(names, tokens, processes=1, **effort):
     lanes = [Lane(Contestant(f"support.timed_kernels:{name}"), 1) for name in names]
     heats = [Heat(parse(token), "float32") for token in tokens]
-    results = measure(lanes, heats, Effort(processes, seconds=0, threads=1, **effort))
+    table = {}
+    list(stages(lanes, heats, Effort(processes, seconds=0, threads=1, **effort), table))
+    results = table.values()
     return {(each.implementation.partition(":")[2], each.token): each for each in results}
 
 

@@ -1,0 +1,70 @@
+"""The least time that the machine's measured rates allow for a workload."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from rnnbench.results.records import Limit, Measurement
+from rnnbench.timing.workloads import Workload
+from rnnops.cpu import AVX2
+
+ARITHMETIC = "arithmetic"
+
+_LEVELS = ("L1", "L2", "L3", "L4", "memory")
+_BYTES_A_WEIGHT = {"float32": 4, "bfloat16": 2, "int8": 1}
+
+
+def highest(limits: Iterable[Limit]) -> tuple[Limit, ...]:
+    """Each rate once. Other work on the machine can only have lowered it."""
+    best: dict[Limit, Limit] = {}
+    for each in limits:
+        key = replace(each, per_second=0)
+        best[key] = max(best.get(key, each), each, key=lambda one: one.per_second)
+    return tuple(best.values())
+
+
+def arithmetic_peak(measurement: Measurement, limits: Sequence[Limit]) -> float | None:
+    """The machine's, in operations a second; for the `avx2` build in float32, that of its width."""
+    peaks = {
+        each.vector_bits: each.per_second
+        for each in limits
+        if (each.name, each.threads) == (measurement.precision, measurement.threads)
+    }
+    if not peaks:
+        return None
+    if measurement.precision == "float32":
+        return peaks[min(peaks)] if measurement.implementation == AVX2.name else max(peaks.values())
+    # On some CPUs, widening to float32 is faster than the dot product.
+    widened = arithmetic_peak(replace(measurement, precision="float32"), limits)
+    return max(*peaks.values(), widened or 0)
+
+
+def with_limit(
+    measurement: Measurement, workload: Workload, seed: int, limits: Sequence[Limit]
+) -> Measurement:
+    """Arithmetic and reading may overlap, so only the slowest of them bounds the time."""
+    peak = arithmetic_peak(measurement, limits)
+    if not peak or not measurement.samples:
+        return measurement
+    levels = [
+        each for each in limits if each.name in _LEVELS and each.threads == measurement.threads
+    ]
+    bounds = [(workload.operations(seed) / peak, ARITHMETIC)]
+    bounds += _reading_times(workload, seed, _BYTES_A_WEIGHT[measurement.precision], levels)
+    seconds, cause = max(bounds)
+    return replace(measurement, limit_seconds=float(f"{seconds:.5g}"), limited_by=cause)
+
+
+def _reading_times(
+    workload: Workload, seed: int, width: int, levels: Sequence[Limit]
+) -> Iterator[tuple[float, str]]:
+    """A call reads each weight, and each step its recurrent matrix. Faster caches keep a part."""
+    shape, lengths = workload.shape, workload.lengths(seed)
+    steps = workload.steps if lengths is None else int(lengths.max())
+    products = (steps - (not workload.has_state)) * (2 if workload.training else 1)
+    used = shape.weights - (0 if products else shape.passes * shape.recurrent_weights)
+    kept = 0
+    for level in sorted(levels, key=lambda each: _LEVELS.index(each.name)):
+        once = max(0, width * used - kept)
+        again = shape.passes * max(0, width * shape.recurrent_weights - kept)
+        yield (once + max(0, products - 1) * again) / level.per_second, level.name
+        kept += level.capacity
