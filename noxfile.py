@@ -3,6 +3,7 @@
 CI runs every session on every runner, except as its tags say: see ci/matrix.
 """
 
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -18,6 +19,7 @@ REPORTS = "reports/local"
 VARIANTS = ["gcc", "clang", "avx2", "generic", "mkl", "clang-mkl"]
 VARIANTS += PROJECT["tool"].get("rnnbench", {}).get("variants", {})
 COMPARED = [f"--also={name}" for name in VARIANTS]
+CHROMIUMS = ["chromium", "chromium-browser", "google-chrome"]
 KERNEL_SUFFIXES = {".h", ".cpp", ".cu", ".cuh"}
 SILERO_LSTM = "silero_vad/data/silero_vad_16k_sequence.onnx"
 WITHOUT_DEPENDENCIES = {"openvino", "models", "checkpoints"}  # pyproject.toml says why
@@ -186,6 +188,16 @@ def tests(session: nox.Session) -> None:
     groups = "test torch keras openvino models checkpoints"
     install(session, extras="onnxruntime nvrtc safetensors keras mkl", groups=groups)
     session.run("pytest", *(session.posargs or ["--numprocesses=auto", "--maxprocesses=8"]))
+
+
+@nox.session(tags=["x86"])
+def browser(session: nox.Session) -> None:
+    """Open the report in headless Chromium, at the widths of a desktop and a phone."""
+    if not (chromium := next(filter(None, map(shutil.which, CHROMIUMS)), None)):
+        session.skip("not run: there is no Chromium; on Debian, `apt-get install chromium`")
+    install(session, groups="test browser")
+    test = "tests/rnnbench/report/test_browser.py"
+    session.run("pytest", test, *session.posargs, env={"CHROMIUM": chromium})
 
 
 @nox.session(tags=["x86"])

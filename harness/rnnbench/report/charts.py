@@ -1,162 +1,244 @@
-"""The charts, each as an SVG image in a data URI."""
+"""The charts of a machine's page. Their keys are in the page, where they can wrap."""
 
-import base64
-import io
-import warnings
-import zlib
+import math
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from itertools import pairwise
+from statistics import median
 
-import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+from matplotlib.ticker import PercentFormatter
 
-from rnnbench.report.wording import TIMES
-from rnnbench.results import Measurement, Run
-from rnnbench.timing.standings import League
+from rnnbench.report import drawing
+from rnnbench.report.drawing import FAINT, INK, LOSS, LOSS_GROUND, chart, dots
+from rnnbench.report.history import Digest, Point
+from rnnbench.report.marks import Mark, Marks
+from rnnbench.report.speed import Board, Contest, Trades, label
+from rnnbench.report.wording import count, duration, ratio, round_duration
+from rnnbench.timing.standings import Mean, Standing
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart. Shapes back them up.
-_MARKS = {
-    "native": ("#0072b2", "o"),
-    "gcc": ("#56b4e9", "D"),
-    "clang": ("#000000", "P"),
-    "reference": ("#8c8c8c", "X"),
-    "onnxruntime": ("#e69f00", "s"),
-    "torch": ("#cc79a7", "^"),
-    "openvino": ("#009e73", "v"),
-    "cuda": ("#0072b2", "o"),
-    "torch-cuda": ("#cc79a7", "^"),
-    "reference-gpu": ("#8c8c8c", "X"),
-}
-_OTHER_COLOURS = ("#d55e00", "#882255", "#332288", "#999933", "#44aa99")
-_OTHER_SHAPES = "*h<>pd"
-_LOSS, _RULE, _GRID = "#fdf3ef", "#333333", "#e2e2e2"
-_LONGEST_LABEL = 44
+MOST_ROWS = 20  # more workloads than this are ranked along an axis, without their names
+PEERS_WITHIN = 5  # a slower peer would squeeze all that matters into a corner
+MOST_POINTS = 100  # of a trend; past this, neighbouring runs are pooled
+_OVER_PEER = "speed-up over the best peer"
 
-_STYLE: Any = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "rnnbench",
-    "text.parse_math": False,  # a $ in a layer's name is only a $
-    "font.size": 9.5,
-    "axes.axisbelow": True,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.spines.left": False,
-    "ytick.left": False,
-}
+Points = list[tuple[float, float]]
 
 
-def speed_chart(league: League) -> str:
-    """Speed-ups on a logarithmic axis, so that half as fast lies as far out as twice as fast."""
+@chart
+def speedups(board: Board, marks: Marks) -> Figure:
+    league = board.league
     rows = [row for row in league.rows if row.best_peer]
-    names = list(league.means)
-    with matplotlib.rc_context(_STYLE):
-        figure = Figure((9.5, 1.3 + 0.4 * (len(rows) + 1)), layout="constrained")
-        axes = figure.subplots()
-        marks = []
-        for index, name in enumerate(names):
-            own = [row.standings.get(name) for row in rows]
-            ratios = [each and each.speedup for each in own] + [league.means[name].speedup]
-            shift = 0.6 * ((index + 0.5) / len(names) - 0.5)
-            points = [(ratio, place + shift) for place, ratio in enumerate(ratios) if ratio]
-            marks.append(_dots(axes, name, points))
-            if name not in league.peers:
-                xs, ys = zip(*points, strict=True)
-                axes.hlines(ys, 1, xs, _mark(name)[0], linewidth=2, alpha=0.45)
-        _label_rows(axes, [*(row.workload.token for row in rows), "geometric mean"])
-        axes.get_yticklabels()[-1].set_fontweight("bold")
-        axes.axhline(len(rows) - 0.5, color=_RULE, linewidth=0.6)
-        _ratio_axis(axes)
-        figure.legend(
-            marks, map(_short, names), loc="outside upper right", ncols=min(7, len(names)),
-            frameon=False, handletextpad=0.1, columnspacing=1,
-        )  # fmt: skip
-        return _data_uri(figure)
+    if len(rows) > MOST_ROWS:
+        return _ranked(board, marks)
+    figure, axes = drawing.rows([*(row.workload.token for row in rows), "geometric mean"], 46)
+    axes.texts[-1].set_fontweight("bold")
+    for name in league.peers:
+        own = enumerate(row.standings.get(name) for row in rows)
+        points = [(each.speedup, float(row)) for row, each in own if each and each.speedup]
+        dots(axes, marks[name], [p for p in points if p[0] * PEERS_WITHIN >= 1], 5.5, alpha=0.85)
+    for shift, name in zip(drawing.lanes(len(board.compared)), board.compared, strict=True):
+        figures = [*(row.standings.get(name) for row in rows), league.means[name]]
+        _estimates(axes, marks[name], figures, shift, name == board.compared[0])
+    drawing.ratio_axis(axes.xaxis, _OVER_PEER)
+    return figure
 
 
-def accuracy_chart(run: Run) -> str | None:
-    """One dot for each workload, wrong ones included."""
-    training = {each.token for each in run.workloads if each.training}
-    rows: dict[tuple[str, str], list[Measurement]] = defaultdict(list)
-    for each in run.measurements:
-        if each.margin:
-            rows[each.precision, each.implementation].append(each)
-    if not rows:
-        return None
-    with matplotlib.rc_context(_STYLE):
-        figure = Figure((9.5, 1.0 + 0.32 * len(rows)), layout="constrained")
-        errors, margins = figure.subplots(1, 2, sharey=True)
-        for place, ((_, name), own) in enumerate(rows.items()):
-            inference = [each for each in own if each.token not in training]
-            _dots(errors, name, [(each.error, place) for each in inference if each.error], 0.6)
-            _dots(margins, name, [(each.margin, place) for each in own if each.margin], 0.6)
-        for axes in (errors, margins):
-            _label_rows(axes, [f"{name}, {precision}" for precision, name in rows])
-        _decade_axis(errors, "largest error against float64, in inference")
-        margins.axvline(1, color=_RULE, linewidth=1)
-        _decade_axis(margins, "worst error over its bound (above 1 is wrong)")
-        left, right = margins.get_xlim()
-        margins.axvspan(1, 2 * right, color=_LOSS, zorder=0, linewidth=0)
-        margins.set_xlim(left, 2 * right)
-        return _data_uri(figure)
+def _estimates(
+    axes: Axes, mark: Mark, figures: Sequence[Standing | Mean | None], shift: float, named: bool
+) -> None:
+    """One for each row, with its interval, and if `named` with its figure in the margin."""
+    own = [(row, e.speedup, e.interval) for row, e in enumerate(figures) if e and e.speedup]
+    dots(axes, mark, [(speedup, row + shift) for row, speedup, _ in own], zorder=4)
+    if spans := [(row + shift, *interval) for row, _, interval in own if interval]:
+        ys, lows, highs = zip(*spans, strict=True)
+        axes.hlines(ys, lows, highs, mark.colour, linewidth=1.5, zorder=4)
+    for row, speedup, _ in own if named else ():
+        colour, weight = (LOSS, "bold") if speedup < 1 else (INK, "normal")
+        drawing.beside(axes, row, ratio(speedup), right=True, color=colour, weight=weight)
 
 
-def _mark(name: str) -> tuple[str, str]:
-    """An implementation's colour and shape, the same in every chart."""
-    number = zlib.crc32(name.encode(errors="replace"))
-    other = _OTHER_COLOURS[number % len(_OTHER_COLOURS)], _OTHER_SHAPES[number % len(_OTHER_SHAPES)]
-    return _MARKS.get(name, other)
+def _ranked(board: Board, marks: Marks) -> Figure:
+    figure, axes = drawing.plot()
+    for name in board.compared:
+        own = sorted((e.speedup, e.interval) for e in board.timed(name).values() if e.speedup)
+        dots(axes, marks[name], [(rank, each) for rank, (each, _) in enumerate(own, 1)], 4)
+        if spans := [(rank, *each) for rank, (_, each) in enumerate(own, 1) if each]:
+            xs, lows, highs = zip(*spans, strict=True)
+            axes.vlines(xs, lows, highs, marks[name].colour, linewidth=0.8)
+    axes.set_xlabel("workloads, the worst first")
+    drawing.ratio_axis(axes.yaxis, _OVER_PEER)
+    return figure
 
 
-def _dots(axes: Axes, name: str, points: Sequence[tuple[float, float]], alpha: float = 1) -> Any:
-    colour, shape = _mark(name)
-    xs, ys = [x for x, _ in points], [y for _, y in points]
-    return axes.scatter(xs, ys, 42, colour, marker=shape, alpha=alpha, linewidths=0, zorder=3)
+@chart
+def times(board: Board, marks: Marks) -> Figure:
+    """A stream's step is a mark at its median, and a line to its 99th percentile."""
+    rows, names = board.league.rows[: 3 * MOST_ROWS], board.shown
+    pitch = max(drawing.ROW, 6.5 * len(names))
+    figure, axes = drawing.rows([row.workload.token for row in rows], 56, pitch)
+    tails = False
+    for shift, name in zip(drawing.lanes(len(names), 0.8), names, strict=True):
+        points, spans = [], []
+        for place, row in enumerate(rows):
+            if (each := row.standings.get(name)) and each.seconds:
+                steps = each.measurement.percentiles
+                points.append((steps.median if steps else each.seconds, place + shift))
+                spans += [(place + shift, steps.median, steps.p99)] if steps else []
+        dots(axes, marks[name], points, 5.5)
+        for seconds, y in points if name == names[0] else ():
+            drawing.beside(axes, round(y), duration(seconds), right=True)
+        if spans:
+            ys, medians, p99s = zip(*spans, strict=True)
+            axes.hlines(ys, medians, p99s, marks[name].colour, linewidth=1.2)
+            ends = list(zip(p99s, ys, strict=True))
+            dots(axes, marks[name], ends, 5, marker="|", markeredgewidth=1.2)
+            tails = True
+    drawing.log_axis(axes.xaxis, "one step: median to p99" if tails else "one call", round_duration)
+    return figure
 
 
-def _label_rows(axes: Axes, labels: Sequence[str]) -> None:
-    axes.set_yticks(range(len(labels)), map(_short, labels))
-    axes.set_ylim(len(labels) - 0.5, -0.5)
-    axes.grid(color=_GRID, linewidth=0.6)
+@chart
+def contest(held: Contest, marks: Marks) -> Figure:
+    names = held.names
+    alone = len(names) == 1
+    pitch = max(drawing.ROW, 6 * len(names))
+    figure, axes = drawing.rows(list(held.rows), 46 if alone else 12, pitch)
+    for shift, name in zip(drawing.lanes(len(names), 0.8), names, strict=True):
+        _estimates(axes, marks[name], [row.get(name) for row in held.rows.values()], shift, alone)
+    drawing.ratio_axis(axes.xaxis, f"speed-up over {held.baseline}")
+    return figure
 
 
-def _ratio_axis(axes: Axes) -> None:
-    axes.set_xscale("log", base=2)
-    least, most = axes.dataLim.intervalx
-    left, right = min(least, 0.5) / 1.15, max(most, 2) * 1.15
-    axes.axvspan(left, 1, color=_LOSS, zorder=0, linewidth=0)
-    axes.axvline(1, color=_RULE, linewidth=1)
-    axes.set_xlim(left, right)
-    axes.xaxis.set_major_locator(LogLocator(2, numticks=14))
-    axes.xaxis.set_major_formatter(FuncFormatter(_ratio_label))
-    axes.set_xlabel("speed-up over the best peer (shaded: slower)")
+@chart
+def trade_off(held: Trades, marks: Marks) -> Figure:
+    figure, axes = drawing.plot(left=58, right=24)
+    first = held.trades[0]
+    for name in dict.fromkeys(each.implementation for each in held.trades):
+        own = [each for each in held.trades if each.implementation == name]
+        points = [(each.mean.speedup, max(each.error, 1e-16)) for each in own]
+        dots(axes, marks[name], points, 8, linestyle=":", linewidth=0.8)
+        for each, point in zip(own, points, strict=True):
+            if each is not first and each.precision == first.precision:
+                continue  # these lie side by side, and one label does for all
+            text, colour = drawing.short(each.precision), marks[name].colour
+            offset = (0, 7) if name == first.implementation else (0, -13)
+            axes.annotate(
+                text, point, offset, textcoords="offset points", ha="center", size=8.5, color=colour
+            )
+    least, most = axes.yaxis.get_data_interval()
+    axes.update_datalim([(1, least / 4), (1, most * 4)], updatex=False)
+    drawing.ratio_axis(axes.xaxis, f"speed-up over {held.baseline}")
+    drawing.log_axis(axes.yaxis, "largest error against float64", _power)
+    return figure
 
 
-def _ratio_label(ratio: float, _: object) -> str:
-    return f"{ratio:g}{TIMES}" if ratio >= 1 else f"1/{1 / ratio:g}{TIMES}"
+@chart
+def margins(strips: dict[tuple[str, str], set[float]], marks: Marks) -> Figure:
+    figure, axes = drawing.rows([f"{name}, {precision}" for precision, name in strips])
+    for place, ((_, name), own) in enumerate(strips.items()):
+        dots(axes, marks[name], [(each, place) for each in sorted(own)], 5, alpha=0.6)
+    axes.update_datalim([(2, 0)], updatey=False)
+    drawing.log_axis(axes.xaxis, "error over its bound (shaded: wrong)", _power)
+    axes.axvline(1, color=INK, linewidth=0.8)
+    axes.axvspan(1, axes.get_xlim()[1], color=LOSS_GROUND, zorder=0, linewidth=0)
+    return figure
 
 
-def _decade_axis(axes: Axes, label: str) -> None:
-    least, most = axes.dataLim.intervalx
-    axes.set_xlim((least / 3, most * 3) if 0 < least <= most else (1e-8, 1e-5))
-    axes.set_xscale("log")
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    axes.xaxis.set_minor_locator(NullLocator())
-    axes.set_xlabel(label)
+@chart
+def shares(boards: Sequence[Board], marks: Marks) -> Figure:
+    names = list(dict.fromkeys(name for board in boards for name in board.shown))
+    pitch = max(drawing.ROW, 6 * len(names))
+    figure, axes = drawing.rows([label(board.league) for board in boards], 18, pitch)
+    for shift, name in zip(drawing.lanes(len(names), 0.8), names, strict=True):
+        points = [
+            (each.share, place + shift)
+            for place, board in enumerate(boards)
+            for each in board.timed(name).values()
+            if each.share
+        ]
+        dots(axes, marks[name], points, 4.5, alpha=0.7)
+    axes.axvline(1, color=INK, linewidth=0.8)
+    axes.set_xlim(0, max(1.0, axes.xaxis.get_data_interval()[1]) * 1.03)
+    axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
+    axes.set_xlabel("share of the machine's limit")
+    return figure
 
 
-def _short(label: str) -> str:
-    """The tables have the whole text. XML has no way to write a control character."""
-    text = "".join(each if each.isprintable() else "?" for each in label)
-    half = _LONGEST_LABEL // 2
-    return text if len(text) <= _LONGEST_LABEL else f"{text[:half]}...{text[3 - half :]}"
+@chart
+def throughput(boards: Sequence[Board], marks: Marks) -> Figure:
+    figure, axes = drawing.plot()
+    series: dict[str, Points] = defaultdict(list)
+    for board in boards:
+        for row in board.league.rows:
+            for name in board.shown if (work := row.workload.operations) else ():
+                if (each := row.standings.get(name)) and each.seconds:
+                    series[name].append((work, work / each.seconds))
+    for name, points in reversed(series.items()):
+        dots(axes, marks[name], points, 4.5, alpha=0.75)
+    drawing.log_axis(axes.xaxis, "operations in one call", count)
+    drawing.log_axis(axes.yaxis, "operations a second", count)
+    return figure
 
 
-def _data_uri(figure: Figure) -> str:
-    image = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, in its own fonts
-        figure.savefig(image, format="svg", metadata={"Date": None, "Creator": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
+@chart
+def by_width(boards: Sequence[Board], marks: Marks) -> Figure:
+    figure, axes = drawing.plot()
+    series: dict[str, Points] = defaultdict(list)
+    for board in boards:
+        for row in board.league.rows:
+            for name in board.compared if row.workload.hidden else ():
+                if (each := row.standings.get(name)) and each.speedup:
+                    series[name].append((row.workload.hidden, each.speedup))
+    for name, points in series.items():
+        dots(axes, marks[name], points, 4.5, alpha=0.75)
+    drawing.log_axis(axes.xaxis, "hidden units", "{:g}".format, base=2)
+    drawing.ratio_axis(axes.yaxis, _OVER_PEER)
+    return figure
+
+
+@chart
+def trend(runs: Sequence[tuple[Digest, list[Point]]], marks: Marks) -> Figure:
+    """Speed-ups if there are any, as a machine's mood cancels out of them, and else times."""
+    relative = any(point.speedup for _, points in runs for point in points)
+    figure, axes = drawing.plot(115, left=52, right=26, width=290)
+    size = math.ceil(len(runs) / MOST_POINTS)
+    pools: dict[str, dict[int, list[Point]]] = defaultdict(lambda: defaultdict(list))
+    for index, (_, points) in enumerate(runs):
+        for point in points:
+            if point.speedup or not relative:  # pooled from the end, so the last point is the last
+                pools[point.implementation][index + (len(runs) - 1 - index) % size].append(point)
+    breaks: set[float] = set()
+    for name, own in pools.items():
+        values = [[p.speedup or p.seconds for p in pool] for pool in own.values()]
+        ends = [
+            [end for p in pool for end in p.interval or [p.speedup or p.seconds]]
+            for pool in own.values()
+        ]
+        xs, colour = list(own), marks[name].colour
+        line = [(float(x), median(each)) for x, each in zip(xs, values, strict=True)]
+        dots(axes, marks[name], line, 4.5 if len(xs) <= 30 else 0, linestyle="-", linewidth=1.3)
+        lows, highs = [min(each) for each in ends], [max(each) for each in ends]
+        axes.fill_between(xs, lows, highs, color=colour, alpha=0.18, linewidth=0)
+        breaks |= {(a + b) / 2 for a, b in pairwise(xs) if own[a][-1].basis != own[b][-1].basis}
+    where = axes.get_xaxis_transform()
+    axes.vlines(sorted(breaks), 0, 1, FAINT, ":", linewidth=0.8, transform=where)
+    ticks = sorted({round(part * (len(runs) - 1) / 2) for part in range(3)})
+    axes.set_xticks(ticks, [_when(runs[index][0]) for index in ticks], size=9)
+    axes.set_xlim(-0.04 * len(runs), 1.04 * len(runs) - 1)
+    if relative:
+        drawing.ratio_axis(axes.yaxis, "over the best peer")
+    else:
+        drawing.log_axis(axes.yaxis, "", round_duration)
+    return figure
+
+
+def _when(run: Digest) -> str:
+    if run.commit:
+        return f"{drawing.short(run.commit.time[:10])}\n{drawing.short(run.commit.id[:7])}"
+    return drawing.short(run.started[:10])
+
+
+def _power(value: float) -> str:
+    return f"{value:g}" if value >= 0.01 else f"{value:.1e}".replace(".0", "").replace("e-0", "e-")

@@ -22,6 +22,7 @@ class Finding:
     extent: str
     replay: str
     decides: bool
+    features: Counter[str]  # how many of its cases have each
 
     @property
     def kind(self) -> str:
@@ -58,7 +59,8 @@ def findings(runs: Sequence[Run]) -> list[Finding]:
             noun = "workload" if isinstance(example, Measurement) else "case"
             decides = bool(example.exit_code) and example.implementation in deciding
             extent = plural(len({each.token for each in group}), noun)
-            found.append(Finding(example, extent, replay(example, run), decides))
+            features = Counter(feature for each in group for feature in each.features)
+            found.append(Finding(example, extent, replay(example, run), decides, features))
     return sorted(found, key=lambda each: (not each.decides, not each.example.outcome.is_failure))
 
 

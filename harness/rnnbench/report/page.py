@@ -1,18 +1,35 @@
-"""The report: one page that needs no other file and no network."""
+"""The pages. Each needs no other file and no network, and has no script."""
 
 from collections.abc import Sequence
+from statistics import geometric_mean
 
 import jinja2
 
 from rnnbench.conformance.outcomes import Outcome
 from rnnbench.exit_codes import worst
-from rnnbench.report import charts, wording
-from rnnbench.report.findings import findings, omissions, tallies
-from rnnbench.results import Run
-from rnnbench.timing.standings import leagues
+from rnnbench.report import changes, charts, headline, history, speed, wording
+from rnnbench.report.chapter import Chapter
+from rnnbench.report.marks import marks_for
+from rnnbench.timing import standings
+from rnnbench.timing.statistics import CONFIDENCE
 
 
-def render(runs: Sequence[Run]) -> str:
+def render(chapters: Sequence[Chapter], complete: bool = True) -> dict[str, str]:
+    """By file name. One machine is all on the index; several have a page each, written first.
+
+    `complete` says that results.json holds every run of the history.
+    """
+    template = _environment(chapters).get_template("page.html")
+
+    def page(name: str, shown: Sequence[Chapter]) -> str:
+        code = worst(each.code for each in shown)
+        return template.render(name=name, chapters=shown, code=code, complete=complete)
+
+    own = {each.page: [each] for each in chapters if len(chapters) > 1}
+    return {name: page(name, shown) for name, shown in (own | {"index.html": chapters}).items()}
+
+
+def _environment(chapters: Sequence[Chapter]) -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("rnnbench.report"),
         autoescape=True,
@@ -20,21 +37,21 @@ def render(runs: Sequence[Run]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for function in (wording.duration, wording.ratio, wording.megabytes, wording.plural):
+    figures = (wording.duration, wording.ratio, wording.megabytes, wording.plural, wording.count)
+    for function in (*figures, geometric_mean):
         environment.filters[function.__name__] = function
-    code = worst(run.exit_code for run in runs)
-    counted = [(number, tally) for number, run in enumerate(runs, 1) for tally in tallies(run)]
-    return environment.get_template("index.html").render(
-        runs=runs,
-        code=code,
+    marks = marks_for(name for chapter in chapters for name in chapter.names)
+    environment.globals.update(
+        marks=marks,
+        mark_numbers={name: number for number, name in enumerate(marks)},
         verdicts=wording.VERDICTS,
-        leagues=[
-            (number, run, league) for number, run in enumerate(runs, 1) for league in leagues(run)
-        ],
-        tallies=counted,
-        outcomes=[each for each in Outcome if any(tally.outcomes[each] for _, tally in counted)],
-        findings=findings(runs),
-        omissions=omissions(runs),
-        speed_chart=charts.speed_chart,
-        accuracy_chart=charts.accuracy_chart,
+        confidence=CONFIDENCE,
+        Outcome=Outcome,
+        changes=changes,
+        charts=charts,
+        headline=headline,
+        history=history,
+        speed=speed,
+        standings=standings,
     )
+    return environment

@@ -36,3 +36,16 @@ def megabytes(size: int) -> str:
 
 def plural(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def round_duration(seconds: float) -> str:
+    """For an axis, whose ticks need no trailing zeros."""
+    number, unit = duration(seconds).split()
+    return f"{float(number):g} {unit}"
+
+
+def count(number: float, unit: str = "") -> str:
+    """Such as 283 G, with three figures at most."""
+    number = float(f"{number:.3g}")
+    power = sum(number >= 1000**each for each in range(1, 6))
+    return f"{number / 1000**power:g} {' kMGTP'[power].strip()}{unit}".strip()

@@ -82,10 +82,23 @@ def _decode(path: Path, document: Any) -> tuple[Run, ...]:
     runs: tuple[Run, ...] = codec.decode(tuple[Run, ...], section.get("runs"), "runs")
     if not runs:
         raise ValueError("it holds no run")
-    for run in runs:  # a history is put in order by these
-        for time in (run.started, *([run.commit.time] if run.commit else [])):
-            datetime.fromisoformat(time)
+    for run in runs:
+        _check_figures(run)
     return runs
+
+
+def _check_figures(run: Run) -> None:
+    """What a report puts in order, or on a logarithmic axis."""
+    for time in (run.started, *([run.commit.time] if run.commit else [])):
+        datetime.fromisoformat(time)
+    for each in run.measurements:
+        steps = each.percentiles
+        figures = (each.margin, each.error, each.limit_seconds)
+        if min(one or 0 for one in figures) < 0 or (steps and not 0 < steps.median <= steps.p99):
+            raise ValueError(f"a measurement of {each.token!r} has a figure out of range")
+    for workload in run.workloads:
+        if min(workload.operations, workload.hidden) < 0:
+            raise ValueError(f"{workload.token!r} has a negative size")
 
 
 def _anonymous(plain: Any, anonymise: Callable[[str], str], free_text: bool = False) -> Any:

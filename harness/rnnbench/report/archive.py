@@ -1,0 +1,82 @@
+"""Results files, however many, read into what a site needs of them."""
+
+import gc
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from rnnbench import results
+from rnnbench.report.chapter import Chapter, chapter, needed
+from rnnbench.report.history import Digest, by_machine, digest
+from rnnbench.results.file import ForeignFileError
+from rnnbench.results.surroundings import available_cpus
+from rnnops import InputError
+
+MOST_BYTES_MERGED = 50_000_000  # of input; past this, only the runs that the pages rest on are kept
+_BYTES_PER_PROCESS = 20_000_000  # less is read before another process has started
+
+
+@dataclass(frozen=True)
+class Archive:
+    chapters: list[Chapter]
+    runs: tuple[results.Run, ...]  # those that were kept in full
+    sources: dict[str, set[Path]]  # the files that hold each run, by its id
+    foreign: list[Path]  # JSON files in a directory that are not results
+
+
+def of_runs(runs: Sequence[results.Run]) -> list[Chapter]:
+    by_id = {run.id: run for run in runs}
+    return [chapter(own, by_id) for own in by_machine(map(digest, runs)).values()]
+
+
+def read(paths: Sequence[Path]) -> Archive:
+    named = {path.resolve() for path in paths}
+    files = list({file.resolve(): file for path in paths for file in _files(path)}.values())
+    size = sum(file.stat().st_size for file in files if file.is_file())
+    sources: dict[str, set[Path]] = {}
+    fullest: dict[str, tuple[Digest, Path]] = {}
+    foreign = []
+    for file, found in zip(files, _survey(files, size), strict=True):
+        if isinstance(found, ForeignFileError):
+            if file.resolve() in named:
+                raise found
+            foreign.append(file)
+            continue
+        for each in found:
+            sources.setdefault(each.id, set()).add(file.resolve())
+            if each.id not in fullest or each.progress > fullest[each.id][0].progress:
+                fullest[each.id] = each, file
+    if not fullest:
+        raise InputError(f"there is no results file in {', '.join(map(str, paths))}")
+    machines = by_machine(each for each, _ in fullest.values()).values()
+    kept = set(fullest) if size <= MOST_BYTES_MERGED else set().union(*map(needed, machines))
+    holders = sorted({fullest[each][1] for each in kept})
+    runs = results.merge(run for file in holders for run in results.load(file) if run.id in kept)
+    by_id = {run.id: run for run in runs}
+    return Archive([chapter(own, by_id) for own in machines], runs, sources, foreign)
+
+
+def _files(path: Path) -> Iterator[Path]:
+    if not path.is_dir():
+        yield path
+        return
+    for file in sorted(path.rglob("*.json")):
+        if file.is_file() and not any(part[0] == "." for part in file.relative_to(path).parts):
+            yield file
+
+
+def _survey(files: list[Path], size: int) -> list[list[Digest] | ForeignFileError]:
+    processes = min(available_cpus(), len(files), size // _BYTES_PER_PROCESS)
+    if processes < 2:
+        return list(map(_digests, files))
+    # Results hold no cycles, and looking for some would take a third of the time.
+    with ProcessPoolExecutor(processes, initializer=gc.disable) as pool:
+        return list(pool.map(_digests, files, chunksize=4))
+
+
+def _digests(file: Path) -> list[Digest] | ForeignFileError:
+    try:
+        return [digest(run) for run in results.load(file)]
+    except ForeignFileError as error:
+        return error

@@ -1,0 +1,106 @@
+"""What changed on one machine since its previous commit. No time is set against another run's."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+from rnnbench.conformance.outcomes import CaseResult, Outcome
+from rnnbench.gate.summary import interval
+from rnnbench.report.history import Digest, Point
+from rnnbench.report.matrix import key_of
+from rnnbench.report.wording import plural, ratio
+from rnnbench.results import Run
+from rnnbench.results.records import Verdict
+
+# An interval covers the noise within a run, and there is more between runs.
+LEAST_CHANGE = 0.05
+
+
+class Tone(IntEnum):
+    WORSE = 0
+    BETTER = 1
+    PLAIN = 2
+
+
+@dataclass(frozen=True)
+class News:
+    tone: Tone
+    implementation: str
+    text: str
+
+
+def in_conformance(before: Run, after: Run) -> Iterator[News]:
+    """Only the cases that both ran."""
+    earlier = {key_of(each): each for each in before.conformance}
+    moves = Counter(
+        (each.implementation, each.precision, move)
+        for each in after.conformance
+        if key_of(each) in earlier and (move := _move(earlier[key_of(each)], each))
+    )
+    for (name, precision, (tone, verb)), count in moves.items():
+        yield News(tone, name, f"{verb} {plural(count, 'case')} in {precision}")
+
+
+def _move(before: CaseResult, after: CaseResult) -> tuple[Tone, str] | None:
+    if after.outcome.is_failure:
+        return None if before.outcome.is_failure else (Tone.WORSE, "now fails")
+    if after.outcome is Outcome.PASSED and before.outcome is not Outcome.PASSED:
+        return Tone.BETTER, "now passes"
+    if after.outcome is Outcome.UNSUPPORTED and before.outcome is Outcome.PASSED:
+        return Tone.WORSE, "no longer supports"
+    return None
+
+
+def comparable(before: Sequence[Digest], after: Sequence[Digest]) -> list[tuple[Point, Point]]:
+    """Each speed-up, after the last earlier one over the same peers on the same workloads."""
+    earlier, later = (
+        {(p.course, p.implementation, p.basis): p for d in side for p in d.points if p.interval}
+        for side in (before, after)
+    )
+    return [(earlier[key], point) for key, point in later.items() if key in earlier]
+
+
+def in_speed(pairs: Sequence[tuple[Point, Point]]) -> Iterator[News]:
+    for old, new in pairs:
+        assert old.interval and new.interval and old.speedup and new.speedup  # noqa: PT018
+        apart = new.interval.low > old.interval.high or new.interval.high < old.interval.low
+        if apart and abs(new.speedup - old.speedup) >= LEAST_CHANGE * old.speedup:
+            tone, verb = (
+                (Tone.BETTER, "rose") if new.speedup > old.speedup else (Tone.WORSE, "fell")
+            )
+            where = f"{new.course.suite}, {new.course.precision}"
+            text = f"{verb} from {ratio(old.speedup)} to {ratio(new.speedup)} the best peer"
+            yield News(tone, new.implementation, f"{text} on {where}")
+
+
+def in_setup(before: Sequence[Run], after: Sequence[Run]) -> Iterator[News]:
+    """A new compiler or peer explains many a change."""
+    earlier = {each.implementation: each for run in before for each in run.entrants}
+    for name, new in {each.implementation: each for run in after for each in run.entrants}.items():
+        if (old := earlier.get(name)) is None:
+            continue
+        if new.absence and not old.absence:
+            yield News(Tone.WORSE, name, "no longer takes part")
+        for key in ("compiler", "cudnn", "cuda driver", name.removesuffix("-cuda")):
+            was, now = old.details.get(key), new.details.get(key)
+            if was and now and was != now:
+                yield News(Tone.PLAIN, name, f"has {key} {now}, after {was}")
+
+
+def from_gate(run: Run) -> Iterator[News]:
+    """The gate timed both commits in one run, so its ratios stand."""
+    if (gate := run.gate) is None:
+        return
+    base, name = f"against {gate.base[:8]}", gate.implementation
+    for loss, count in Counter(each.loss for each in gate.regressions).items():
+        yield News(Tone.WORSE, name, f"{base}: {loss}, {plural(count, 'case')}")
+    tones = {Verdict.SLOWER: Tone.WORSE, Verdict.FASTER: Tone.BETTER}
+    for each in gate.comparisons:
+        if each.change and each.verdict in tones:
+            text = f"is {each.verdict} on {each.token} {base}: time {interval(each.change)}"
+            yield News(tones[each.verdict], name, text)
+    rest = Counter(each.verdict for each in gate.comparisons if each.verdict not in tones)
+    counts = ", ".join(f"{count} {verdict}" for verdict, count in rest.items())
+    if remark := gate.message or counts or ("unchanged" if gate.unchanged else ""):
+        yield News(Tone.PLAIN, name, f"in the gate {base}: {remark}")

@@ -1,0 +1,92 @@
+"""All that the site says about one machine."""
+
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from rnnbench.exit_codes import ExitCode, worst
+from rnnbench.report import changes, history
+from rnnbench.report.findings import Finding, Omission, findings, omissions
+from rnnbench.report.history import Digest
+from rnnbench.report.matrix import Matrix, matrix, pooled
+from rnnbench.report.speed import Board, boards, precision_order
+from rnnbench.results import Run
+
+
+@dataclass(frozen=True)
+class Chapter:
+    machine: str
+    digests: Sequence[Digest]  # its whole history
+    runs: list[Run]  # those that are shown in full, the newest last
+    code: ExitCode
+    findings: list[Finding]
+    omissions: list[Omission]
+    checked: Run  # the conformance cases of all shards
+    matrix: Matrix
+    boards: list[Board]
+    previous: Digest | None
+    news: list[changes.News]
+    compared: int  # speed-ups that had an earlier like
+
+    @property
+    def page(self) -> str:
+        words = "-".join(re.findall("[a-z0-9]+", self.machine.lower().replace("(r)", ""))[:4])
+        tag = hashlib.sha256(self.machine.encode(errors="replace")).hexdigest()[:6]
+        return f"machine-{words:.40}-{tag}.html"
+
+    @property
+    def partial(self) -> bool:
+        return any(run.partial for run in self.runs)
+
+    @property
+    def names(self) -> set[str]:
+        """Every implementation that its page may mention."""
+        past = {point.implementation for each in self.digests for point in each.points}
+        return past | {each.implementation for run in self.runs for each in run.entrants}
+
+    @property
+    def timed(self) -> list[Run]:
+        return list({board.run.id: board.run for board in self.boards}.values())
+
+    @property
+    def precisions(self) -> list[str]:
+        return sorted({board.league.precision for board in self.boards}, key=precision_order)
+
+
+def needed(digests: Sequence[Digest]) -> set[str]:
+    """The runs that `chapter` must have in full."""
+    now, before = history.standpoint(digests), history.standpoint(history.earlier(digests))
+    return {each.id for each in (*now.digests, *before.checked, *before.newest)}
+
+
+def chapter(digests: Sequence[Digest], runs: Mapping[str, Run]) -> Chapter:
+    def whole(chosen: Sequence[Digest]) -> list[Run]:
+        return [runs[each.id] for each in chosen]
+
+    earlier = history.earlier(digests)
+    now, before = history.standpoint(digests), history.standpoint(earlier)
+    newest, shown = whole(now.newest), whole(now.digests)
+    cases = pooled(whole(now.checked) or newest)
+    found = findings([cases, *(replace(run, conformance=()) for run in shown)])
+    pairs = changes.comparable(earlier, now.newest)
+    news = [
+        *(each for run in newest for each in changes.from_gate(run)),
+        *changes.in_conformance(pooled(whole(before.checked) or newest), pooled(newest)),
+        *changes.in_speed(pairs),
+        *changes.in_setup(whole(before.newest), newest),
+    ]
+    return Chapter(
+        machine=digests[-1].machine,
+        digests=digests,
+        runs=shown,
+        code=worst(each.exit_code for each in (*now.newest, *now.checked)),
+        findings=found,
+        omissions=omissions(shown),
+        checked=cases,
+        matrix=matrix(cases, found),
+        boards=[board for run in whole(now.timed) for board in boards(run)],
+        previous=earlier[-1] if earlier else None,
+        news=sorted(news, key=lambda each: each.tone),
+        compared=len(pairs),
+    )

@@ -1,0 +1,170 @@
+"""Many runs: a digest of each, and which of them say how a machine stands now."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from rnnbench.exit_codes import ExitCode
+from rnnbench.report.speed import Board, boards
+from rnnbench.report.wording import plural
+from rnnbench.results import Run
+from rnnbench.results.file import progress
+from rnnbench.results.records import Commit
+from rnnbench.timing.statistics import Interval
+
+
+class Course(NamedTuple):
+    """What one trend follows."""
+
+    suite: str
+    precision: str
+    device: str
+    threads: int | None
+
+
+@dataclass(frozen=True)
+class Point:
+    """One implementation's means on one suite, in one run."""
+
+    course: Course
+    implementation: str
+    basis: str  # a hash of the workloads and peers: means on another basis are not comparable
+    seconds: float
+    speedup: float | None
+    interval: Interval | None
+
+
+@dataclass(frozen=True)
+class Digest:
+    """All that a history keeps of a run."""
+
+    id: str
+    started: str
+    command: str
+    machine: str
+    commit: Commit | None
+    exit_code: ExitCode
+    partial: bool
+    progress: tuple[bool, int]
+    coverage: str  # a hash of what it tried: shards differ in it, and repeats do not
+    cases: int
+    failures: int  # of the implementations that decide
+    timed: bool  # or tried to
+    points: tuple[Point, ...]
+
+    @property
+    def revision(self) -> tuple[str, bool] | None:
+        return (self.commit.id, self.commit.dirty) if self.commit else None
+
+    @property
+    def repeatable(self) -> bool:
+        """Its commit says exactly what code it ran."""
+        return bool(self.commit and not self.commit.dirty)
+
+
+@dataclass(frozen=True)
+class Standpoint:
+    """The runs that say how one machine stands at one commit."""
+
+    newest: list[Digest]
+    checked: list[Digest]  # from an older commit, if the newest ran no conformance case
+    timed: list[Digest]  # likewise
+
+    @property
+    def digests(self) -> list[Digest]:
+        once = {each.id: each for each in (*self.checked, *self.timed, *self.newest)}
+        return sorted(once.values(), key=_moment)
+
+
+def machine_of(run: Run) -> str:
+    machine = run.machine
+    gpus = sorted({each.details["gpu"] for each in run.entrants if "gpu" in each.details})
+    return ", ".join([*gpus, machine.cpu, plural(machine.cpus, "CPU"), machine.architecture])
+
+
+def digest(run: Run) -> Digest:
+    results = (*run.conformance, *run.measurements)
+    deciding = {each.implementation for each in run.entrants if each.decides}
+    tried = [f"{each.implementation} {each.precision} {each.token}" for each in results]
+    failures = (each for each in results if each.implementation in deciding and each.exit_code)
+    found = boards(run)
+    return Digest(
+        run.id,
+        run.started,
+        run.command,
+        machine_of(run),
+        run.commit,
+        run.exit_code,
+        run.partial,
+        progress(run),
+        _hash([run.command, str(run.settings.get("threads")), *sorted(deciding), *tried]),
+        len(run.conformance),
+        sum(1 for _ in failures),
+        bool(found),
+        tuple(point for board in found for point in _points(board)),
+    )
+
+
+def _points(board: Board) -> Iterable[Point]:
+    league = board.league
+    course = Course(league.suite, league.precision, league.device, board.threads)
+    for name in board.leads or league.peers:
+        if timed := board.timed(name):
+            mean = league.means.get(name) if board.leads else None
+            rivals = [f"{peer} {token}" for peer in league.peers for token in board.timed(peer)]
+            basis = _hash([*timed, *(rivals if mean else ())])
+            speedup, interval = (mean.speedup, mean.interval) if mean else (None, None)
+            yield Point(course, name, basis, board.seconds(name), speedup, interval)
+
+
+def _hash(words: list[str]) -> str:
+    return hashlib.sha256("\n".join(sorted(words)).encode(errors="replace")).hexdigest()[:16]
+
+
+def by_machine(digests: Iterable[Digest]) -> dict[str, list[Digest]]:
+    """Each run once. A machine's are in the order of their commits, and then of their starts."""
+    fullest = {each.id: each for each in sorted(digests, key=lambda each: each.progress)}
+    machines: dict[str, list[Digest]] = {}
+    for each in sorted(fullest.values(), key=_moment):
+        machines.setdefault(each.machine, []).append(each)
+    return dict(sorted(machines.items()))
+
+
+def _moment(each: Digest) -> tuple[float, float]:
+    """An old commit that is measured today does not become the newest."""
+    started = datetime.fromisoformat(each.started).timestamp()
+    made = datetime.fromisoformat(each.commit.time).timestamp() if each.commit else started
+    return made, started
+
+
+def standpoint(digests: Sequence[Digest]) -> Standpoint:
+    newest = _newest(digests)
+    checked, timed = [d for d in digests if d.cases], [d for d in digests if d.timed]
+    return Standpoint(newest, _newest(checked), _newest(timed))
+
+
+def earlier(digests: Sequence[Digest]) -> list[Digest]:
+    """The runs before the newest commit's, or before the newest runs of uncommitted code."""
+    last, newest = digests[-1], {each.id for each in _newest(digests)}
+    if last.repeatable:
+        return [each for each in digests if each.revision != last.revision]
+    return [each for each in digests if each.id not in newest]
+
+
+def _newest(digests: Sequence[Digest]) -> list[Digest]:
+    """The last commit's runs. A repeat replaces a run, but hides no failure of the same code."""
+    same = [each for each in digests if each.revision == digests[-1].revision]
+    kept = {(each.coverage, each.repeatable and each.exit_code): each.id for each in same}
+    return [each for each in same if each.id in kept.values()]
+
+
+def trends(digests: Sequence[Digest]) -> dict[Course, list[tuple[Digest, list[Point]]]]:
+    """The courses that more than one finished run was timed on, the most recently run first."""
+    found: dict[Course, list[tuple[Digest, list[Point]]]] = {}
+    for each in reversed(digests):
+        for course in dict.fromkeys(point.course for point in each.points if not each.partial):
+            own = [point for point in each.points if point.course == course]
+            found.setdefault(course, []).append((each, own))
+    return {course: runs[::-1] for course, runs in found.items() if len(runs) > 1}

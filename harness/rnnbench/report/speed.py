@@ -1,0 +1,268 @@
+"""What the pages say about speed. Every ratio here is of two times from one run."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import geometric_mean
+
+from rnnbench.report.wording import plural
+from rnnbench.results import Entrant, Measurement, Role, Run
+from rnnbench.timing.standings import League, Mean, Standing, leagues, thread_ceilings
+
+KINDS = INFERENCE, STREAMING, TRAINING = "Inference", "Streaming", "Training"
+_ORACLES = ("reference", "reference-gpu")
+_BASELINE = "the baseline"  # no implementation has a space in its name
+_WIDEST_FIRST = ("float32", "float64", "float16", "bfloat16", "int8")
+
+
+@dataclass(frozen=True, eq=False)
+class Board:
+    """A league, and whom it is about."""
+
+    run: Run
+    league: League
+    leads: tuple[str, ...]  # guests, and one build of the project's kernels
+
+    @property
+    def kind(self) -> str:
+        rows = self.league.rows
+        if any(each.measurement.percentiles for row in rows for each in row.standings.values()):
+            return STREAMING
+        return TRAINING if rows[0].workload.training else INFERENCE
+
+    @property
+    def threads(self) -> int | None:
+        ceiling = self.run.settings.get("threads")
+        return int(ceiling) if ceiling and self.league.device == "cpu" else None
+
+    @property
+    def compared(self) -> list[str]:
+        """The leads that have a speed-up."""
+        return [name for name in self.leads if name in self.league.means]
+
+    @property
+    def shown(self) -> list[str]:
+        """In a chart. The tables have the other builds and the reference too."""
+        return [*self.leads, *self.league.peers]
+
+    @property
+    def limited(self) -> bool:
+        return any(each.share for name in self.shown for each in self.timed(name).values())
+
+    @property
+    def fastest(self) -> str | None:
+        """Whoever beats the best peer by most, or else is most often the fastest."""
+        league = self.league
+        rivals = {name: mean for name, mean in league.means.items() if name not in league.peers}
+        ahead = [name for name, mean in rivals.items() if mean.speedup >= 1]
+        if ahead:
+            return max(ahead, key=lambda name: (rivals[name].workloads, rivals[name].speedup))
+        winners = Counter(
+            row.best_peer or min(times, key=times.__getitem__)
+            for row in league.rows
+            if (times := {name: s.seconds for name, s in row.standings.items() if s.seconds})
+        )
+        return max(winners, key=winners.__getitem__, default=None)
+
+    def timed(self, name: str) -> dict[str, Standing]:
+        """By token."""
+        own = ((row.workload.token, row.standings.get(name)) for row in self.league.rows)
+        return {token: each for token, each in own if each and each.seconds}
+
+    def seconds(self, name: str) -> float:
+        """The geometric mean of its times."""
+        return geometric_mean(each.seconds for each in self.timed(name).values() if each.seconds)
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Mean speed-ups over some baseline: by the label of a row, and then by implementation."""
+
+    title: str
+    baseline: str
+    rows: dict[str, dict[str, Mean]]
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(name for means in self.rows.values() for name in means))
+
+
+@dataclass(frozen=True)
+class Trade:
+    """What one precision gives one implementation in speed, and costs it in accuracy."""
+
+    implementation: str
+    precision: str
+    mean: Mean
+    error: float  # the largest, on the same workloads
+
+
+@dataclass(frozen=True)
+class Trades:
+    baseline: str
+    trades: list[Trade]
+
+
+def boards(run: Run, threads: int | None = None) -> list[Board]:
+    """A gate's times are left out: its own comparison says more."""
+    found = [] if run.gate else leagues(run, threads)
+    found.sort(key=lambda league: precision_order(league.precision))
+    suites = list(dict.fromkeys(league.suite for league in found))
+    found.sort(key=lambda league: suites.index(league.suite))
+    return [Board(run, league, _leads(run, league)) for league in found]
+
+
+def precision_order(precision: str) -> int:
+    return (*_WIDEST_FIRST, precision).index(precision)
+
+
+def _leads(run: Run, league: League) -> tuple[str, ...]:
+    others = [name for name in league.implementations if name not in league.peers]
+    spare = [*_ORACLES, *[name for name in _builds(run) if name in others][1:]]
+    return tuple([name for name in others if name not in spare] or others)
+
+
+def _builds(run: Run) -> list[str]:
+    """The variants of the CPU kernels that were timed, the default first."""
+    timed = {each.implementation for each in run.measurements if each.samples}
+    names = [
+        each.implementation
+        for each in run.entrants
+        if each.implementation in timed - set(_ORACLES)
+        and each.device == "cpu"
+        and (each.role is Role.OWN or "binary" in each.details)
+    ]
+    return sorted(names, key=lambda name: name != "native")
+
+
+def variants(run: Run) -> Contest | None:
+    """Each build over the first."""
+    if len(names := _builds(run)) < 2:
+        return None
+    first, *others = names
+    found = _against(run, _at_most_threads(run, first), _lanes(run, others))
+    return Contest(f"Each build over {first}", first, _means(found)) if found else None
+
+
+def thread_gains(run: Run) -> list[Contest]:
+    """For each thread count but the least, what it gains each implementation over the least."""
+    *more, least = thread_ceilings(run) or [0]
+    names = dict.fromkeys(name for board in boards(run) for name in board.shown)
+    contests = []
+    for threads in reversed(more):
+        rows: dict[str, dict[str, Mean]] = {}
+        for name, own in _lanes(run, names).items():
+            few, many = ([each for each in own if each.threads == n] for n in (least, threads))
+            for label, means in _means(_against(run, few, {name: many})).items():
+                rows.setdefault(label, {}).update(means)
+        if rows:
+            contests.append(
+                Contest(
+                    f"{threads} threads over {least}", f"itself on {plural(least, 'thread')}", rows
+                )
+            )
+    return contests
+
+
+def under_ceilings(run: Run) -> list[Contest]:
+    """The speed-ups over the best peer, where it too is held to fewer threads."""
+    contests = []
+    for threads in reversed(thread_ceilings(run)[1:]):
+        rows = {
+            label(board.league): {name: board.league.means[name] for name in board.compared}
+            for board in boards(run, threads)
+            if board.compared
+        }
+        if rows:
+            title = f"Everyone held to {plural(threads, 'thread')}"
+            contests.append(Contest(title, "the best peer", rows))
+    return contests
+
+
+def trades(run: Run) -> list[Trades]:
+    """For each device with several precisions: inference, over one lead's widest precision."""
+    inference = [board for board in boards(run) if board.kind != TRAINING]
+    together = tuple(replace(each, suite="", also_in=()) for each in run.workloads)
+    found = []
+    for device in dict.fromkeys(board.league.device for board in inference):
+        lanes: dict[tuple[str, str], list[Measurement]] = {}
+        for board in (each for each in inference if each.league.device == device):
+            for name in board.shown:
+                own = [replace(s.measurement, precision="") for s in board.timed(name).values()]
+                if own:
+                    lanes.setdefault((name, board.league.precision), []).extend(own)
+        if len({precision for _, precision in lanes}) < 2:
+            continue
+        first = min(lanes, key=lambda lane: precision_order(lane[1]))
+        named = {" in ".join(lane): own for lane, own in lanes.items()}
+        (league,) = _against(replace(run, workloads=together), lanes[first], named)
+        shared = {each.token for each in lanes[first]}
+        made = [
+            Trade(*lane, mean, max(each.error or 0 for each in own if each.token in shared))
+            for lane, own in lanes.items()
+            if (mean := league.means.get(" in ".join(lane)))
+        ]
+        made.sort(key=lambda each: precision_order(each.precision))
+        found.append(Trades(" in ".join(first), made))
+    return found
+
+
+def margins(found: Sequence[Board]) -> dict[tuple[str, str], set[float]]:
+    """By precision and implementation, each workload's error over its bound, wrong ones too."""
+    strips: dict[tuple[str, str], set[float]] = {}
+    for board in sorted(found, key=lambda each: precision_order(each.league.precision)):
+        for row in board.league.rows:
+            for name in board.shown:
+                if (each := row.standings.get(name)) and (margin := each.measurement.margin):
+                    strips.setdefault((board.league.precision, name), set()).add(margin)
+    return strips
+
+
+def sized(found: Sequence[Board]) -> list[list[Board]]:
+    """For each device, the inference in its widest precision, if that has sizes to compare."""
+    groups: dict[str, list[Board]] = {}
+    for board in sorted(found, key=lambda each: precision_order(each.league.precision)):
+        workloads = (row.workload for row in board.league.rows)
+        if (
+            board.kind != TRAINING
+            and board.fastest
+            and all(w.operations * w.hidden for w in workloads)
+        ):
+            own = groups.setdefault(board.league.device, [])
+            if not own or own[0].league.precision == board.league.precision:
+                own.append(board)
+    return list(groups.values())
+
+
+def label(league: League) -> str:
+    return league.suite if league.precision == "float32" else f"{league.suite}, {league.precision}"
+
+
+def _lanes(run: Run, names: Iterable[str]) -> dict[str, list[Measurement]]:
+    return {name: [m for m in run.measurements if m.implementation == name] for name in names}
+
+
+def _at_most_threads(run: Run, name: str) -> list[Measurement]:
+    """As a baseline it would be credited with its best thread count, which the others are not."""
+    return [each.measurement for board in boards(run) for each in board.timed(name).values()]
+
+
+def _against(
+    run: Run, baseline: Sequence[Measurement], others: Mapping[str, Sequence[Measurement]]
+) -> list[League]:
+    """The leagues that the run would have if `baseline` were its only peer."""
+    lanes = {_BASELINE: baseline, **others}
+    entrants = (
+        Entrant(_BASELINE, Role.PEER, "cpu"),
+        *(Entrant(n, Role.GUEST, "cpu") for n in others),
+    )
+    renamed = (replace(each, implementation=name) for name, own in lanes.items() for each in own)
+    recast = replace(run, entrants=entrants, measurements=tuple(renamed))
+    return [board.league for board in boards(recast) if board.compared]
+
+
+def _means(found: Sequence[League]) -> dict[str, dict[str, Mean]]:
+    return {
+        label(each): {name: mean for name, mean in each.means.items() if name != _BASELINE}
+        for each in found
+    }

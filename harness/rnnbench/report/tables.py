@@ -1,0 +1,100 @@
+"""The site's data as CSV, in seconds and bytes."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Sequence
+
+from rnnbench.conformance.summary import replay_command
+from rnnbench.report.chapter import Chapter
+from rnnbench.report.history import Digest
+from rnnbench.results import Run
+from rnnbench.timing.standings import leagues, share_of_limit, thread_ceilings
+from rnnbench.timing.statistics import typical
+
+FIRST_COLUMNS = "run,started,machine,commit,partial,"
+_COLUMNS = {
+    "timings.csv": "suite,workload,implementation,precision,threads,outcome,seconds,step_median,"
+    "step_p99,best_peer,speedup,speedup_low,speedup_high,share_of_limit,error,peak_bytes,message",
+    "conformance.csv": "case,implementation,precision,features,outcome,margin,error,known,"
+    "diagnosis,message,replay",
+    "history.csv": "subject,command,exit_code,cases,failures,suite,precision,device,threads,"
+    "implementation,basis,seconds,speedup,speedup_low,speedup_high",
+}
+NAMES = tuple(_COLUMNS)
+
+Row = tuple[object, ...]
+
+
+def tables(chapters: Sequence[Chapter]) -> dict[str, str]:
+    digests = [each for chapter in chapters for each in chapter.digests]
+    first = {each.id: _first_cells(each) for each in digests}
+    runs = [run for chapter in chapters for run in chapter.runs]
+    rows = (
+        ((*first[run.id], *row) for run in runs for row in _timings(run)),
+        ((*first[run.id], *row) for run in runs for row in _cases(run)),
+        ((*first[each.id], *row) for each in digests for row in _history(each)),
+    )
+    return {name: _csv(_COLUMNS[name], own) for name, own in zip(NAMES, rows, strict=True)}
+
+
+def _first_cells(run: Digest) -> Row:
+    commit = run.commit and run.commit.id + "-dirty" * run.commit.dirty
+    return run.id, run.started, run.machine, commit, run.partial
+
+
+def _timings(run: Run) -> Iterator[Row]:
+    """A speed-up is over the best peer with no more threads, or with any number on a GPU."""
+    ranked = {
+        id(standing.measurement): (
+            row.best_peer,
+            standing.speedup,
+            *(standing.interval or ["", ""]),
+        )
+        for ceiling in (*reversed(thread_ceilings(run)[1:]), None)
+        for league in leagues(run, ceiling)
+        for row in league.rows
+        for standing in row.standings.values()
+    }
+    suites = {each.token: each.suite for each in run.workloads}
+    for each in run.measurements:
+        steps = each.percentiles
+        yield (
+            *(suites[each.token], each.token, each.implementation, each.precision, each.threads),
+            *(each.outcome, typical(each.samples) if each.samples else None),
+            *(steps and steps.median, steps and steps.p99, *ranked.get(id(each), [None] * 4)),
+            *(share_of_limit(each), each.error, each.peak_bytes, each.message),
+        )
+
+
+def _cases(run: Run) -> Iterator[Row]:
+    for each in run.conformance:
+        yield (
+            *(each.token, each.implementation, each.precision, " ".join(each.features)),
+            *(each.outcome, each.margin, each.error, each.known, each.diagnosis, each.message),
+            replay_command(each) if each.token and each.outcome.is_failure else "",
+        )
+
+
+def _history(run: Digest) -> Iterator[Row]:
+    facts = (run.commit and run.commit.subject, run.command, int(run.exit_code))
+    points = [
+        (*p.course, p.implementation, p.basis, p.seconds, p.speedup, *(p.interval or ["", ""]))
+        for p in run.points
+    ]
+    for point in points or [(None,) * 10]:
+        yield *facts, run.cases, run.failures, *point
+
+
+def _csv(columns: str, rows: Iterable[Row]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow((FIRST_COLUMNS + columns).split(","))
+    writer.writerows(map(_cell, row) for row in rows)
+    return text.getvalue()
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet would run text that starts as a formula does, but not after an apostrophe."""
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{value}"
+    return f"{value:.6g}" if isinstance(value, float) else value

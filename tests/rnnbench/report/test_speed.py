@@ -1,0 +1,67 @@
+import pytest
+
+from rnnbench.report import speed
+from rnnbench.results import Entrant, Role
+from support.sample_runs import ENTRANTS, run_of, timed
+
+OTHERS = (
+    *ENTRANTS,
+    Entrant("clang", Role.OWN, "cpu"),
+    Entrant("reference", Role.OWN, "cpu"),
+    Entrant("mine:K", Role.GUEST, "cpu"),
+)
+
+
+def board_of(**seconds):
+    times = (timed(name.replace("mine", "mine:K"), "a", each) for name, each in seconds.items())
+    (board,) = speed.boards(run_of(*times, entrants=OTHERS))
+    return board
+
+
+@pytest.mark.parametrize(
+    ("seconds", "leads", "fastest"),
+    [
+        ({"clang": 1, "native": 2, "reference": 9, "torch": 3}, ("native",), "clang"),
+        ({"native": 2, "mine": 5, "torch": 1}, ("native", "mine:K"), "torch"),
+        ({"reference": 2, "torch": 3}, ("reference",), "reference"),
+        ({"native": 2, "mine": 1}, ("native", "mine:K"), "mine:K"),
+        ({"onnxruntime": 2, "torch": 3}, (), "onnxruntime"),
+    ],
+)
+def test_whom_a_board_is_about(seconds, leads, fastest):
+    board = board_of(**seconds)
+    assert (board.leads, board.fastest) == (leads, fastest)
+
+
+def test_variants_meet_at_the_same_thread_count():
+    times = [timed("native", "a", 1, threads=1), timed("native", "a", 4), timed("clang", "a", 2)]
+    contest = speed.variants(run_of(*times, entrants=OTHERS))
+    assert contest.baseline == "native"
+    assert contest.rows["latency"]["clang"].speedup == pytest.approx(2)
+
+
+def test_threads_are_compared_within_an_implementation_and_under_one_ceiling():
+    seconds = {("native", 1): 3, ("native", 2): 2, ("torch", 1): 12, ("torch", 2): 6}
+    run = run_of(*(timed(name, "a", each, threads) for (name, threads), each in seconds.items()))
+    (gains,), (ceiling,) = speed.thread_gains(run), speed.under_ceilings(run)
+    found = {name: mean.speedup for name, mean in gains.rows["latency"].items()}
+    assert found == pytest.approx({"native": 1.5, "torch": 2})
+    assert ceiling.rows["latency"]["native"].speedup == pytest.approx(4)
+
+
+def test_a_precision_is_judged_on_the_workloads_that_it_ran():
+    run = run_of(
+        timed("native", "a", 1, precision="int8", error=1e-2),
+        timed("native", "a", 4),
+        timed("native", "b", 400),
+        timed("torch", "a", 8, precision="int8", error=3e-2),
+    )
+    (held,) = speed.trades(run)
+    assert held.baseline == "native in float32"
+    assert [
+        (t.implementation, t.precision, round(t.mean.speedup, 6), t.error) for t in held.trades
+    ] == [
+        ("native", "float32", 1, 2e-7),
+        ("native", "int8", 4, 1e-2),
+        ("torch", "int8", 0.5, 3e-2),
+    ]
