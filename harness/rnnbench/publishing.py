@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rnnbench import results
 from rnnbench.report.wording import plural
-from rnnbench.repository import Repository
+from rnnbench.repository import NOBODY, Repository
 from rnnbench.results import Run
 from rnnbench.text import without_credentials
 from rnnops import InputError, UnavailableError
@@ -20,8 +20,6 @@ BRANCH = "rnnbench-results"
 
 _RUN_FILE = re.compile(r"runs/[\w-]{1,100}\.json", re.ASCII)
 _PLAIN_FILE = "100644"
-# Like the runs, the commits name nobody. GIT_AUTHOR_NAME and its kin override this.
-_IDENTITY = ("-c", "user.name=rnnbench", "-c", "user.email=rnnbench@example.invalid")
 # A refusal that leaves the branch where it was is a lock held by another publisher, or is final.
 _MOST_IDLE_ATTEMPTS, _MOST_ATTEMPTS = 4, 200
 
@@ -124,7 +122,7 @@ class DataBranch:
         parents = ("-p", parent) if parent else ()
         message = f"Add {plural(len(blobs), 'run')}"
         return git(
-            *_IDENTITY, "commit-tree", git("write-tree").strip(), *parents, "-m", message
+            *NOBODY, "commit-tree", git("write-tree").strip(), *parents, "-m", message
         ).strip()
 
     def _advance(self, old: str | None, new: str) -> None:

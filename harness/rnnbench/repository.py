@@ -11,6 +11,9 @@ from pathlib import Path
 from rnnbench.text import without_credentials
 from rnnops import InputError, UnavailableError
 
+# Options for commits that name nobody. GIT_AUTHOR_NAME and its kin override them.
+NOBODY = ("-c", "user.name=rnnbench", "-c", "user.email=rnnbench@example.invalid")
+
 _SUBMODULE_MODE = "160000"
 
 

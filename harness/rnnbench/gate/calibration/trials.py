@@ -16,7 +16,7 @@ from time import monotonic
 from rnnbench.exit_codes import ExitCode
 from rnnbench.gate.processes import started
 from rnnbench.gate.run import Request, run_gate
-from rnnbench.repository import Repository
+from rnnbench.repository import NOBODY, Repository
 from rnnbench.results.records import Verdict
 from rnnbench.timing.benchmark import programme
 from rnnbench.timing.workloads import parse
@@ -159,7 +159,6 @@ def _scratch_repository() -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         shutil.copy(Path(__file__).with_name("planted.py"), scratch)
         Path("slowdowns.json").write_text("{}")
-        identity = ("-c", "user.name=rnnbench", "-c", "user.email=rnnbench@example.invalid")
-        for step in (("init",), ("add", "."), (*identity, "commit", "--message=Base")):
+        for step in (("init",), ("add", "."), (*NOBODY, "commit", "--message=Base")):
             Repository(Path(scratch)).git(*step, GIT_CONFIG_GLOBAL="/dev/null")
         yield Path(scratch)
