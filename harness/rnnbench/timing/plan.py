@@ -66,7 +66,7 @@ class Heat:
             return self.result(lane, outcome, message=str(error))
         if error.is_a(DeviceMemoryError):  # the machine's limit, and no wrong answer
             return self.result(lane, Outcome.UNAVAILABLE, message=error.message)
-        cause = NoResult.raised(error.is_a, error.type_name, error.message)
+        cause = NoResult.raised(error.is_a, error.type_name, error.message, error.line)
         return self.result(lane, cause.outcome, message=str(cause))
 
 
