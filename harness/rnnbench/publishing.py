@@ -13,6 +13,7 @@ from rnnbench import results
 from rnnbench.report.wording import plural
 from rnnbench.repository import NOBODY, Repository
 from rnnbench.results import Run
+from rnnbench.results.file import progress
 from rnnbench.text import without_credentials
 from rnnops import InputError, UnavailableError
 
@@ -107,12 +108,12 @@ class DataBranch:
         return self.repository.git("hash-object", "-w", "--no-filters", *map(str, paths)).split()
 
     def _is_news(self, run: Run, blob: str, published: str | None, scratch: Path) -> bool:
-        """What is published stays as it is, unless it was partial and the run is now whole."""
-        if published is None or published == blob or run.partial:
+        """What is published stays as it is, unless it was partial and the run has got further."""
+        if published is None or published == blob:
             return published is None
         copy = scratch / _file_of(run)
         copy.write_bytes(os.fsencode(self.repository.git("cat-file", "blob", published)))
-        return any(each.partial for each in results.load(copy))
+        return any(each.partial and progress(each) < progress(run) for each in results.load(copy))
 
     def _commit(self, parent: str | None, blobs: dict[str, str], index: Path) -> str:
         entries = [f"{_PLAIN_FILE},{blob},{path}" for path, blob in blobs.items()]
