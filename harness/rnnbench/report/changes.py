@@ -1,14 +1,14 @@
 """What changed on one machine since its previous commit. No time is set against another run's."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
 from rnnbench.conformance.outcomes import CaseResult, Outcome
 from rnnbench.gate.summary import interval
 from rnnbench.report.history import Digest, Point
-from rnnbench.report.matrix import key_of
+from rnnbench.report.matrix import at_worst, key_of
 from rnnbench.report.wording import plural, ratio
 from rnnbench.results import Run
 from rnnbench.results.records import Verdict
@@ -30,16 +30,18 @@ class News:
     text: str
 
 
-def in_conformance(before: Run, after: Run) -> Iterator[News]:
-    """Only the cases that both ran."""
-    earlier = {key_of(each): each for each in before.conformance}
+def in_outcomes(
+    before: Iterable[CaseResult], after: Iterable[CaseResult], noun: str
+) -> Iterator[News]:
+    """Only the cases or workloads that both ran."""
+    earlier = {key_of(each): each for each in at_worst(before)}
     moves = Counter(
         (each.implementation, each.precision, move)
-        for each in after.conformance
+        for each in at_worst(after)
         if key_of(each) in earlier and (move := _move(earlier[key_of(each)], each))
     )
     for (name, precision, (tone, verb)), count in moves.items():
-        yield News(tone, name, f"{verb} {plural(count, 'case')} in {precision}")
+        yield News(tone, name, f"{verb} {plural(count, noun)} in {precision}")
 
 
 def _move(before: CaseResult, after: CaseResult) -> tuple[Tone, str] | None:
@@ -63,7 +65,8 @@ def comparable(before: Sequence[Digest], after: Sequence[Digest]) -> list[tuple[
 
 def in_speed(pairs: Sequence[tuple[Point, Point]]) -> Iterator[News]:
     for old, new in pairs:
-        assert old.interval and new.interval and old.speedup and new.speedup  # noqa: PT018
+        if not (old.interval and new.interval and old.speedup and new.speedup):
+            continue
         apart = new.interval.low > old.interval.high or new.interval.high < old.interval.low
         if apart and abs(new.speedup - old.speedup) >= LEAST_CHANGE * old.speedup:
             tone, verb = (

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from rnnbench.conformance.outcomes import CaseResult
 from rnnbench.exit_codes import ExitCode, worst
 from rnnbench.report import changes, history
 from rnnbench.report.findings import Finding, Omission, findings, omissions
@@ -72,7 +73,8 @@ def chapter(digests: Sequence[Digest], runs: Mapping[str, Run]) -> Chapter:
     pairs = changes.comparable(earlier, now.newest)
     news = [
         *(each for run in newest for each in changes.from_gate(run)),
-        *changes.in_conformance(pooled(whole(before.checked) or newest), pooled(newest)),
+        *changes.in_outcomes(_cases(whole(before.checked)), _cases(newest), "case"),
+        *changes.in_outcomes(_workloads(whole(before.newest)), _workloads(newest), "workload"),
         *changes.in_speed(pairs),
         *changes.in_setup(whole(before.newest), newest),
     ]
@@ -90,3 +92,11 @@ def chapter(digests: Sequence[Digest], runs: Mapping[str, Run]) -> Chapter:
         news=sorted(news, key=lambda each: each.tone),
         compared=len(pairs),
     )
+
+
+def _cases(runs: Sequence[Run]) -> list[CaseResult]:
+    return [each for run in runs for each in run.conformance]
+
+
+def _workloads(runs: Sequence[Run]) -> list[CaseResult]:
+    return [each for run in runs for each in run.measurements]

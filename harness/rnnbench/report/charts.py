@@ -113,7 +113,7 @@ def contest(held: Contest, marks: Marks) -> Figure:
 
 @chart
 def trade_off(held: Trades, marks: Marks) -> Figure:
-    figure, axes = drawing.plot(left=58, right=24)
+    figure, axes = drawing.plot(left=58, right=36)
     first = held.trades[0]
     for name in dict.fromkeys(each.implementation for each in held.trades):
         own = [each for each in held.trades if each.implementation == name]
@@ -123,10 +123,8 @@ def trade_off(held: Trades, marks: Marks) -> Figure:
             if each is not first and each.precision == first.precision:
                 continue  # these lie side by side, and one label does for all
             text, colour = drawing.short(each.precision), marks[name].colour
-            offset = (0, 7) if name == first.implementation else (0, -13)
-            axes.annotate(
-                text, point, offset, textcoords="offset points", ha="center", size=8.5, color=colour
-            )
+            offset = (4, 6) if name == first.implementation else (4, -12)
+            axes.annotate(text, point, offset, textcoords="offset points", size=8.5, color=colour)
     least, most = axes.yaxis.get_data_interval()
     axes.update_datalim([(1, least / 4), (1, most * 4)], updatex=False)
     drawing.ratio_axis(axes.xaxis, f"speed-up over {held.baseline}")
@@ -160,7 +158,7 @@ def shares(boards: Sequence[Board], marks: Marks) -> Figure:
         ]
         dots(axes, marks[name], points, 4.5, alpha=0.7)
     axes.axvline(1, color=INK, linewidth=0.8)
-    axes.set_xlim(0, max(1.0, axes.xaxis.get_data_interval()[1]) * 1.03)
+    axes.set_xlim(-0.02, max(1.0, axes.xaxis.get_data_interval()[1]) * 1.03)
     axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
     axes.set_xlabel("share of the machine's limit")
     return figure

@@ -90,7 +90,7 @@ def _shorter_tag(tag: re.Match[str]) -> str:
 
 
 def plot(
-    height: float = 190, left: float = 54, right: float = 12, width: float = WIDTH
+    height: float = 190, left: float = 54, right: float = 20, width: float = WIDTH
 ) -> tuple[Figure, Axes]:
     figure = Figure((width / 72, (height + 40) / 72))
     return figure, place(figure, left, 34, width - left - right, height)
@@ -162,7 +162,7 @@ def log_axis(axis: Axis, label: str, name: Callable[[float], str], base: int = 1
     least, most = axis.get_data_interval()
     low, high = least / 1.3, most * 1.3
     powers = range(math.floor(math.log(low, base)), math.ceil(math.log(high, base)) + 1)
-    fine = [(1, 1.5, 2, 3, 4, 5, 6, 8), (1, 2, 5)] if base == 10 else []
+    fine = [(1, 1.5, 2, 3, 4, 5, 6, 8), (1, 2, 5), (1, 3)] if base == 10 else []
     choices = [[step * 10.0**power for power in powers for step in steps] for steps in fine]
     choices += [[float(base) ** each for each in powers if each % n == 0] for n in range(1, 200)]
     fitting = ([each for each in choice if low <= each <= high] for choice in choices)

@@ -47,6 +47,10 @@ class Tally:
     worst_margin: float | None  # among the cases that passed
     refusals: Counter[str]  # the reasons for the unsupported cases
 
+    @property
+    def refuses_all(self) -> bool:
+        return self.refusals.total() == self.outcomes.total()
+
 
 def findings(runs: Sequence[Run]) -> list[Finding]:
     """Those that set the exit code come first, and other conventions last."""

@@ -1,7 +1,7 @@
 """Conformance, implementation by feature."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from rnnbench.conformance.outcomes import CaseResult, Outcome
@@ -48,16 +48,21 @@ class Matrix:
 
 
 def pooled(runs: Sequence[Run]) -> Run:
-    """Shards' cases as one run, without times. A case that was run twice counts at its worst."""
-    cases: dict[tuple[str, str, str], CaseResult] = {}
-    for each in (each for run in runs for each in run.conformance):
-        cases[key_of(each)] = max(each, cases.get(key_of(each), each), key=_badness)
+    """Shards' cases as one run, without times."""
     return replace(
         runs[-1],
         entrants=tuple(each for run in runs for each in run.entrants),
         measurements=(),
-        conformance=tuple(cases.values()),
+        conformance=at_worst(each for run in runs for each in run.conformance),
     )
+
+
+def at_worst(results: Iterable[CaseResult]) -> tuple[CaseResult, ...]:
+    """Each case once, with the worst outcome that it had."""
+    cases: dict[tuple[str, str, str], CaseResult] = {}
+    for each in results:
+        cases[key_of(each)] = max(each, cases.get(key_of(each), each), key=_badness)
+    return tuple(cases.values())
 
 
 def key_of(case: CaseResult) -> tuple[str, str, str]:

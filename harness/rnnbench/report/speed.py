@@ -11,6 +11,7 @@ from rnnbench.timing.standings import League, Mean, Standing, leagues, thread_ce
 
 KINDS = INFERENCE, STREAMING, TRAINING = "Inference", "Streaming", "Training"
 _ORACLES = ("reference", "reference-gpu")
+_CLEARLY = 1.05
 _BASELINE = "the baseline"  # no implementation has a space in its name
 _WIDEST_FIRST = ("float32", "float64", "float16", "bfloat16", "int8")
 
@@ -51,12 +52,16 @@ class Board:
 
     @property
     def fastest(self) -> str | None:
-        """Whoever beats the best peer by most, or else is most often the fastest."""
+        """Whoever beats the best peer by most, or else is most often the fastest.
+
+        Another build must be clearly ahead of a lead to take its place.
+        """
         league = self.league
         rivals = {name: mean for name, mean in league.means.items() if name not in league.peers}
         ahead = [name for name, mean in rivals.items() if mean.speedup >= 1]
         if ahead:
-            return max(ahead, key=lambda name: (rivals[name].workloads, rivals[name].speedup))
+            odds = {name: 1 if name in self.leads else _CLEARLY for name in ahead}
+            return max(ahead, key=lambda n: (rivals[n].workloads, rivals[n].speedup / odds[n]))
         winners = Counter(
             row.best_peer or min(times, key=times.__getitem__)
             for row in league.rows
@@ -135,6 +140,18 @@ def _builds(run: Run) -> list[str]:
     return sorted(names, key=lambda name: name != "native")
 
 
+def at_p99(board: Board) -> dict[str, Mean]:
+    """A streaming suite's means by its 99th percentiles. One pools all processes: no interval."""
+    tails = tuple(
+        replace(each.measurement, samples=((steps.p99,),))
+        for row in board.league.rows
+        for each in row.standings.values()
+        if (steps := each.measurement.percentiles)
+    )
+    found = leagues(replace(board.run, measurements=tails))
+    return next((each.means for each in found if each.suite == board.league.suite), {})
+
+
 def variants(run: Run) -> Contest | None:
     """Each build over the first."""
     if len(names := _builds(run)) < 2:
@@ -147,15 +164,16 @@ def variants(run: Run) -> Contest | None:
 def thread_gains(run: Run) -> list[Contest]:
     """For each thread count but the least, what it gains each implementation over the least."""
     *more, least = thread_ceilings(run) or [0]
-    names = dict.fromkeys(name for board in boards(run) for name in board.shown)
+    found = boards(run)
+    names = dict.fromkeys(name for board in found for name in board.shown)
     contests = []
     for threads in reversed(more):
-        rows: dict[str, dict[str, Mean]] = {}
+        rows: dict[str, dict[str, Mean]] = {label(board.league): {} for board in found}
         for name, own in _lanes(run, names).items():
             few, many = ([each for each in own if each.threads == n] for n in (least, threads))
-            for label, means in _means(_against(run, few, {name: many})).items():
-                rows.setdefault(label, {}).update(means)
-        if rows:
+            for row, means in _means(_against(run, few, {name: many})).items():
+                rows.setdefault(row, {}).update(means)
+        if rows := {row: means for row, means in rows.items() if means}:
             contests.append(
                 Contest(
                     f"{threads} threads over {least}", f"itself on {plural(least, 'thread')}", rows

@@ -9,7 +9,7 @@ from rnnbench.exit_codes import ExitCode
 from rnnbench.report.archive import of_runs
 from rnnbench.report.history import trends
 from rnnbench.results.records import Change, Comparison, GateRecord, Verdict
-from support.sample_runs import ENTRANTS, at_commit, case, run_of, timed
+from support.sample_runs import ENTRANTS, at_commit, case, run_of, timed, untimed
 
 PASSED, WRONG, UNSUPPORTED = Outcome.PASSED, Outcome.WRONG, Outcome.UNSUPPORTED
 
@@ -73,6 +73,11 @@ def test_cases_that_changed_are_news_with_the_worst_first():
         "no longer supports 1 case in float32",
         "now passes 1 case in float32",
     ]
+
+
+def test_a_workload_that_went_wrong_is_news():
+    wrong = run_of(timed("native", "a", 1, threads=1), untimed("native", "a", WRONG))
+    assert news(raced(0, 1, 2), at_commit(wrong, 1)) == ["now fails 1 workload in float32"]
 
 
 def test_a_speedup_that_moved_is_news():

@@ -76,7 +76,15 @@ def test_a_run_of_every_kind_has_every_chart(rich, label):
 
 
 @pytest.mark.parametrize(
-    "phrase", ["native fell from", "native does worst on", "560 Gop/s", "Each build over native"]
+    "phrase",
+    [
+        "native fell from",
+        "native does worst on",
+        "560 Gop/s",
+        "at p99",
+        "Not supported at all: torch in float32.",
+        "Each build over native",
+    ],
 )
 def test_the_rich_page_says(rich, phrase):
     assert phrase in rich.text

@@ -2,6 +2,7 @@ import pytest
 
 from rnnbench.report import speed
 from rnnbench.results import Entrant, Role
+from rnnbench.results.records import Percentiles
 from support.sample_runs import ENTRANTS, run_of, timed
 
 OTHERS = (
@@ -22,6 +23,7 @@ def board_of(**seconds):
     ("seconds", "leads", "fastest"),
     [
         ({"clang": 1, "native": 2, "reference": 9, "torch": 3}, ("native",), "clang"),
+        ({"clang": 1.99, "native": 2, "torch": 3}, ("native",), "native"),
         ({"native": 2, "mine": 5, "torch": 1}, ("native", "mine:K"), "torch"),
         ({"reference": 2, "torch": 3}, ("reference",), "reference"),
         ({"native": 2, "mine": 1}, ("native", "mine:K"), "mine:K"),
@@ -31,6 +33,14 @@ def board_of(**seconds):
 def test_whom_a_board_is_about(seconds, leads, fastest):
     board = board_of(**seconds)
     assert (board.leads, board.fastest) == (leads, fastest)
+
+
+def test_a_stream_that_wins_at_the_median_can_lose_at_p99():
+    ours = timed("native", "a", 1, percentiles=Percentiles(1, 8, 999))
+    theirs = timed("torch", "a", 2, percentiles=Percentiles(2, 4, 999))
+    (board,) = speed.boards(run_of(ours, theirs))
+    assert board.kind == speed.STREAMING
+    assert speed.at_p99(board)["native"].speedup == pytest.approx(0.5)
 
 
 def test_variants_meet_at_the_same_thread_count():

@@ -62,6 +62,7 @@ def first_measurement(**fields):
         (lambda section: section["runs"][0].pop("machine"), r"runs\[0\]: .* field `machine`"),
         (first_measurement(samples=[["fast"]]), r"samples\[0\]\[0\]: Expected `float`"),
         (first_measurement(samples=[[0]]), "positive times"),
+        (first_measurement(error=-1), "out of range"),
         (first_measurement(margin=float("nan")), "the number NaN"),
         (lambda section: section["runs"][0].update(started="Monday"), "'Monday'"),
         (first_measurement(outcome="fine"), "outcome: Invalid enum value 'fine'"),
