@@ -1,5 +1,6 @@
 """ONNX Runtime on the CPU."""
 
+import logging
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -69,7 +70,11 @@ def quantized(model: "ModelProto") -> "ModelProto":
     tool = import_extra("onnxruntime.quantization", "onnxruntime")
     with TemporaryDirectory() as directory:
         path = Path(directory) / "model.onnx"
-        tool.quantize_dynamic(model, path)
+        logging.disable(logging.WARNING)  # it advises optimising, which a bare node has no use for
+        try:
+            tool.quantize_dynamic(model, path)
+        finally:
+            logging.disable(logging.NOTSET)
         result: ModelProto = import_extra("onnx", "onnxruntime").load(path)
     return result
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise, repeat
 from time import perf_counter
 from typing import Any
@@ -12,11 +12,13 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import rnnops
+from rnnbench.peers import PEERS
 from rnnbench.peers.torch import CLASS_NAMES, TorchLayers
 from rnnbench.timing.devices import device_for
 from rnnbench.timing.problem import CHECKED_CHUNKS, Problem
 from rnnbench.wire import Plain, encode_weights
 from rnnops import RNN, Implementation, Precision, UnsupportedError
+from rnnops.compiled import CompiledRNN
 from rnnops.errors import import_extra
 from rnnops.formats.torch import mode_of
 from rnnops.implementation import DifferentiableKernel, device_of
@@ -25,7 +27,9 @@ _LARGEST_KEPT_BLOCK = 2**25 - 2**16  # bytes
 
 
 class _Repeated:
-    run: Callable[[], object]
+    @property
+    def run(self) -> Callable[[], object]:
+        raise NotImplementedError
 
     def seconds(self, calls: int) -> float:
         run, start = self.run, perf_counter()
@@ -39,15 +43,19 @@ class InferenceCall(_Repeated):
 
     def __init__(self, implementation: Implementation, problem: Problem, threads: int) -> None:
         self.device = device_for(implementation)
-        compiled = rnnops.compile(problem.rnn, implementation, problem.precision, threads)
+        compiled = _compiled(implementation, problem, threads)
         x, h0, c0 = (
             None if array is None else self.device.put(array, problem.precision)
             for array in (problem.x, problem.h0, problem.c0)
         )
         self._public_call = partial(compiled, x, h0, c0, problem.lengths)
         bare_call = getattr(compiled.kernel, "bare_call", None)
-        call = bare_call(x, problem.lengths) if bare_call else self._public_call
-        self.run = self.device.awaited(call)
+        self._bare_call = bare_call and partial(bare_call, x, problem.lengths)
+
+    @cached_property
+    def run(self) -> Callable[[], object]:
+        """Made on demand, since it costs a peer a second graph that a check has no use for."""
+        return self.device.awaited(self._bare_call() if self._bare_call else self._public_call)
 
     def answer(self) -> Plain:
         """The results of a repeated call, since those are the calls that get timed."""
@@ -60,14 +68,18 @@ class StreamingCall(_Repeated):
 
     def __init__(self, implementation: Implementation, problem: Problem, threads: int) -> None:
         self.device = device_for(implementation)
-        compiled = rnnops.compile(problem.rnn, implementation, problem.precision, threads)
+        compiled = _compiled(implementation, problem, threads)
         x = self.device.put(problem.x, problem.precision)
         if bare_stream := getattr(compiled.kernel, "bare_stream", None):
             step, self._outputs = bare_stream(x)
         else:
             stream = compiled.stream()
             step, self._outputs = partial(stream, x), lambda y: (y, stream.h, stream.c)
-        self.run = self.device.awaited(step)
+        self._step = self.device.awaited(step)
+
+    @property
+    def run(self) -> Callable[[], object]:
+        return self._step
 
     def answer(self) -> Plain:
         """From the very call that is timed, so one that drops its state is caught."""
@@ -156,6 +168,12 @@ def in_miniature(problem: Problem) -> Problem:
     ones = np.ones((2, 2, 2), np.float32)
     dy = None if problem.dy is None else ones
     return replace(problem, rnn=rnn, x=ones, h0=None, c0=None, dy=dy)
+
+
+def _compiled(implementation: Implementation, problem: Problem, threads: int) -> CompiledRNN:
+    """Nobody changes these weights, so a peer, which makes a copy of its own, is spared ours."""
+    borrow = implementation.name in PEERS
+    return rnnops.compile(problem.rnn, implementation, problem.precision, threads, borrow=borrow)
 
 
 def _require_backward_pass(implementation: Implementation, problem: Problem) -> None:

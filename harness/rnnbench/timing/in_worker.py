@@ -28,6 +28,7 @@ def prepare(session: Session, plain: Plain, threads: int) -> None:
     session.state.clear()
     settle_allocator()
     call = timed_call(session.implementation, Problem.decode(plain), threads)
+    call.seconds(0)  # a peer builds its graph now, and not during its first turn
     session.state.update(call=call, seconds=0.0)
 
 

@@ -1,7 +1,10 @@
 // Loops that do nothing but arithmetic, or nothing but reading, as fast as this CPU can.
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <cstdlib>
 #include <thread>
 #include <vector>
 
@@ -40,12 +43,29 @@ double accumulate(int operations, Step step) {
   return double(rounds) * chains * lanes * operations;
 }
 
+// On huge pages where the system grants them, as a kernel's weights may be.
+struct Buffer {
+  explicit Buffer(Index bytes) : size(bytes / sizeof(Vec)) {
+    constexpr Index page = 2 << 20;
+    bytes = (bytes + page - 1) / page * page;
+    start = static_cast<Vec*>(std::aligned_alloc(page, bytes));
+    if (!start) size = bytes = 0;
+    madvise(start, bytes, MADV_HUGEPAGE);
+    std::fill_n(start, size, broadcast(1));
+  }
+  Buffer(const Buffer&) = delete;
+  ~Buffer() { std::free(start); }
+
+  Index size;
+  Vec* start;
+};
+
 // Each stream is a stretch of its own, since a prefetcher may do better with several.
 template <int Streams>
-double read(const std::vector<Vec>& data, Index passes) {
+double read(const Buffer& data, Index passes) {
   constexpr int run = 8 / Streams;
-  const Index length = data.size() / 8 * run;
-  const Vec* start = data.data();
+  const Index length = data.size / 8 * run;
+  const Vec* start = data.start;
   for (Index pass = 0; pass < passes; ++pass) {
     for (const Vec* at = start; at < start + length; at += run) {
 #pragma GCC unroll 8
@@ -139,7 +159,7 @@ EXPORT double peak_int8([[maybe_unused]] int threads, [[maybe_unused]] int trial
 // Bytes a second, where each thread reads `bytes` of its own `passes` times in a trial.
 EXPORT double read_rate(int threads, int trials, Index bytes, Index passes) {
   return best_rate(threads, trials, [=] {
-    return [data = std::vector<Vec>(bytes / sizeof(Vec), broadcast(1)), passes](int trial) {
+    return [data = Buffer(bytes), passes](int trial) {
       return trial % 2 ? read<4>(data, passes) : read<1>(data, passes);
     };
   });

@@ -16,7 +16,7 @@ MEMORY = "memory"
 _SOURCE = Path(__file__).with_name("probe.cpp")
 _TRIALS = 100  # many short ones, so that some go undisturbed
 _BYTES_A_TRIAL = 24 << 20
-_MEMORY_TRIALS = 8
+_MEMORY_TRIALS = 16
 _LEAST_MEMORY, _MOST_MEMORY = 128 << 20, 512 << 20
 
 
@@ -39,8 +39,8 @@ def measure_limits(thread_counts: Sequence[int], with_avx2: bool) -> list[Limit]
             trials = _MEMORY_TRIALS if name == MEMORY else _TRIALS
             own = ctypes.c_int64(size // team)
             passes = ctypes.c_int64(max(1, _BYTES_A_TRIAL // own.value))
-            rate = probe.read_rate(team, trials, own, passes)
-            limits.append(Limit(name, threads, bits, rate, capacity))
+            if rate := probe.read_rate(team, trials, own, passes):
+                limits.append(Limit(name, threads, bits, rate, capacity))
     return limits
 
 

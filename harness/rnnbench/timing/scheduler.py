@@ -119,6 +119,8 @@ class Round:
                 lane.send(self._workers[lane], "prepare", problem, self._effort)
             except WorkerError as error:
                 return error
+            finally:
+                self._rest(lane)
             return None
 
         # Only this thread writes to the table, or an interrupt would be recorded as a crash.
@@ -126,7 +128,7 @@ class Round:
         for lane, error in zip(lanes, list(pool.map(prepare, lanes)), strict=True):
             if error:
                 self._table[heat, lane] = heat.failure(lane, error)
-        for lane in self._workers:
+        for lane in self._workers:  # those with no part in this heat may still be starting
             self._rest(lane)
 
     def _take_turns(self, heat: Heat) -> None:

@@ -2,14 +2,15 @@
 
 from random import Random
 
+from rnnbench.timing.shapes import Shape
 from rnnbench.timing.tokens import Spelled, read_token
 
 SHAPES = 60
 RANGES = {"t": (1, 1000), "n": (1, 256), "i": (8, 2048), "h": (8, 2048)}
 
 # These keep the slowest peer's call, its preparation and the float64 check short.
-_MOST_OPERATIONS = 2e9
-_MOST_WEIGHTS = 18_000_000  # just over those of the largest LSTM, with few inputs
+_MOST_OPERATIONS = 1.5e9
+_MOST_WEIGHTS = 6_000_000  # unless the hidden size needs more
 _MOST_ACTIVATIONS = 2_000_000
 _LEAST_ROWS = 8  # a step of fewer rows costs as much, since it waits for its weights
 
@@ -41,7 +42,7 @@ def _cut_to_fit(random: Random, cell: str, sizes: dict[str, int], options: list[
     while True:
         words = [cell, *(f"{key}{size}" for key, size in sizes.items()), *options]
         spelled = read_token("-".join(words))
-        if spelled.shape.weights > _MOST_WEIGHTS:
+        if spelled.shape.weights > max(_MOST_WEIGHTS, _least_room(spelled.shape)):
             if "bi" in options:
                 options.remove("bi")
                 continue
@@ -51,6 +52,11 @@ def _cut_to_fit(random: Random, cell: str, sizes: dict[str, int], options: list[
         else:
             return spelled.token
         sizes[key] = max(1, sizes[key] * 3 // 4)
+
+
+def _least_room(shape: Shape) -> float:
+    """For the weights that the hidden size brings with it, and for a few inputs."""
+    return 1.1 * (shape.recurrent_weights + shape.projection * shape.hidden)
 
 
 def _is_too_long(spelled: Spelled) -> bool:

@@ -88,3 +88,27 @@ def test_training_records_peak_memory():
     (result,) = race(["Hungry"], [f"{GRU}-train"]).values()
     assert result.samples
     assert result.peak_bytes == pytest.approx(Hungry.BYTES, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("slow_threads", "slow_is_rival", "times", "stops"),
+    [
+        (2, True, [3, 3], True),
+        (4, True, [3, 3], True),
+        (1, True, [3, 3], False),  # it may be the best under a ceiling of one thread
+        (2, True, [3, 1.9], False),
+        (2, True, [3], False),
+        (2, False, [3, 3], False),
+    ],
+)
+def test_only_a_peer_that_can_never_be_the_best_stops_early(
+    slow_threads, slow_is_rival, times, stops
+):
+    fast, slow = Lane(Contestant("a"), 2, True), Lane(Contestant("b"), slow_threads, slow_is_rival)
+    ours = Lane(Contestant("native"), 1)
+    results = {
+        fast: timed("a", GRU, 1),
+        ours: timed("native", GRU, 0.01),
+        slow: timed("b", GRU, 1, samples=[[each] for each in times]),
+    }
+    assert [is_outrun(lane, results) for lane in (fast, slow)] == [False, stops]

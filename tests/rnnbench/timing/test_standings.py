@@ -1,7 +1,9 @@
+from dataclasses import replace
+
 import pytest
 
 from rnnbench.conformance.outcomes import Outcome
-from rnnbench.timing.standings import leagues
+from rnnbench.timing.standings import error_over_peers, leagues, ragged_over_full, thread_ceilings
 from support.sample_runs import run_of, timed, untimed
 
 
@@ -55,3 +57,49 @@ def test_memory_is_shown_whichever_thread_count_is_faster():
         run_of(timed("torch", "train", 1.0, threads=1), timed("torch", "train", 2.0, peak_bytes=7))
     )
     assert league.rows[0].standings["torch"].peak_bytes == 7
+
+
+def test_under_each_ceiling_a_peer_gets_its_best_count_and_we_get_the_ceiling():
+    run = run_of(
+        timed("native", "a", 1.0, threads=1),
+        timed("native", "a", 2.0, threads=2),
+        timed("torch", "a", 6.0, threads=1),
+        timed("torch", "a", 4.0, threads=2),
+        timed("cuda", "a", 1.0, None),
+    )
+    assert thread_ceilings(run) == [2, 1]
+    assert leagues(run)[0].means["native"].speedup == pytest.approx(2)
+    (lower,) = leagues(run, threads=1)
+    assert lower.means["native"].speedup == pytest.approx(6)
+
+
+def test_an_interval_counts_processes_and_cancels_the_drift_that_they_share():
+    def standing(ours, theirs):
+        sides = (("native", ours), ("torch", theirs))
+        run = run_of(*(timed(name, "a", 1, samples=own) for name, own in sides))
+        (league,) = leagues(run)
+        assert league.means["native"].interval == league.rows[0].standings["native"].interval
+        return league.rows[0].standings["native"]
+
+    assert standing([[1], [2], [3]], [[2], [4], [6]]).interval == pytest.approx((2, 2))
+    # The logarithms are -ln 2, 0 and ln 2; Student's t for two degrees is 4.303.
+    reach = 2 ** (4.303 / 3**0.5)
+    scattered = standing([[1] * 50] * 3, [[0.5] * 50, [1] * 50, [2] * 50])
+    assert scattered.interval == pytest.approx((1 / reach, reach), rel=1e-3)
+    assert standing([[1, 2, 3]], [[2, 3, 4]]).interval is None
+
+
+def test_shares_errors_twins_and_second_suites():
+    run = run_of(
+        timed("native", "a-ragged", 1.0, limit_seconds=0.25, error=1e-3),
+        timed("torch", "a-ragged", 3.0, error=4e-3),
+        timed("native", "a", 2.0),
+    )
+    ragged, full = run.workloads
+    workloads = (replace(ragged, full_twin="a"), replace(full, also_in=("batched",)))
+    both, second = leagues(replace(run, workloads=workloads))
+    assert both.rows[0].standings["native"].share == 0.25
+    assert error_over_peers(both.rows[0], "native") == 0.25
+    assert ragged_over_full(both, "native") == {"a-ragged": 0.5}
+    assert ragged_over_full(both, "torch") == {}
+    assert (second.suite, [row.workload.token for row in second.rows]) == ("batched", ["a"])

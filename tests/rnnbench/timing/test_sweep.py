@@ -20,7 +20,7 @@ def test_any_seed_covers_the_ranges_with_tokens_that_replay(seed):
     assert any(each % 2 for each in hidden)
     assert 300 < max(each.steps for each in workloads) <= 1000
     assert 100 < max(each.batch for each in workloads) <= 256
-    assert max(each.operations(seed) for each in workloads) <= 2e9
+    assert max(each.operations(seed) for each in workloads) <= 1.5e9
 
 
 def test_every_option_turns_up_and_some_peer_claims_each_shape():

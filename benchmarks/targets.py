@@ -1,0 +1,141 @@
+"""The project's speed targets for the CPU kernels, beside what a run measured.
+
+Usage: python benchmarks/targets.py RESULTS.json
+
+docs/benchmarks.md has the command for a run that measures them all.
+"""
+
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from statistics import geometric_mean
+
+from figures import Figure, print_figures
+
+from rnnbench import results
+from rnnbench.timing.limits import arithmetic_peak
+from rnnbench.timing.standings import (
+    League,
+    Row,
+    error_over_peers,
+    leagues,
+    ragged_over_full,
+    thread_ceilings,
+)
+from rnnops import Error
+
+SMALLEST_STREAM = "lstm-t1-n1-i16-h16-stream"
+
+
+class Scores:
+    def __init__(self, run: results.Run) -> None:
+        self._run = run
+        self._leagues = {
+            (each.suite, threads, each.precision): each
+            for threads in thread_ceilings(run)
+            for each in leagues(run, threads)
+        }
+
+    def league(self, suite: str, threads: int, precision: str = "float32") -> League | None:
+        return self._leagues.get((suite, threads, precision))
+
+    def rows(
+        self, suite: str, threads: int, precision: str = "float32", name: str = "native"
+    ) -> list[Row]:
+        """Those on which the implementation has a time."""
+        league = self.league(suite, threads, precision)
+        rows = league.rows if league else ()
+        return [row for row in rows if name in row.standings and row.standings[name].seconds]
+
+    def mean(
+        self,
+        suite: str,
+        threads: int,
+        target: float | None,
+        precision: str = "float32",
+        name: str = "native",
+    ) -> Figure:
+        what = f"{label(suite, threads, precision, name)}: mean speed-up"
+        league = self.league(suite, threads, precision)
+        if not league or not (mean := league.means.get(name)):
+            return Figure(what, None, target)
+        bounds = f", {mean.interval.low:.2f} to {mean.interval.high:.2f}" if mean.interval else ""
+        note = f"{mean.workloads} of {len(league.rows)} workloads{bounds}"
+        return Figure(what, mean.speedup, target, note=note)
+
+    def least(self, suite: str, threads: int, target: float, only: str = "") -> Figure:
+        rows = (row for row in self.rows(suite, threads) if only in ("", row.workload.token))
+        found = [(row.standings["native"].speedup, row.workload.token) for row in rows]
+        speedup, token = min((each for each in found if each[0]), default=(None, only))
+        what = f"{label(suite, threads)}: {'speed-up' if only else 'least speed-up'}"
+        return Figure(what, speedup, target, note=token)
+
+    def share_of_peak(self, threads: int, target: float, name: str, large_only: bool) -> Figure:
+        shares = [
+            row.workload.operations / row.standings[name].seconds / peak
+            for row in self.rows("batched", threads, name=name)
+            if not large_only or (row.workload.batch >= 16 and row.workload.hidden >= 128)
+            if (peak := arithmetic_peak(row.standings[name].measurement, self._run.limits))
+        ]
+        where = " where N >= 16 and H >= 128" if large_only else ""
+        what = f"{label('batched', threads, name=name)}: share of the arithmetic peak{where}"
+        return summed_up(what, shares, target)
+
+    def ragged(self, threads: int, target: float) -> Figure:
+        league = self.league("ragged", threads)
+        ratios = list(ragged_over_full(league, "native").values()) if league else []
+        return summed_up(f"{label('ragged', threads)}: over the full batch", ratios, target, True)
+
+    def error(self, suite: str, threads: int, precision: str) -> Figure:
+        found = (error_over_peers(row, "native") for row in self.rows(suite, threads, precision))
+        what = f"{label(suite, threads, precision)}: error over the peer's"
+        return summed_up(what, list(filter(None, found)), 1, at_most=True)
+
+
+def label(suite: str, threads: int, precision: str = "float32", name: str = "native") -> str:
+    unusual = [word for word in (name, precision) if word not in ("native", "float32")]
+    return ", ".join([*unusual, suite, "1 thread" if threads == 1 else f"{threads} threads"])
+
+
+def summed_up(what: str, values: Sequence[float], target: float, at_most: bool = False) -> Figure:
+    if not values:
+        return Figure(what, None, target, at_most)
+    note = f"mean of {len(values)}, from {min(values):.2f} to {max(values):.2f}"
+    return Figure(what, geometric_mean(values), target, at_most, note)
+
+
+def figures(run: results.Run) -> Iterator[Figure]:
+    scores = Scores(run)
+    yield scores.mean("latency", 2, 2.5)
+    yield scores.mean("latency", 1, 1.9)
+    yield scores.mean("batched", 2, 1.7)
+    yield scores.share_of_peak(1, 0.88, "native", large_only=True)
+    yield scores.mean("sweep", 2, 1.8)
+    yield scores.least("sweep", 2, 1)
+    yield scores.ragged(2, 0.6)
+    yield scores.least("streaming", 2, 3, only=SMALLEST_STREAM)
+    for precision in ("bfloat16", "int8"):
+        for suite in ("latency", "batched"):
+            yield scores.mean(suite, 2, 1.5, precision)
+            yield scores.mean(suite, 1, 1.5, precision)
+            yield scores.error(suite, 2, precision)
+    yield scores.mean("latency", 2, None, name="avx2")
+    yield scores.mean("batched", 2, None, name="avx2")
+    yield scores.share_of_peak(1, 0.8, "avx2", large_only=False)
+    yield scores.mean("training", 2, 3)
+    yield scores.least("training", 2, 1.4)
+    for suite, floor in (("latency", 1.8), ("batched", 1.3)):
+        figure = scores.mean(suite, 2, floor)
+        yield figure._replace(what=f"{figure.what}, against the floor")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    try:
+        runs = results.load(Path(sys.argv[1]))
+    except Error as error:
+        sys.exit(f"error: {error}")
+    for each in runs:
+        print(f"{each.machine.cpu}, {each.started}{', partial' if each.partial else ''}")
+        print_figures(list(figures(each)))
