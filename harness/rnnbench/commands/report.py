@@ -38,11 +38,14 @@ def report(
     archive = read(files)
     for path in archive.foreign:
         print(one_line(f"passed over {path}, which is no results file"), file=sys.stderr)
+    images = {}
     if headline:
         from rnnbench.report.headline import draw  # matplotlib is slow to import
 
-        write_atomically(headline, draw(archive.chapters))
+        images[headline] = draw(archive.chapters)
     write_history(out, archive)
+    for path, image in images.items():
+        write_atomically(path, image)
     if len(archive.runs) < len(archive.sources):
         runs = plural(len(archive.sources), "run")
         print(f"{out / RESULTS} holds the newest {len(archive.runs)} of {runs}; keep the inputs")

@@ -75,7 +75,7 @@ def _ranked(board: Board, marks: Marks) -> Figure:
 @chart
 def times(board: Board, marks: Marks) -> Figure:
     """A stream's step is a mark at its median, and a line to its 99th percentile."""
-    rows, names = board.league.rows[: 3 * MOST_ROWS], board.shown
+    rows, names = board.charted[: 3 * MOST_ROWS], board.shown
     pitch = max(drawing.ROW, 6.5 * len(names))
     figure, axes = drawing.rows([row.workload.token for row in rows], 56, pitch)
     tails = False

@@ -7,7 +7,7 @@ from statistics import geometric_mean
 
 from rnnbench.report.wording import plural
 from rnnbench.results import Entrant, Measurement, Role, Run
-from rnnbench.timing.standings import League, Mean, Standing, leagues, thread_ceilings
+from rnnbench.timing.standings import League, Mean, Row, Standing, leagues, thread_ceilings
 
 KINDS = INFERENCE, STREAMING, TRAINING = "Inference", "Streaming", "Training"
 _ORACLES = ("reference", "reference-gpu")
@@ -45,6 +45,12 @@ class Board:
     def shown(self) -> list[str]:
         """In a chart. The tables have the other builds and the reference too."""
         return [*self.leads, *self.league.peers]
+
+    @property
+    def charted(self) -> list[Row]:
+        """The rows in which something that is shown has a time."""
+        tokens = {token for name in self.shown for token in self.timed(name)}
+        return [row for row in self.league.rows if row.workload.token in tokens]
 
     @property
     def limited(self) -> bool:
@@ -243,7 +249,7 @@ def sized(found: Sequence[Board]) -> list[list[Board]]:
         workloads = (row.workload for row in board.league.rows)
         if (
             board.kind != TRAINING
-            and board.fastest
+            and board.charted
             and all(w.operations * w.hidden for w in workloads)
         ):
             own = groups.setdefault(board.league.device, [])

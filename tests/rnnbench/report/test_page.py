@@ -119,7 +119,7 @@ def test_an_implementation_that_only_failed_has_a_page():
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [*range(5), 315])  # in 315, only a spare build has a time
 def test_any_remnant_of_a_run_has_a_page(seed):
     runs = [at_commit(remnant(rich_run(), 2 * seed + number), number) for number in range(2)]
     assert "What changed?" in index_of(*runs).text
