@@ -68,6 +68,7 @@ def _levels(threads: int) -> Iterator[tuple[str, int, int]]:
 def _caches() -> dict[str, list[int]]:
     """By level, the sizes of the data caches that this process can reach, the largest first."""
     found: dict[str, dict[str, int]] = {}
+    virtual = "hypervisor" in cpu_identity()  # then CPUs said to share a cache may each have one
     for cpu in os.sched_getaffinity(0):
         for size in Path(f"/sys/devices/system/cpu/cpu{cpu}/cache").glob("index*/size"):
             kind, level, sharers, kibibytes = (
@@ -75,5 +76,5 @@ def _caches() -> dict[str, list[int]]:
                 for name in ("type", "level", "shared_cpu_list", "size")
             )
             if kind != "Instruction" and (count := int(kibibytes.removesuffix("K"))):
-                found.setdefault(f"L{level}", {})[sharers] = 1024 * count
+                found.setdefault(f"L{level}", {})[str(cpu) if virtual else sharers] = 1024 * count
     return {name: sorted(own.values(), reverse=True) for name, own in found.items()}
