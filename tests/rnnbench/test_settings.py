@@ -37,7 +37,7 @@ def test_a_project_without_settings_has_none(defaults):
         ("thread = 2", "has 'thread'; expected .*threads"),
         ("threads = 0", "threads is 0"),
         ("threads = 1.5", "threads is 1.5"),
-        ("threads = [1]", "expected a string or a number"),
+        ("seed = [1]", "expected a string or a number"),
         ("out = 'x'", "belongs in a command's table"),
         ("bench = {junit = 'x'}", r"tool.rnnbench.bench\] has 'junit'"),
         ("benchmark = {seed = 1}", "has 'benchmark'"),
