@@ -1,29 +1,35 @@
 """`compile`, and the callable RNN that it returns."""
 
 import os
+from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Protocol, overload
 
 import numpy as np
 
 from rnnops.arrays import Array, to_host
+from rnnops.driver import HostStack
 from rnnops.errors import InputError, UnsupportedError
 from rnnops.implementation import (
     PRECISIONS,
     Gradients,
     Implementation,
+    KernelOutputs,
     Outputs,
     Precision,
     device_of,
 )
 from rnnops.inputs import Converter, Signature, host_converter
 from rnnops.registry import find
+from rnnops.repeats import Repeat, never, repeat_of
 from rnnops.rnn import RNN
 from rnnops.stream import Stream
 
 if TYPE_CHECKING:
     from rnnops.network import Network
     from rnnops.network.compiled import CompiledNetwork
+
+_new_tuple = tuple.__new__
 
 
 class Pullback(Protocol):
@@ -114,11 +120,32 @@ class CompiledRNN:
             from rnnops.selfcheck import checked
 
             self.kernel = checked(self.kernel, implementation.name, self.rnn, precision)
+        # Borrowed weights may be read again, which a repeat would miss.
+        self._may_repeat = isinstance(self.kernel, HostStack) and not borrow
+        self._repeat: Repeat = never
+        self._last_shape: tuple[int, ...] = ()
 
     def __call__(self, x: Any, h0: Any = None, c0: Any = None, lengths: Any = None) -> Outputs:
-        y, h, c = self.kernel(*self._signature.call(x, h0, c0, lengths))
         # Outputs(...) goes through a Python function, which a streaming step would notice.
-        return tuple.__new__(Outputs, (y.swapaxes(0, 1) if self.batch_first else y, h, c))
+        return _new_tuple(Outputs, self._results(x, h0, c0, lengths))
+
+    def _results(self, x: Any, h0: Any, c0: Any, lengths: Any) -> KernelOutputs:
+        repeat = self._repeat
+        if lengths is None and (results := repeat(x, h0, c0)):
+            return results
+        x, h0, c0, lengths = self._signature.call(x, h0, c0, lengths)
+        y, h, c = self.kernel(x, h0, c0, lengths)
+        if self._may_repeat and lengths is None and x.size:
+            self._expect_repeats(x, h, c)
+        return y.swapaxes(0, 1) if self.batch_first else y, h, c
+
+    def _expect_repeats(self, x: Array, h: Array, c: Array | None) -> None:
+        """Once for each run of calls of one shape, at the second of them."""
+        if x.shape != self._last_shape:
+            self._last_shape, self._repeat = x.shape, never
+        elif self._repeat is never:
+            assert isinstance(self.kernel, HostStack)
+            self._repeat = repeat_of(self.kernel, x, h, c, self.batch_first)
 
     def stream(self, h0: Any = None, c0: Any = None) -> Stream:
         """A callable that carries the state from one chunk of steps to the next."""
@@ -126,7 +153,7 @@ class CompiledRNN:
             raise UnsupportedError(
                 f"a {self.rnn.direction} RNN needs the whole sequence; only a forward one streams"
             )
-        return Stream(self, h0, c0)
+        return Stream(self._results if self._may_repeat else self, h0, c0)
 
     def vjp(
         self,
@@ -156,6 +183,11 @@ class CompiledRNN:
             return Gradients(dx.swapaxes(0, 1) if batch_first else dx, *others)
 
         return Outputs(y, h, c), pullback
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Packed weights suit one machine, so a copy is compiled anew."""
+        again = partial(compile, batch_first=self.batch_first)
+        return again, (self.rnn, self.implementation, self.precision, self.threads)
 
     def _kept(self, array: Array | None) -> Any:
         """An array that a pullback reads later must not be one that the caller can change."""

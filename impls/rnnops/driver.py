@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
 
 from rnnops.arrays import Array
 from rnnops.dropout import apply_dropout, dropout_mask
@@ -47,6 +49,11 @@ class Layer(Protocol):
     ) -> tuple[Array, LayerPullback]: ...
 
 
+class HostLayer(Layer, Protocol):
+    def bind(self, steps: int, batch: int) -> tuple[tuple[int, ...], Callable[..., object]]:
+        """For full rows: the shape of y, and a function that fills its (x, h0, c0, y, h, c)."""
+
+
 class Stack:
     """A kernel made of layers. `xp` is NumPy or CuPy."""
 
@@ -58,7 +65,6 @@ class Stack:
             (layer, slice(index * directions, (index + 1) * directions))
             for index, layer in enumerate(layers)
         ]
-        self._only_layer = layers[0] if len(layers) == 1 else None
 
     def __call__(
         self, x: Array, h0: Array | None, c0: Array | None, lengths: Array | None
@@ -66,8 +72,8 @@ class Stack:
         x, h0, c0, h, c = self._ends.arrange(x, h0, c0)
         if not x.size:
             return self._ends.pass_through(x, self._rnn.output_size, h0, c0, h, c)
-        if self._only_layer:  # slicing the states would be a tenth of a small streaming call
-            return self._only_layer.forward(x, h0, c0, lengths, h, c), h, c
+        if len(self._layers) == 1:  # slicing the states would be a tenth of a small call
+            return self._layers[0][0].forward(x, h0, c0, lengths, h, c), h, c
         for layer, own in self._layers:
             x = layer.forward(x, _part(h0, own), _part(c0, own), lengths, h[own], _part(c, own))
         return x, h, c
@@ -108,6 +114,42 @@ class Stack:
         return (x, h, c), pullback
 
 
+class HostStack(Stack):
+    """A stack in main memory, where a step can be so short that each line of Python counts."""
+
+    def __init__(self, rnn: RNN, layers: Sequence[HostLayer]) -> None:
+        super().__init__(rnn, layers, np)
+        self._bindable = layers
+
+    def bind(
+        self, shape: tuple[int, ...], dtype: np.dtype[Any]
+    ) -> Callable[[Array, Array | None, Array | None], KernelOutputs]:
+        """A call for one shape of x, not empty, with full rows and with the weights as they are."""
+        steps, batch, _ = shape
+        h_shape, c_shape = self._ends.state_shapes(batch)
+        bound = [layer.bind(steps, batch) for layer in self._bindable]
+        layers = [(*each, own) for each, (_, own) in zip(bound, self._layers, strict=True)]
+        only = bound[0] if len(bound) == 1 else None
+        empty, contiguous = np.empty, np.ascontiguousarray
+
+        def call(x: Array, h0: Array | None, c0: Array | None) -> KernelOutputs:
+            x = contiguous(x)
+            h0 = None if h0 is None else contiguous(h0)
+            c0 = None if c0 is None else contiguous(c0)
+            h, c = empty(h_shape, dtype), empty(c_shape, dtype) if c_shape else None
+            if only:
+                y_shape, fill = only
+                fill(x, h0, c0, y := empty(y_shape, dtype), h, c)
+                return y, h, c
+            for y_shape, fill, own in layers:
+                y = empty(y_shape, dtype)
+                fill(x, _part(h0, own), _part(c0, own), y, h[own], _part(c, own))
+                x = y
+            return x, h, c
+
+        return call
+
+
 class _Ends:
     """What enters and leaves a stack, in either pass."""
 
@@ -119,17 +161,21 @@ class _Ends:
         self._h_size = rnn.state_size
         self._c_size = rnn.hidden_size if rnn.has_cell_state else 0
 
+    def state_shapes(self, batch: int) -> tuple[tuple[int, ...], tuple[int, ...] | None]:
+        c_shape = (self._states, batch, self._c_size) if self._c_size else None
+        return (self._states, batch, self._h_size), c_shape
+
     def arrange(
         self, sequence: Array, h: Array | None, c: Array | None
     ) -> tuple[Array, Array | None, Array | None, Array, Array | None]:
         """The arguments made contiguous, then room for the states at the other end."""
-        batch, dtype = sequence.shape[1], sequence.dtype
+        (h_shape, c_shape), dtype = self.state_shapes(sequence.shape[1]), sequence.dtype
         return (
             self._contiguous(sequence),
             None if h is None else self._contiguous(h, dtype),
             None if c is None else self._contiguous(c, dtype),
-            self._empty((self._states, batch, self._h_size), dtype),
-            self._empty((self._states, batch, self._c_size), dtype) if self._c_size else None,
+            self._empty(h_shape, dtype),
+            self._empty(c_shape, dtype) if c_shape else None,
         )
 
     def pass_through(

@@ -7,7 +7,7 @@ import numpy as np
 
 from rnnops.arrays import Array, on_gpu
 from rnnops.errors import InputError
-from rnnops.implementation import Outputs
+from rnnops.implementation import KernelOutputs
 from rnnops.inputs import host_array
 
 
@@ -17,13 +17,16 @@ class Stream:
     h: Any
     c: Any
 
-    def __init__(self, run: Callable[[Any, Any, Any, Any], Outputs], h0: Any, c0: Any) -> None:
+    def __init__(
+        self, run: Callable[[Any, Any, Any, Any], KernelOutputs], h0: Any, c0: Any
+    ) -> None:
         self._run = run
         self._first = (_copy("h0", h0), _copy("c0", c0))
         self.reset()
 
     def __call__(self, chunk: Any, lengths: Any = None) -> Array:
-        y, self.h, self.c = self._run(chunk, self.h, self.c, lengths)
+        run = self._run
+        y, self.h, self.c = run(chunk, self.h, self.c, lengths)
         return y
 
     def reset(self, rows: Any = None) -> None:

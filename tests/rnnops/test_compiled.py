@@ -1,5 +1,6 @@
 """The rules and promises of a compiled RNN, on the default implementation."""
 
+import pickle
 import weakref
 
 import numpy as np
@@ -186,3 +187,13 @@ def test_a_vast_thread_ceiling_is_only_a_ceiling():
     x = np.ones((2, 1, 3))
     got, alone = (rnnops.compile(COMMON["gru"], threads=count)(x) for count in (10**30, 1))
     assert_all_close(got, alone, 0)
+
+
+@pytest.mark.parametrize("impl", ["native", "reference"])
+def test_a_pickled_copy_computes_the_same(impl):
+    rnn = specimens.COMMON["gru"]
+    run = rnnops.compile(rnn, impl, threads=1, batch_first=True)
+    x = np.random.default_rng(0).standard_normal((2, 3, rnn.input_size))
+    copy = pickle.loads(pickle.dumps(run))
+    np.testing.assert_array_equal(copy(x).y, run(x).y)
+    assert (copy.implementation.name, copy.threads) == (impl, 1)

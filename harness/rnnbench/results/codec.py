@@ -4,8 +4,6 @@ import dataclasses
 from enum import Enum
 from typing import Any
 
-import msgspec
-
 
 def encode(value: Any) -> Any:
     """An optional field that is empty is left out."""
@@ -21,6 +19,8 @@ def encode(value: Any) -> Any:
 
 def decode(kind: Any, value: Any, place: str) -> Any:
     """Unknown keys are passed over, as a later release may add some. Faults raise ValueError."""
+    import msgspec  # only here, so that a machine which only measures can do without
+
     try:
         return msgspec.convert(value, kind)
     except msgspec.ValidationError as error:

@@ -26,6 +26,7 @@ __all__ = [
 ]
 
 BINARY = "binary"  # the detail that two variants share only if they are one binary
+_LONGEST_INT8_ROW = 2**16  # so that no sum overflows 32 bits
 
 
 @dataclass(frozen=True)
@@ -43,12 +44,17 @@ class FusedCPU:
         return None
 
     def unsupported(self, rnn: RNN, precision: Precision) -> str | None:
-        if precision != "float32":
-            return f"the CPU kernels compute in float32, not {precision}"
+        if self.variant.blas and precision != "float32":
+            return f"MKL's products are used in float32, not {precision}"
+        if precision not in ("float32", "bfloat16", "int8"):
+            return f"the CPU kernels compute in float32, bfloat16 or int8, not {precision}"
+        depth = max(rnn.input_size, rnn.hidden_size, rnn.output_size)
+        if precision == "int8" and depth > _LONGEST_INT8_ROW:
+            return f"an int8 row has at most {_LONGEST_INT8_ROW:,} values, not {depth:,}"
         return None
 
     def prepare(self, rnn: RNN, precision: Precision, threads: int) -> FusedStack:
-        return FusedStack(builder.load(self.variant), rnn, threads)
+        return FusedStack(builder.load(self.variant, precision), rnn, threads)
 
     def build(self) -> str:
         bits = 32 * builder.load(self.variant).lanes

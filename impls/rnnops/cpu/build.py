@@ -6,16 +6,17 @@ import os
 import shlex
 import subprocess
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, NoReturn
 
 from rnnops.cache import cached_file
 from rnnops.cells import HEADER_DIRECTORY
 from rnnops.cpu import mkl
 from rnnops.cpu.machine import cpu_identity
-from rnnops.errors import BuildError, UnavailableError
+from rnnops.errors import BuildError, UnavailableError, UnsupportedError
+from rnnops.implementation import Precision
 
 SOURCE_DIRECTORY = Path(__file__).parent / "kernels"
 COMMON_FLAGS = (
@@ -35,6 +36,7 @@ class Variant:
     flags: tuple[str, ...] = ()
     cpu_features: tuple[str, ...] = ()  # that the result needs, as /proc/cpuinfo names them
     blas: Literal["mkl"] | None = None  # what does the matrix products; None for our own tile
+    precision: Precision = "float32"  # each is a library of its own, built when first asked for
 
     @property
     def command(self) -> str:
@@ -42,7 +44,8 @@ class Variant:
 
     @property
     def all_flags(self) -> tuple[str, ...]:
-        return (*COMMON_FLAGS, *(["-DRNNOPS_MKL"] if self.blas else []), *self.flags)
+        choices = [each for each in (self.blas, self.precision) if each not in (None, "float32")]
+        return (*COMMON_FLAGS, *(f"-DRNNOPS_{each}".upper() for each in choices), *self.flags)
 
     @property
     def link_flags(self) -> tuple[str, ...]:
@@ -54,14 +57,19 @@ class Variant:
         return any(flag.startswith("-fsanitize=") and "address" in flag for flag in self.flags)
 
 
+def _no_training(*_: object) -> NoReturn:
+    raise UnsupportedError("the CPU kernels train in float32; lower precisions are for inference")
+
+
 class Library(NamedTuple):
     """What kernels/module.cpp exports."""
 
     lanes: int
+    per_word: int  # weights in 32 bits
     pack: Callable[..., object]
     forward: Callable[..., None]
-    record: Callable[..., object]
-    backward: Callable[..., None]
+    record: Callable[..., object] = _no_training
+    backward: Callable[..., None] = _no_training
 
 
 def check_buildable(variant: Variant) -> None:
@@ -140,15 +148,15 @@ def build(variant: Variant, source: Path | None = None) -> Path:
     return cached_file(f"cpu-{build_key(variant, source)}.so", make)
 
 
-_loaded: dict[tuple[Variant, str], Library] = {}
+_loaded: dict[tuple[Variant, str, Precision], Library] = {}
 
 
-def load(variant: Variant) -> Library:
+def load(variant: Variant, precision: Precision = "float32") -> Library:
     """The variant's entry points. Training asks at every step, so only the first call works."""
-    key = (variant, variant.command)
+    key = (variant, variant.command, precision)
     if key not in _loaded:
         check_loadable(variant)
-        path = build(variant)
+        path = build(replace(variant, precision=precision))
         try:
             entry = ctypes.PyDLL(str(path)).rnnops_library
         except (OSError, AttributeError) as error:

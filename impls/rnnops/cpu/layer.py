@@ -1,7 +1,7 @@
 """One layer of the fused CPU kernels, as the driver calls it."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -14,13 +14,13 @@ from rnnops.cpu.build import Library
 from rnnops.cpu.machine import l2_bytes
 from rnnops.cpu.openmp import LENT_THREADS
 from rnnops.cpu.plan import Packing, Shape, plan_inference, plan_packing, plan_training
-from rnnops.driver import LayerPullback, Stack
+from rnnops.driver import HostStack, LayerPullback
 from rnnops.options import Cell, GRUCell
 from rnnops.rnn import RNN, Weights
 
 _FLOAT = np.dtype(np.float32)
 _KINDS = ("vanilla", "lstm", "gru", "gru_reset_before", "darknet")  # `CellKind` in pointwise.h
-_DESCRIPTION = struct.Struct("11q")  # `Description` in layer.h
+_DESCRIPTION = struct.Struct("12q")  # `Description` in layer.h
 _ARRAYS = len(fields(Weights))  # `Arrays` in layer.h
 _lent = LENT_THREADS.get
 
@@ -34,18 +34,18 @@ class _Source(NamedTuple):
     options: bytes
     arrays: list[Array | None]  # of each direction in turn
 
-    def pack(self, packing: Packing, for_backward: bool = False) -> object:
-        description = _DESCRIPTION.pack(*self.description, *packing, for_backward)
+    def pack(self, packing: Packing, for_backward: bool = False, finite: bool = False) -> object:
+        description = _DESCRIPTION.pack(*self.description, finite, *packing, for_backward)
         return self.library.pack(_lent(), description, self.options, *self.arrays)
 
 
-class FusedStack(Stack):
+class FusedStack(HostStack):
     def __init__(self, library: Library, rnn: RNN, threads: int) -> None:
         self._fused = [
             FusedLayer(_source_of(library, rnn, directions, threads), directions)
             for directions in rnn.weights
         ]
-        super().__init__(rnn, self._fused, np)
+        super().__init__(rnn, self._fused)
 
     def reload_weights(self) -> None:
         """Take the weights as they are now, since they were changed in place."""
@@ -58,7 +58,15 @@ def _source_of(library: Library, rnn: RNN, directions: Sequence[Weights], thread
     two_rounds = bool(rnn.projection_size) or _KINDS[kind] == "gru_reset_before"
     inputs = directions[0].weight_ih.shape[1]
     sizes = (inputs, rnn.hidden_size, rnn.projection_size, len(directions))
-    shape = Shape(*sizes, len(rnn.cell.gates), two_rounds, library.lanes, l2_bytes(), threads)
+    shape = Shape(
+        *sizes,
+        len(rnn.cell.gates),
+        two_rounds,
+        library.lanes,
+        l2_bytes(),
+        threads,
+        library.per_word,
+    )
     description = (kind, *sizes, rnn.reversed[0], usual, shape.tail)
     return _Source(library, shape, description, options, _contiguous(directions))
 
@@ -90,10 +98,11 @@ class FusedLayer:
         self._directions = directions
         self._shape = source.shape
         self._forward = source.library.forward
-        self._packed: object = source.pack(plan_packing(source.shape))  # for inference, or None
         self._weights_change = False
+        self._packed: object = None  # for inference
+        self._pack_again()
         self._outputs = source.shape.directions * source.shape.width
-        # Of the last call: x's shape, y's shape and the plan. A stream repeats them.
+        # Of the last call: x's shape, y's shape and the plan.
         self._recent: tuple[tuple[int, ...], tuple[int, ...], bytes] = ((), (), b"")
 
     def reload(self) -> None:
@@ -103,7 +112,10 @@ class FusedLayer:
         self._source = _Source(*self._source[:-1], arrays)
 
     def _pack_again(self) -> object:
-        packed = self._source.pack(plan_packing(self._shape))
+        finite = not self._weights_change and all(
+            np.isfinite(matrix).all() for matrix in self._source.arrays[1::_ARRAYS]
+        )
+        packed = self._source.pack(plan_packing(self._shape), finite=finite)
         self._packed = None if self._weights_change else packed
         return packed
 
@@ -118,17 +130,18 @@ class FusedLayer:
     ) -> Array:
         x_shape, y_shape, plan = self._recent
         if x.shape != x_shape:
-            steps, batch, _ = x.shape
-            y_shape = (steps, batch, self._outputs)
-            plan = bytes(plan_inference(self._shape, steps, batch))
+            y_shape, plan = self._plan(*x.shape[:2])
             self._recent = (x.shape, y_shape, plan)
-        y = np.empty(y_shape, _FLOAT)
-        packed = self._packed or self._pack_again()
-        if lengths is None:
-            self._forward(packed, _lent(), plan, x, h0, c0, y, h, c)
-        else:
-            self._forward(packed, _lent(), plan, x, h0, c0, y, h, c, *_sorted(lengths))
+        y, packed = np.empty(y_shape, _FLOAT), self._packed or self._pack_again()
+        self._forward(packed, _lent(), plan, x, h0, c0, y, h, c, *_sorted(lengths))
         return y
+
+    def bind(self, steps: int, batch: int) -> tuple[tuple[int, ...], Callable[..., object]]:
+        y_shape, plan = self._plan(steps, batch)
+        return y_shape, partial(self._forward, self._packed or self._pack_again(), None, plan)
+
+    def _plan(self, steps: int, batch: int) -> tuple[tuple[int, ...], bytes]:
+        return (steps, batch, self._outputs), bytes(plan_inference(self._shape, steps, batch))
 
     def vjp(
         self,
@@ -142,11 +155,10 @@ class FusedLayer:
         steps, batch, _ = x.shape
         there, back = plan_training(self._shape, steps, batch)
         y = np.empty((steps, batch, self._outputs), _FLOAT)
-        ragged = () if lengths is None else _sorted(lengths)
         self._packed = None  # so that only one pass's packed weights take memory at a time
         source, packing = self._source, plan_packing(self._shape, there.groups)
         tape = source.library.record(
-            source.pack(packing), _lent(), bytes(there), x, h0, c0, y, h, c, *ragged
+            source.pack(packing), _lent(), bytes(there), x, h0, c0, y, h, c, *_sorted(lengths)
         )
         return y, partial(_pull_back, source, packing, tape, bytes(back), x)
 
@@ -171,6 +183,8 @@ def _pull_back(
     return dx, tuple(Weights(*found[start : start + _ARRAYS]) for start in starts)
 
 
-def _sorted(lengths: Array) -> tuple[Array, Array]:
+def _sorted(lengths: Array | None) -> tuple[Array, ...]:
     """`Lengths` in chain.h."""
+    if lengths is None:
+        return ()
     return np.ascontiguousarray(lengths, np.int32), (-lengths).argsort(kind="stable")

@@ -37,6 +37,7 @@ class Shape(NamedTuple):
     lanes: int
     l2_bytes: int
     threads: int
+    per_word: int = 1  # weights in 32 bits
 
     @property
     def width(self) -> int:
@@ -59,11 +60,13 @@ class Shape(NamedTuple):
     @property
     def input_bytes(self) -> int:
         """One direction's packed input weights."""
-        return 4 * self.gates * ((self.blocks - 1) * self.lanes + self.tail) * self.inputs
+        columns = self.gates * ((self.blocks - 1) * self.lanes + self.tail)
+        return 4 * columns * self.inputs // self.per_word
 
     @property
     def recurrent_bytes(self) -> int:
-        return 4 * self.lanes * self.blocks * (self.gates * self.width + self.projection)
+        depth = self.gates * self.width + self.projection
+        return 4 * self.lanes * self.blocks * depth // self.per_word
 
     @property
     def weight_bytes(self) -> int:
@@ -83,10 +86,11 @@ class Plan(NamedTuple):
     shares: int  # threads that split one group's hidden units, and meet after every step
     pieces: int  # to a share: the unit of stealing
     chunk: int  # steps whose input product, or whose weight gradients, are computed at once
+    fed: bool = False  # the first share takes whole steps, and the others the input product
     brief: bool = False  # too short to repay waking a thread
 
     def __bytes__(self) -> bytes:
-        return struct.pack("8q", *self)
+        return struct.pack("9q", *self)
 
 
 class Packing(NamedTuple):

@@ -4,23 +4,15 @@ import numpy as np
 import pytest
 
 import rnnops
-from rnnops import RNN, DarknetCell, GRUCell, LSTMCell, VanillaCell
+from rnnops import RNN, GRUCell, LSTMCell, VanillaCell
 from rnnops.cpu import AVX2, CLANG, GCC, GENERIC, MKL, NATIVE, layer
-from rnnops.cpu.plan import Packing, Plan
+from rnnops.cpu.plan import Packing
 from rnnops.options import ACTIVATIONS, why_no_gradient
 from rnnops.reference.bounds import expect
 from support import specimens
+from support.cpu_kernels import CELLS, ODD_PLANS
 from support.specimens import arguments, upstream_for
 
-CELLS = {
-    "tanh": (VanillaCell(), {}),
-    "lstm": (LSTMCell(), {}),
-    "peepholes": (LSTMCell(clip=2.0), {"peepholes": True}),
-    "projection": (LSTMCell(), {"projection_size": 19}),
-    "gru": (GRUCell(), {}),
-    "reset-before": (GRUCell(reset_after=False), {}),
-    "darknet": (DarknetCell(state_activation="tanh", shortcut=True), {}),
-}
 SPECIMENS = specimens.ONNX | specimens.PROJECTED
 SPECIMENS |= {kind: RNN.random(VanillaCell(kind), 3, 4, scale=3.0) for kind in ACTIVATIONS}
 
@@ -89,11 +81,10 @@ def test_any_plan_is_right_and_gives_the_same_bits(impl, name, monkeypatch):
     rnn = RNN.random(cell, 21, 70, direction="bidirectional", **options)
     given = arguments(rnn, lengths=(7, 0, 3, 6, 1, 0, 6), steps=8, batch=7)
     expected = rnnops.compile(rnn, impl, threads=1)(**given)
-    #           threads, groups, shares, pieces, chunk
-    for cut in [(1, 3, 1, 1, 1), (2, 1, 2, 2, 3), (8, 2, 2, 1, 8), (3, 7, 3, 4, 5)]:
-        plan = Plan(8, 7, *cut)
+    for plan in ODD_PLANS:
+        back = plan._replace(fed=False)
         monkeypatch.setattr(layer, "plan_inference", lambda *_, plan=plan: plan)
-        monkeypatch.setattr(layer, "plan_training", lambda *_, plan=plan: (plan, plan))
+        monkeypatch.setattr(layer, "plan_training", lambda *_, both=(plan, back): both)
         monkeypatch.setattr(layer, "plan_packing", lambda _, groups=1: Packing(3, groups))
         run = rnnops.compile(rnn, impl)
         assert_right(run, given)
@@ -116,5 +107,5 @@ def test_it_describes_its_build_without_paths(impl):
 
 
 def test_other_precisions_are_refused():
-    with pytest.raises(rnnops.UnsupportedError, match="float32, not float64"):
+    with pytest.raises(rnnops.UnsupportedError, match="bfloat16 or int8, not float64"):
         rnnops.compile(specimens.COMMON["gru"], "native", "float64")

@@ -20,6 +20,7 @@ shapes = st.builds(
     lanes=st.sampled_from([4, 8, 16]),
     l2_bytes=st.sampled_from([1 << 18, 1 << 21]),
     threads=st.integers(1, 96),
+    per_word=st.sampled_from([1, 2, 4]),
 )
 
 

@@ -25,6 +25,7 @@ class Backward {
         tape_(tape),
         arrays_(arrays),
         gate_rows_(code_.gates * layer.hidden),
+        totals_(code_.sums + 3),
         dx_{arrays.dx},
         scratch_(tape.count) {
     for (Index i = 0; i < tape.count; ++i) {
@@ -39,10 +40,10 @@ class Backward {
     for (Index i = 0; i < tape_.count; ++i) read_states(tape_[i], scratch_[i]);
     const Index phases = plan_.steps * layer_.rounds + plan_.chunks();
     run(lent, plan_.split(tape_.count, phases),
-        [this](Index chain, Index phase, Index piece) { advance(chain, phase, piece); });
+        [this](const Task& task) { advance(task.team, task.phase, task.piece); });
     if (tape_.count > 1) {
       run(lent, {plan_.threads, 1, 1, plan_.threads, 1},
-          [this](Index, Index, Index part) { merge_chains({part, plan_.threads}); });
+          [this](const Task& task) { merge_chains({task.piece, plan_.threads}); });
     }
     for (Index i = 0; i < tape_.count; ++i) write_states(tape_[i], scratch_[i]);
     for (Index d = 0; d < layer_.directions; ++d) write_totals(d);
@@ -53,7 +54,7 @@ class Backward {
     Grid d_sums, d_projected;  // [entry of the chunk]
     Strips x;                  // over the chunk's entries
     Grid dh, dc, d_middle;     // [row]
-    Grid totals;
+    Vec* totals;
     Arrays gradients;  // of the matrices; a direction's first group writes the caller's own
   };
 
@@ -85,14 +86,14 @@ class Backward {
             arena.grid(rows, layer_.h_blocks),
             arena.grid(rows, code_.has_c ? layer_.blocks : 0),
             arena.grid(rows, layer_.rounds == 2 ? layer_.blocks : 0),
-            arena.grid(layer_.blocks, code_.sums + 3),
+            arena.array<Vec>(layer_.blocks * totals_),
             gradients};
   }
 
   void read_states(const Chain& chain, const Scratch& s) const {
     States{arrays_.dh, plan_.batch, layer_.width}.read(chain, s.dh);
     if (code_.has_c) States{arrays_.dc, plan_.batch, layer_.hidden}.read(chain, s.dc);
-    std::fill_n(s.totals.data, layer_.blocks * s.totals.stride, Vec{});
+    std::fill_n(s.totals, layer_.blocks * totals_, Vec{});
   }
 
   void write_states(const Chain& chain, const Scratch& s) const {
@@ -276,7 +277,7 @@ class Backward {
       for (Index b = 0; to && b < layer_.blocks; ++b) {
         Vec total{};
         for (Index g = 0; g < plan_.groups; ++g) {
-          total += scratch_[direction * plan_.groups + g].totals[b][column];
+          total += scratch_[direction * plan_.groups + g].totals[b * totals_ + column];
         }
         store(to + gate * layer_.hidden + b * lanes, total, layer_.hidden - b * lanes);
       }
@@ -295,6 +296,7 @@ class Backward {
   const Chains& tape_;
   const BackwardArrays& arrays_;
   const Index gate_rows_;
+  const Index totals_;  // for each block
   Buffers memory_;
   float* dx_[2];  // by direction
   std::vector<Scratch> scratch_;

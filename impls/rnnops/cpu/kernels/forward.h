@@ -14,32 +14,41 @@ struct ForwardArrays {
 class Forward {
  public:
   Forward(const Layer& layer, const Plan& plan, const Chains& chains, const ForwardArrays& arrays)
-      : layer_(layer), plan_(plan), chains_(chains), arrays_(arrays), scratch_(chains.count) {
-    for (Index i = 0; i < chains.count; ++i) {
-      Arena::fill(memory_, i,
-                  [&](Arena& arena) { scratch_[i] = lay_out(arena, chains[i].group.rows); });
+      : layer_(layer), plan_(plan), chains_(chains), arrays_(arrays), turn_(layer.next_turn()) {
+    const Index owners = std::max(chains.count, plan.threads);
+    Arena::fill(memory_, 0, [&](Arena& arena) {
+      scratch_ = arena.array<Scratch>(chains.count);
+      desks_ = arena.array<Desk>(plan.threads);
+    });
+    for (Index i = 0; i < owners; ++i) {
+      Arena::fill(memory_, i, [&](Arena& arena) {
+        if (i < chains.count) scratch_[i] = lay_out_scratch(arena, chains[i].group.rows);
+        if (i < plan.threads) desks_[i] = lay_out_desk(arena, chains[0].group.rows);
+      });
     }
   }
 
   void compute(const OpenMP* lent) const {
     for (Index i = 0; i < chains_.count; ++i) read_states(chains_[i], scratch_[i]);
     const Index rounds = layer_.rounds;
-    const Part whole{0, 1};
-    if (plan_.shares * plan_.pieces == 1) {
-      // One thread takes all of a step, so a phase can be a whole chunk: less overhead.
-      run(lent, plan_.split(chains_.count, plan_.chunks()), [&](Index chain, Index i, Index) {
-        multiply_input(chain, i, whole);
-        advance(chain, i, plan_.chunk_from(i * plan_.chunk), {0, rounds}, whole);
+    const auto whole_chunk = [&](const Task& task) {
+      advance(task, task.phase, plan_.chunk_from(task.phase * plan_.chunk), {0, rounds}, {0, 1});
+    };
+    if (plan_.fed) {
+      // The first share takes the steps, and the others the next chunk's input product.
+      run(lent, plan_.split(chains_.count, plan_.chunks()), [&](const Task& task) {
+        if (task.piece == 0) whole_chunk(task);
+        if (task.piece >= plan_.pieces && task.phase + 1 < plan_.chunks()) feed(task);
       });
+    } else if (plan_.shares * plan_.pieces == 1) {
+      // One thread takes all of a step, so a phase can be a whole chunk: less overhead.
+      run(lent, plan_.split(chains_.count, plan_.chunks()), whole_chunk);
     } else {
-      run(lent, plan_.split(chains_.count, plan_.steps * rounds),
-          [&](Index chain, Index phase, Index index) {
-            const Index step = phase / rounds, round = phase % rounds, i = step / plan_.chunk;
-            const Part piece = piece_of_step(plan_, index, step);
-            // Only this piece's blocks read its part of the input product, so that needs no phase.
-            if (step == i * plan_.chunk && round == 0) multiply_input(chain, i, piece);
-            advance(chain, i, {step, step + 1}, {round, round + 1}, piece);
-          });
+      run(lent, plan_.split(chains_.count, plan_.steps * rounds), [&](const Task& task) {
+        const Index step = task.phase / rounds, round = task.phase % rounds;
+        advance(task, step / plan_.chunk, {step, step + 1}, {round, round + 1},
+                piece_of_step(plan_, task.piece, step + turn_));
+      });
     }
     for (Index i = 0; i < chains_.count; ++i) write_states(chains_[i], scratch_[i]);
   }
@@ -50,24 +59,38 @@ class Forward {
   static constexpr Index gap = 2048 / sizeof(Vec);
   static constexpr Index prefetched_rows = 12;
 
+  // A chain's own.
   struct Scratch {
-    Grid from_input;  // for a chunk of steps
-    Grid from_state;
-    Grid h[2];  // a step reads one and writes the other
+    Grid from_input[2];  // for a chunk of steps; the second is for every other chunk, when fed
+    Grid from_state;     // only where a second round reads it
+    Grid h[2];           // a step reads one and writes the other
     Grid c, middle;
   };
 
-  Scratch lay_out(Arena& arena, Index rows) const {
-    const Index strips = layer_.blocks * layer_.code.gates;
-    const auto apart = [&](Index vectors) {
+  // A thread's own.
+  struct alignas(cache_line) Desk {
+    Grid from_state;
+    Operand x, state;
+  };
+
+  Scratch lay_out_scratch(Arena& arena, Index rows) const {
+    const Index strips = layer_.blocks * layer_.code.gates, entries = rows * plan_.chunk;
+    const auto apart = [&](Index count, Index vectors) {
       arena.array<Vec>(plan_.shares > 1 ? gap : 0);
-      return arena.grid(rows, vectors);
+      return arena.grid(count, vectors);
     };
-    return {arena.grid(rows * plan_.chunk, strips),
-            arena.grid(rows, strips + (plan_.shares - 1) * gap),
-            {apart(layer_.h_blocks), apart(layer_.h_blocks)},
-            apart(layer_.code.has_c ? layer_.blocks : 0),
+    return {{apart(entries, strips), apart(entries, plan_.fed ? strips : 0)},
+            arena.grid(rows, layer_.code.reset_before ? strips : 0),
+            {apart(rows, layer_.h_blocks), apart(rows, layer_.h_blocks)},
+            apart(rows, layer_.code.has_c ? layer_.blocks : 0),
             arena.grid(rows, layer_.rounds == 2 ? layer_.blocks : 0)};
+  }
+
+  Desk lay_out_desk(Arena& arena, Index rows) const {
+    const Index strips = layer_.blocks * layer_.code.gates;
+    return {arena.grid(rows, layer_.code.reset_before ? 0 : strips),
+            Operand(arena, rows * plan_.chunk, layer_.inputs),
+            Operand(arena, rows, std::max(layer_.width, layer_.hidden))};
   }
 
   void read_states(const Chain& chain, const Scratch& s) const {
@@ -86,9 +109,10 @@ class Forward {
     }
   }
 
-  // These strips of a product whose rows are still to be set.
-  static Product product(Rows a, Index depth, Strips b, Range own, Grid c) {
-    return {0, depth, own.size() * lanes, a, b.from(own.begin), c.from(0, own.begin)};
+  // These strips of a product whose A is still to be set.
+  static Product product(Index rows, Index floats, const Strips& b, Range own, Grid c) {
+    return {rows, words_for(floats), own.size() * lanes,
+            {},   b.from(own.begin), c.from(0, own.begin)};
   }
 
   const Direction& weights_of(Index chain) const {
@@ -99,76 +123,107 @@ class Forward {
     return {plan_, chain.group, layer_.reversed(chain.direction)};
   }
 
-  void multiply_input(Index index, Index chunk, Part piece) const {
-    const Chain& chain = chains_[index];
-    const Range entries = walk_of(chain).entries(plan_.chunk_from(chunk * plan_.chunk));
-    Product input =
-        product({arrays_.x, layer_.inputs, chain.group.source + entries.begin}, layer_.inputs,
-                weights_of(index).input, layer_.input_strips(piece.of(layer_.blocks)),
-                scratch_[index].from_input);
-    input.rows = entries.size();
+  Range entries_of(Index chain, Index chunk) const {
+    return walk_of(chains_[chain]).entries(plan_.chunk_from(chunk * plan_.chunk));
+  }
+
+  Grid from_input_of(Index chain, Index chunk) const {
+    return scratch_[chain].from_input[plan_.fed & chunk];
+  }
+
+  void multiply_input(const Task& task, Range entries, Range blocks, Grid to, bool back) const {
+    const Rows x{arrays_.x, layer_.inputs, chains_[task.team].group.source + entries.begin};
+    Product input = product(entries.size(), layer_.inputs, weights_of(task.team).input,
+                            layer_.input_strips(blocks), to);
+    input.a = desks_[task.seat].x.of(x, input.rows, layer_.inputs, {task.team, entries});
+    input.backwards = back;
     multiply(input);
   }
 
+  void feed(const Task& task) const {
+    const Range all = entries_of(task.team, task.phase + 1);
+    const Part piece{task.piece - plan_.pieces, (plan_.shares - 1) * plan_.pieces};
+    const Range own = piece.of(all.size());
+    multiply_input(task, {all.begin + own.begin, all.begin + own.end}, {0, layer_.blocks},
+                   from_input_of(task.team, task.phase + 1).from(own.begin), false);
+  }
+
   // One piece of these rounds of these steps, which lie in this chunk.
-  void advance(Index index, Index chunk, Range steps, Range rounds, Part piece) const {
-    const Chain& chain = chains_[index];
-    const Scratch& s = scratch_[index];
+  void advance(const Task& task, Index chunk, Range steps, Range rounds, Part piece) const {
+    const Chain& chain = chains_[task.team];
+    const Scratch& s = scratch_[task.team];
+    Desk& desk = desks_[task.seat];
     const Record& record = chain.record;
-    const Direction& w = weights_of(index);
+    const Direction& w = weights_of(task.team);
     const CellCode& code = layer_.code;
     const Walk walk = walk_of(chain);
-    const Index first_entry = walk.entries(plan_.chunk_from(chunk * plan_.chunk)).begin;
+    const Range in_chunk = entries_of(task.team, chunk);
+    const Grid from_input = from_input_of(task.team, chunk);
     const Range blocks = piece.of(layer_.blocks), h_blocks = piece.of(layer_.h_blocks);
-    // With the reset before the product, a share has two runs of strips, which gaps would mix up.
-    const Index share = code.reset_before ? 0 : piece.index / plan_.pieces;
-    const Grid from_state = s.from_state.from(0, share * gap);
+    const Index first_gates = code.gates - code.reset_before;
+    const Range strips{blocks.begin * first_gates, blocks.end * first_gates};
+    const Grid from_state = code.reset_before ? s.from_state : desk.from_state;
+    const Rows y{arrays_.y + chain.direction * layer_.width, layer_.directions * layer_.width,
+                 chain.group.row};
+    // Stores to y miss the cache. They cost nothing between the cells' arithmetic, unless a barrier
+    // has to wait for them: then they go a step late, and drain during the product.
+    const bool emits_late = piece.count > 1 || layer_.projects;
+    ForwardPanel panel{0, blocks, from_input, from_state, s.h[0], s.c, s.middle, {}, {}};
+    Product first = product(0, layer_.width, w.recurrent, strips, from_state);
 
-    const auto strips = [&](Index gates, Index first = 0) {
-      return Range{first + blocks.begin * gates, first + blocks.end * gates};
-    };
-    Product first = product(s.h[0], layer_.width, w.recurrent,
-                            strips(code.gates - code.reset_before), from_state);
-    ForwardPanel panel{0, blocks, s.from_input, from_state, s.h[0], s.c, s.middle, {}};
-    const Rows y{arrays_.y + chain.direction * layer_.width, layer_.directions * layer_.width};
-
+    if (steps.begin == chunk * plan_.chunk && rounds.begin == 0 && !(plan_.fed && chunk)) {
+      // Only this piece's blocks read its part of the input product, so that needs no phase.
+      multiply_input(task, in_chunk, blocks, from_input, (chunk + turn_) & 1);
+    }
     for (Index step = steps.begin; step < steps.end; ++step) {
-      const Range entries = chain.group.at(walk.time(step));
+      const Index t = walk.time(step);
+      const Range entries = chain.group.at(t);
+      const Index rows = first.rows = panel.rows = entries.size();
       const Grid &h = s.h[step & 1], &next_h = s.h[~step & 1];
-      first.rows = panel.rows = entries.size();
-      first.a.data = Rows(h).data;
-      first.backwards = step & 1;
+      const auto operand = [&](const Grid& state, Index floats, Index round) {
+        return desk.state.of(state, rows, floats, {task.team, {step, round}});
+      };
+      first.backwards = (step + turn_) & 1;
       panel.h.data = h.data;
-      panel.from_input.data = s.from_input[entries.begin - first_entry];
+      panel.from_input.data = from_input[entries.begin - in_chunk.begin];
+      if (!emits_late) panel.y = at_time(y, t);
       if (record.sums) panel.tape = record.sums_at(layer_, entries);
-      if (piece.count > 1) fetch(rounds.begin ? s.middle : h, panel.rows);
+      if (piece.count > 1) fetch(rounds.begin ? s.middle : h, rows);
+      if (plan_.fed && step + 2 < steps.end) {
+        const Range later = chain.group.at(walk.time(step + 2));
+        fetch(from_input.from(later.begin - in_chunk.begin), later.size());
+      }
 
       if (rounds.begin == 0) {
-        // A step late, so that these stores drain during the product and hold up no barrier.
-        if (step) emit(chain.group, walk.time(step - 1), h_blocks, h, y);
-        if (piece.count > 1 && layer_.rounds == 1) claim(next_h, panel.rows, blocks);
-        multiply(first);
+        if (step && emits_late) emit(chain.group, walk.time(step - 1), h_blocks, h, y);
+        if (rows < chain.group.rows) emit_zeros(chain.group, t, h_blocks, y);
+        if (piece.count > 1 && layer_.rounds == 1) claim(next_h, rows, blocks);
+        if (step == 0 && !arrays_.h0 && layer_.finite) {
+          for (Index r = 0; r < rows; ++r) std::fill_n(first.c[r], first.columns, 0.0f);
+        } else {
+          first.a = operand(h, layer_.width, 0);
+          multiply(first);
+        }
         panel.out = layer_.rounds == 1 ? next_h : s.middle;
         (code.reset_before ? code.reset : code.forward)(w.cell, panel);
         if (record.h.data) keep(h, entries, h_blocks, record.h);
         if (record.middle.data) keep(s.middle, entries, blocks, record.middle);
       }
       if (rounds.end == 2) {
-        Product second = code.reset_before
-                             ? product(s.middle, layer_.hidden, w.recurrent,
-                                       strips(1, 2 * layer_.blocks), from_state)
-                             : product(s.middle, layer_.hidden, w.projection, h_blocks, next_h);
-        second.rows = panel.rows;
+        Product second =
+            code.reset_before
+                ? product(rows, layer_.hidden, w.recurrent, blocks + 2 * layer_.blocks, from_state)
+                : product(rows, layer_.hidden, w.projection, h_blocks, next_h);
+        second.a = operand(s.middle, layer_.hidden, 1);
         second.backwards = first.backwards;
         multiply(second);
         if (code.reset_before) {
-          ForwardPanel last = panel;
-          last.out = next_h;
-          code.forward(w.cell, last);
+          panel.out = next_h;
+          code.forward(w.cell, panel);
         }
       }
     }
-    if (steps.end == plan_.steps && rounds.end == layer_.rounds) {
+    if (emits_late && steps.end == plan_.steps && rounds.end == layer_.rounds) {
       emit(chain.group, walk.time(steps.end - 1), h_blocks, s.h[steps.end & 1], y);
     }
   }
@@ -191,13 +246,25 @@ class Forward {
     }
   }
 
+  Rows at_time(Rows y, Index t) const {
+    return {y.data + t * plan_.batch * y.stride, y.stride, y.index};
+  }
+
   RNNOPS_INLINE void emit(const Group& group, Index t, Range blocks, Grid h, Rows y) const {
     const Index rows = group.at(t).size(), width = layer_.width;
-    for (Index r = 0; r < group.rows; ++r) {
-      float* const to = y[t * plan_.batch + group.row[r]];
+    for (Index r = 0; r < rows; ++r) {
+      float* const to = at_time(y, t)[r];
       for (Index b = blocks.begin; b < blocks.end; ++b) {
-        store(to + b * lanes, r < rows ? h[r][b] : Vec{}, width - b * lanes);
+        store(to + b * lanes, h[r][b], width - b * lanes);
       }
+    }
+  }
+
+  // For the rows that are past their length.
+  void emit_zeros(const Group& group, Index t, Range blocks, Rows y) const {
+    const Range own = floats_of(blocks, layer_.width);
+    for (Index r = group.at(t).size(); r < group.rows; ++r) {
+      std::fill_n(at_time(y, t)[r] + own.begin, own.size(), 0.0f);
     }
   }
 
@@ -205,8 +272,10 @@ class Forward {
   const Plan& plan_;
   const Chains& chains_;
   const ForwardArrays arrays_;
+  const Index turn_;
+  Scratch* scratch_ = nullptr;
+  Desk* desks_ = nullptr;
   Buffers memory_;
-  std::vector<Scratch> scratch_;
 };
 
 }  // namespace rnnops

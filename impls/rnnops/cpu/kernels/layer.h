@@ -13,7 +13,7 @@ namespace rnnops {
 struct Description {
   CellKind kind;
   Index inputs, hidden, projection, directions;  // projection is 0 for none
-  Index first_reversed, usual, tail;
+  Index first_reversed, usual, tail, finite;
   Index threads, copies, for_backward;
 };
 
@@ -29,12 +29,13 @@ struct Direction {
   Strips input, recurrent, projection;
 };
 
-// Nothing changes a layer once it is made, so any number of calls can share it.
+// Nothing that a result depends on changes once it is made, so any number of calls can share it.
 struct Layer {
   const Index inputs, hidden, width;  // width is that of h
   const Index x_blocks, blocks, h_blocks, directions;
   const Index tail;  // as in CellWeights
   const bool projects;
+  const bool finite;  // the recurrent weights are known to be, so they make zeros of zeros
   const CellCode code;
   const Index rounds;  // products in a step of which each needs all of the one before
 
@@ -48,6 +49,7 @@ struct Layer {
         directions(d.directions),
         tail(d.tail),
         projects(d.projection),
+        finite(d.finite),
         code(d.usual ? code_of<true>(d.kind) : code_of<false>(d.kind)),
         rounds(projects || code.reset_before ? 2 : 1),
         first_reversed_(d.first_reversed),
@@ -62,23 +64,35 @@ struct Layer {
                    hidden,
                    blocks,
                    tail,
-                   arena.grid(blocks, code.sums),
-                   arena.grid(blocks, own.peepholes ? 3 : 0)};
+                   arena.array<Vec>(blocks * code.sums),
+                   arena.array<Vec>(own.peepholes ? blocks * 3 : 0)};
         d.for_backward ? lay_out_backward(arena, to) : lay_out_forward(arena, to);
       });
     }
+    Arena::fill(memory_, 0, [&](Arena& arena) {
+      narrowing_room_ =
+          arena.grid(d.threads * lanes, narrowed_vectors(std::max({inputs, hidden, width})));
+    });
     // A thread packs what it is likely to multiply by, so that it finds that in its own cache.
     const Index parts = count % d.threads ? 2 * d.threads : 1;
-    run(lent, {d.threads, 1, 1, d.threads, count * parts / d.threads}, [&](Index, Index, Index i) {
+    run(lent, {d.threads, 1, 1, d.threads, count * parts / d.threads}, [&](const Task& task) {
+      const Index i = task.piece;
       const Arrays& from = arrays[i / parts / copies_];
       const Direction& to = packed_[i / parts];
       const Part part{i % parts, parts};
       pack_cell(from, to.cell, part);
-      d.for_backward ? pack_backward(from, to, part) : pack_forward(from, to, part);
+      d.for_backward ? pack_backward(from, to, part) : pack_forward(from, to, part, task.seat);
     });
   }
 
   bool reversed(Index direction) const { return direction || first_reversed_; }
+
+  // Calls take turns in the order of their strips, as steps do, for those of a single step.
+  Index next_turn() const {
+    const Index turn = turns_.load(std::memory_order_relaxed);
+    turns_.store(turn ^ 1, std::memory_order_relaxed);
+    return turn;
+  }
 
   // There is one copy for each direction, or else one for each chain.
   const Direction& weights(Index direction, Index chain) const {
@@ -93,12 +107,12 @@ struct Layer {
 
  private:
   void lay_out_forward(Arena& arena, Direction& to) const {
-    const auto matrix = [&](Index together, Index depth) {
-      return lay_out_strips(arena, blocks * code.gates, depth, together);
+    const auto matrix = [&](Index strips, Index floats, Index together) {
+      return lay_out_strips(arena, strips, words_for(floats) + trailer, together);
     };
-    to.input = matrix(tail < lanes ? 1 : code.gates, inputs);
-    to.recurrent = matrix(code.reset_before ? 1 : code.gates, width);
-    to.projection = lay_out_strips(arena, h_blocks, projects ? hidden : 0);
+    to.input = matrix(blocks * code.gates, inputs, tail < lanes ? 1 : code.gates);
+    to.recurrent = matrix(blocks * code.gates, width, code.reset_before ? 1 : code.gates);
+    to.projection = matrix(projects ? h_blocks : 0, hidden, 1);
   }
 
   void lay_out_backward(Arena& arena, Direction& to) const {
@@ -113,16 +127,27 @@ struct Layer {
       const auto units = [&](const float* array, Index gate) {
         return load(array + gate * hidden + b * lanes, hidden - b * lanes);
       };
-      std::fill_n(to.bias[b], code.sums, Vec{});
+      Vec* const bias = to.bias + b * code.sums;
+      std::fill_n(bias, code.sums, Vec{});
       for (Index g = 0; from.bias_ih && g < code.gates; ++g) {
-        to.bias[b][g] += units(from.bias_ih, g);
-        to.bias[b][code.recurrent_sum[g]] += units(from.bias_hh, g);
+        bias[g] += units(from.bias_ih, g);
+        bias[code.recurrent_sum[g]] += units(from.bias_hh, g);
       }
-      for (Index g = 0; from.peepholes && g < 3; ++g) to.peepholes[b][g] = units(from.peepholes, g);
+      for (Index g = 0; from.peepholes && g < 3; ++g)
+        to.peepholes[b * 3 + g] = units(from.peepholes, g);
     }
   }
 
-  void pack_forward(const Arrays& from, const Direction& to, Part part) const {
+  void pack_forward(const Arrays& from, const Direction& to, Part part, Index seat) const {
+    const Rows room = narrowing_room_.from(seat * lanes);
+    const auto pack = [&](Rows rows, Index count, Index floats, const Strips& into, Index strip) {
+      if constexpr (narrows) {
+        for (Index r = 0; r < std::min<Index>(count, lanes); ++r) {
+          narrow<Side::weights>(rows[r], floats, room[r]);
+        }
+      }
+      pack_transposed(narrows ? room : rows, count, words_for(floats) + trailer, into, strip);
+    };
     const Range own = part.of(blocks), strips = input_strips(own);
     for (Index s = strips.begin; s < strips.end; ++s) {
       const Index block = s / code.gates, first = s % code.gates * lanes;
@@ -133,19 +158,18 @@ struct Layer {
         if (gate == code.gates || block * lanes + unit == hidden) break;
         rows[count++] = gate * hidden + block * lanes + unit;
       }
-      pack_transposed({from.weight_ih, inputs, rows}, count, inputs, to.input, s);
+      pack({from.weight_ih, inputs, rows}, count, inputs, to.input, s);
     }
     for (Index b = own.begin; b < own.end; ++b) {
       for (Index g = 0; g < code.gates; ++g) {
-        pack_transposed({from.weight_hh + (g * hidden + b * lanes) * width, width},
-                        hidden - b * lanes, width, to.recurrent,
-                        recurrent_strip(code.reset_before, code.gates, blocks, b, g));
+        pack({from.weight_hh + (g * hidden + b * lanes) * width, width}, hidden - b * lanes, width,
+             to.recurrent, recurrent_strip(code.reset_before, code.gates, blocks, b, g));
       }
     }
     const Range projected = part.of(projects ? h_blocks : 0);
     for (Index b = projected.begin; b < projected.end; ++b) {
-      pack_transposed({from.projection + b * lanes * hidden, hidden}, width - b * lanes, hidden,
-                      to.projection, b);
+      pack({from.projection + b * lanes * hidden, hidden}, width - b * lanes, hidden, to.projection,
+           b);
     }
   }
 
@@ -161,6 +185,8 @@ struct Layer {
   const bool first_reversed_;
   const Index copies_;
   std::vector<Direction> packed_;
+  Grid narrowing_room_;  // for a strip, on each thread that packs
+  alignas(2 * cache_line) mutable std::atomic<Index> turns_{0};
   Buffers memory_;
 };
 

@@ -34,6 +34,7 @@ struct Range {
   Index begin, end;
 
   Index size() const { return end - begin; }
+  Range operator+(Index shift) const { return {begin + shift, end + shift}; }
 };
 
 // One of `count` nearly equal parts.
@@ -142,18 +143,36 @@ class Buffer {
   int order_ = 0;
 };
 
-using Buffers = std::forward_list<Buffer>;
+// Its owner's memory. Small parts come from room within it, which spares a streaming step the
+// atomic operations of a Buffer.
+class Buffers {
+ public:
+  Buffers() {}  // not defaulted, so that nothing zeroes the room
+  Buffers(const Buffers&) = delete;
+
+  char* allocate(Index owner, Index bytes) {
+    if (owner == 0 && used_ + bytes <= room_bytes)
+      return room_ + std::exchange(used_, used_ + bytes);
+    return buffers_.emplace_front(owner).allocate(bytes);
+  }
+
+ private:
+  static constexpr Index room_bytes = guard_lines ? 0 : 12 << 10;
+
+  std::forward_list<Buffer> buffers_;
+  Index used_ = 0;
+  alignas(2 * cache_line) char room_[room_bytes + 1];
+};
 
 // Hands out the parts of one buffer, each on cache lines of its own.
 class Arena {
  public:
-  // Adds a buffer. It runs `lay_out(arena)` twice: to add up the parts, and to place them.
+  // It runs `lay_out(arena)` twice: to add up the parts, and to place them.
   template <class LayOut>
   static void fill(Buffers& buffers, Index owner, LayOut lay_out) {
     Arena measuring(0);
     lay_out(measuring);
-    Buffer& buffer = buffers.emplace_front(owner);
-    Arena placing(reinterpret_cast<std::uintptr_t>(buffer.allocate(measuring.next_)));
+    Arena placing(reinterpret_cast<std::uintptr_t>(buffers.allocate(owner, measuring.next_)));
     lay_out(placing);
   }
 
@@ -161,6 +180,7 @@ class Arena {
 
   template <class T>
   T* array(Index count) {
+    static_assert(alignof(T) <= cache_line);
     T* const start = reinterpret_cast<T*>(next_);
     if (placing_) permit(start, count * sizeof(T));
     next_ += (lines(count * sizeof(T)) + guard_lines) * cache_line;

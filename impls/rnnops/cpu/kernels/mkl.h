@@ -71,7 +71,7 @@ RNNOPS_OUTLINE inline void through_copies(const Product& p) {
 
 // An ordinary matrix, row by row, so that any run of strips is one call.
 inline Strips lay_out_strips(Arena& arena, Index strips, Index depth, Index /*together*/ = 1) {
-  if (!depth) return {};
+  if (!strips || !depth) return {};
   const Grid grid = arena.grid(depth, strips);
   return {grid.data, 1, grid.stride};
 }

@@ -42,13 +42,13 @@ RNNOPS_OUTLINE Nothing forward(const ForwardCall& call) {
   return {};
 }
 
-RNNOPS_OUTLINE std::unique_ptr<Chains> record(const ForwardCall& call) {
+[[maybe_unused]] RNNOPS_OUTLINE std::unique_ptr<Chains> record(const ForwardCall& call) {
   auto tape = std::make_unique<Chains>(*call.layer, *call.plan, call.lengths, true);
   Forward(*call.layer, *call.plan, *tape, call.arrays).compute(call.lent);
   return tape;
 }
 
-RNNOPS_OUTLINE Nothing backward(const BackwardCall& call) {
+[[maybe_unused]] RNNOPS_OUTLINE Nothing backward(const BackwardCall& call) {
   Backward(*call.layer, *call.plan, *call.tape, call.arrays).compute(call.lent);
   return {};
 }
@@ -57,10 +57,15 @@ RNNOPS_OUTLINE Nothing backward(const BackwardCall& call) {
 
 // The fields of Library in build.py.
 extern "C" __attribute__((visibility("default"))) PyObject* rnnops_library() {
-  return Py_BuildValue("iNNNN", lanes, python::function<PackCall, 0, pack>("pack"),
-                       python::function<ForwardCall, 1, forward>("forward"),
+  PyObject* const packs = python::function<PackCall, 0, pack>("pack");
+  PyObject* const infers = python::function<ForwardCall, 1, forward>("forward");
+#if defined(RNNOPS_BFLOAT16) || defined(RNNOPS_INT8)
+  return Py_BuildValue("iiNN", lanes, int{per_word}, packs, infers);
+#else
+  return Py_BuildValue("iiNNNN", lanes, int{per_word}, packs, infers,
                        python::function<ForwardCall, 1, record>("record"),
                        python::function<BackwardCall, 2, backward>("backward"));
+#endif
 }
 
 }  // namespace rnnops

@@ -36,8 +36,8 @@ struct CellWeights {
   Options options;
   Index hidden, blocks;
   Index tail;      // floats from gate to gate in the last block of the input product
-  Grid bias;       // [block][sum]
-  Grid peepholes;  // [block][3]
+  Vec* bias;       // [block][sum]
+  Vec* peepholes;  // [block][3]
 };
 
 struct ForwardPanel {
@@ -48,6 +48,7 @@ struct ForwardPanel {
   Grid c;                       // [row][block]: updated in place
   Grid out;                     // [row][block]: the new h, or what the second round multiplies
   Grid tape;                    // [block][row][the sums, then any old c]; null in inference
+  Rows y;                       // takes the new h too, unless it is null
 };
 
 struct BackwardPanel {
@@ -58,106 +59,119 @@ struct BackwardPanel {
   Grid d_out;   // [row][block]: the gradient of the forward panel's `out`
   Grid dh, dc;  // [row][block]: updated in place; dh may be d_out
   Grid d_sums;  // [row][gradient_place][unit], with no gaps
-  Grid totals;  // [block][the sums, then 3 peepholes]: gradients added up over rows and steps
+  Vec* totals;  // [block][the sums, then 3 peepholes]: gradients added up over rows and steps
 };
 
-// Where in a panel the vectors of one V lie: one place for a Vec, and two for a Pair.
-template <class V>
+// Where in a panel the vectors of one V lie: in neighbouring blocks of one row.
+template <int Count>
 struct Places {
-  static constexpr bool two = std::is_same_v<V, Pair>;
-  Index row[2], block[2];
-  bool repeated;  // an odd place out fills both halves of a Pair
+  using V = std::conditional_t<Count == 1, Vec, Several<Count>>;
+  Index row, first;
 
-  // Runs through the panel, rows first.
-  template <class Visit>
-  RNNOPS_INLINE static void each(Index rows, Range blocks, Visit visit) {
-    Index r = 0, b = blocks.begin;
-    for (Index left = rows * blocks.size(); left > 0; left -= 1 + two) {
-      Places at{{r, r}, {b, b}, left == 1};
-      if (++r == rows) r = 0, ++b;
-      if (two && !at.repeated) {
-        at.row[1] = r, at.block[1] = b;
-        if (++r == rows) r = 0, ++b;
-      }
-      visit(at);
+  // `read(block, last)` is told whether the block is the last of these.
+  template <class Read>
+  RNNOPS_INLINE V gather(Read read) const {
+    if constexpr (Count == 1) {
+      return read(first, true);
+    } else {
+      return V::of([&](int i) { return read(first + i, i == Count - 1); });
     }
   }
 
-  template <class Read>
-  RNNOPS_INLINE V gather(Read read) const {
-    if constexpr (two) {
-      return {read(row[0], block[0]), read(row[1], block[1])};
+  // Calls use(block, last, vector) for each place.
+  template <class Use>
+  RNNOPS_INLINE void split(V value, Use use) const {
+    if constexpr (Count == 1) {
+      use(first, true, value);
     } else {
-      return read(row[0], block[0]);
+#pragma GCC unroll 4
+      for (int i = 0; i < Count; ++i) use(first + i, i == Count - 1, value.each[i]);
     }
   }
 
   // `where(row, block)` is an address, and `offset` counts vectors from it.
   template <class Where>
   RNNOPS_INLINE V get(Where where, Index offset = 0) const {
-    return gather([&](Index r, Index b) { return where(r, b)[offset]; });
-  }
-
-  // Calls use(row, block, vector) for each distinct place.
-  template <class Use>
-  RNNOPS_INLINE void split(V value, Use use) const {
-    if constexpr (two) {
-      use(row[0], block[0], value.first);
-      if (!repeated) use(row[1], block[1], value.second);
-    } else {
-      use(row[0], block[0], value);
-    }
+    return gather([&](Index block, bool) { return where(row, block)[offset]; });
   }
 
   template <class Where>
   RNNOPS_INLINE void put(V value, Where where, Index offset = 0) const {
-    split(value, [&](Index r, Index b, Vec v) { where(r, b)[offset] = v; });
+    split(value, [&](Index block, bool, Vec v) { where(row, block)[offset] = v; });
   }
 
   template <class Where>
   RNNOPS_INLINE void add(V value, Where where, Index offset = 0) const {
-    split(value, [&](Index r, Index b, Vec v) { where(r, b)[offset] += v; });
+    split(value, [&](Index block, bool, Vec v) { where(row, block)[offset] += v; });
+  }
+
+  // Into a row that has `width` floats and no padding.
+  RNNOPS_INLINE void put_tight(V value, float* to, Index width) const {
+    split(value, [&](Index block, bool last, Vec v) {
+      store(to + block * lanes, v, last ? width - block * lanes : lanes);
+    });
   }
 };
+
+// Visits these blocks of a row, `Most` at a time while there are so many.
+template <int Most, class Visit>
+RNNOPS_INLINE void each_place(Index row, Range blocks, Visit visit) {
+  for (; blocks.size() >= Most; blocks.begin += Most) visit(Places<Most>{row, blocks.begin});
+  if constexpr (Most > 1) each_place<Most / 2>(row, blocks, visit);
+}
+
+template <int Most, class Panel, class Visit>
+RNNOPS_INLINE void each_place(const Panel& panel, Visit visit) {
+  for (Index row = 0; row < panel.rows; ++row) each_place<Most>(row, panel.blocks, visit);
+}
 
 // The layouts: [row][block], [block][row][Count], and that of a product's operand.
 RNNOPS_INLINE auto by_row(Grid grid) {
   return [grid](Index row, Index block) { return grid[row] + block; };
 }
 
-template <int Count = 1>
+template <int Count>
 RNNOPS_INLINE auto by_block(Grid grid) {
   return [grid](Index row, Index block) { return grid[block] + row * Count; };
+}
+
+// [block][Count], the same for all rows.
+template <int Count>
+RNNOPS_INLINE auto by_unit(Vec* data) {
+  return [data](Index, Index block) { return data + block * Count; };
 }
 
 RNNOPS_INLINE auto by_strip(Strips strips) {
   return [strips](Index row, Index block) { return &strips.at(block, row); };
 }
 
-template <class Cell, class V>
+// Only the usual cells are written for any V, and only they are worth the compiler's time.
+template <class Cell, bool Usual>
 struct Pointwise {
-  using At = Places<V>;
   static constexpr int gates = Cell::gates, sums = Cell::sums;
   static constexpr bool has_c = gates == 4, is_gru = gates == 3, reset_before = is_gru && sums == 3;
   static constexpr bool may_peep = std::is_same_v<Cell, Lstm<false>>;
   static constexpr int taped = sums + has_c;
+  static constexpr int most_forward = Usual ? registers / 8 : 1, most_backward = Usual ? 2 : 1;
 
-  RNNOPS_INLINE static Peepholes<V> peepholes(const CellWeights& w, const At& at) {
-    if (!may_peep || !w.options.peepholes) return {V{}, V{}, V{}};
-    const auto where = by_block<0>(w.peepholes);
-    return {at.get(where, 0), at.get(where, 1), at.get(where, 2)};
+  template <class At>
+  RNNOPS_INLINE static auto peepholes(const CellWeights& w, const At& at) {
+    using V = decltype(at.get(by_row({})));
+    if (!may_peep || !w.options.peepholes) return Peepholes<V>{V{}, V{}, V{}};
+    const auto where = by_unit<3>(w.peepholes);
+    return Peepholes<V>{at.get(where, 0), at.get(where, 1), at.get(where, 2)};
   }
 
-  template <int Gates>
+  template <int Gates, class At>
   RNNOPS_INLINE static void add_up(const CellWeights& w, const ForwardPanel& p, const At& at,
-                                   V* a) {
+                                   typename At::V* a) {
 #pragma GCC unroll 4
-    for (int s = 0; s < sums; ++s) a[s] = at.get(by_block<0>(w.bias), s);
+    for (int s = 0; s < sums; ++s) a[s] = at.get(by_unit<sums>(w.bias), s);
 #pragma GCC unroll 4
     for (int g = 0; g < Gates; ++g) {
-      a[g] += at.gather([&](Index row, Index block) {
-        const Index gap = block == w.blocks - 1 ? w.tail : lanes;
-        return load(Rows(p.from_input)[row] + block * gates * lanes + g * gap);
+      a[g] += at.gather([&](Index block, bool last) {
+        const Index gap = last && block == w.blocks - 1 ? w.tail : lanes;
+        return load(Rows(p.from_input)[at.row] + block * gates * lanes + g * gap);
       });
       a[Cell::recurrent_sum(g)] += at.get([&](Index row, Index block) {
         return p.from_state[row] + recurrent_strip(reset_before, gates, w.blocks, block, g);
@@ -165,30 +179,33 @@ struct Pointwise {
     }
   }
 
+  template <class At>
   RNNOPS_INLINE static void put_gradient(const CellWeights& w, const BackwardPanel& p, const At& at,
-                                         int sum, V value) {
-    const Rows to = Rows(p.d_sums).from(0, gradient_place(gates, sums, sum) * w.hidden);
-    at.split(value,
-             [&](Index r, Index b, Vec v) { store(to[r] + b * lanes, v, w.hidden - b * lanes); });
+                                         int sum, typename At::V value) {
+    const Index place = gradient_place(gates, sums, sum) * w.hidden;
+    at.put_tight(value, Rows(p.d_sums)[at.row] + place, w.hidden);
   }
 
   [[gnu::flatten]] static void forward(const CellWeights& w, const ForwardPanel& p) {
-    At::each(p.rows, p.blocks, [&](const At& at) {
+    each_place<most_forward>(p, [&](auto at) {
+      using V = typename decltype(at)::V;
       V a[sums];
       add_up<gates>(w, p, at, a);
       const State<V> old{has_c ? V{} : at.get(by_row(p.h)), has_c ? at.get(by_row(p.c)) : V{}};
-      if (p.tape.data) {
+      if (!narrows && p.tape.data) {
 #pragma GCC unroll 5
         for (int s = 0; s < taped; ++s) at.put(s < sums ? a[s] : old.c, by_block<taped>(p.tape), s);
       }
       const State<V> next = Cell::forward(w.options, a, old, peepholes(w, at));
       at.put(next.h, by_row(p.out));
       if (has_c) at.put(next.c, by_row(p.c));
+      if (p.y.data) at.put_tight(next.h, p.y[at.row], w.hidden);
     });
   }
 
   [[gnu::flatten]] static void reset(const CellWeights& w, const ForwardPanel& p) {
-    At::each(p.rows, p.blocks, [&](const At& at) {
+    each_place<most_forward>(p, [&](auto at) {
+      using V = typename decltype(at)::V;
       V a[sums];
       add_up<1>(w, p, at, a);
       at.put(Cell::reset(w.options, a, State<V>{at.get(by_row(p.h)), V{}}), by_row(p.out));
@@ -196,9 +213,10 @@ struct Pointwise {
   }
 
   [[gnu::flatten]] static void backward(const CellWeights& w, const BackwardPanel& p) {
-    At::each(p.rows, p.blocks, [&](const At& at) {
+    each_place<most_backward>(p, [&](auto at) {
+      using V = typename decltype(at)::V;
       const auto tape = by_block<taped>(p.tape);
-      const auto totals = by_block<0>(p.totals);
+      const auto totals = by_unit<sums + 3>(p.totals);
       V a[sums], da[sums];
 #pragma GCC unroll 4
       for (int s = 0; s < sums; ++s) a[s] = at.get(tape, s);
@@ -222,13 +240,14 @@ struct Pointwise {
   }
 
   [[gnu::flatten]] static void reset_backward(const CellWeights& w, const BackwardPanel& p) {
-    At::each(p.rows, p.blocks, [&](const At& at) {
+    each_place<most_backward>(p, [&](auto at) {
+      using V = typename decltype(at)::V;
       const V a = at.get(by_block<taped>(p.tape));
       const State<V> old{at.get(by_strip(p.h)), V{}};
       V da;
       at.add(Cell::reset_backward(w.options, &a, old, at.get(by_row(p.d_out)), &da), by_row(p.dh));
       put_gradient(w, p, at, 0, da);
-      at.add(da, by_block<0>(p.totals));
+      at.add(da, by_unit<sums + 3>(p.totals));
     });
   }
 };
@@ -243,33 +262,33 @@ struct CellCode {
   void (*reset_backward)(const CellWeights&, const BackwardPanel&);
 };
 
-template <class Cell, class V>
+template <class Cell, bool Usual>
 CellCode code_of() {
-  using P = Pointwise<Cell, V>;
+  using P = Pointwise<Cell, Usual>;
   CellCode code{};
   code.gates = Cell::gates, code.sums = Cell::sums, code.taped = P::taped;
   for (int g = 0; g < Cell::gates; ++g) code.recurrent_sum[g] = Cell::recurrent_sum(g);
   code.has_c = P::has_c, code.reset_before = P::reset_before;
   code.forward = P::forward;
-  if constexpr (!std::is_same_v<Cell, Darknet>) code.backward = P::backward;
-  if constexpr (P::reset_before) code.reset = P::reset, code.reset_backward = P::reset_backward;
+  if constexpr (!narrows && !std::is_same_v<Cell, Darknet>) code.backward = P::backward;
+  if constexpr (P::reset_before) code.reset = P::reset;
+  if constexpr (!narrows && P::reset_before) code.reset_backward = P::reset_backward;
   return code;
 }
 
 template <bool Usual>
 CellCode code_of(CellKind kind) {
-  using V = std::conditional_t<Usual, Pair, Vec>;
   switch (kind) {
     case CellKind::vanilla:
-      return code_of<Vanilla<Usual>, V>();
+      return code_of<Vanilla<Usual>, Usual>();
     case CellKind::lstm:
-      return code_of<Lstm<Usual>, V>();
+      return code_of<Lstm<Usual>, Usual>();
     case CellKind::gru:
-      return code_of<Gru<Usual, true>, V>();
+      return code_of<Gru<Usual, true>, Usual>();
     case CellKind::gru_reset_before:
-      return code_of<Gru<Usual, false>, V>();
+      return code_of<Gru<Usual, false>, Usual>();
     default:
-      return code_of<Darknet, Vec>();
+      return code_of<Darknet, false>();
   }
 }
 

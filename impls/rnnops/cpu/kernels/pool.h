@@ -25,6 +25,12 @@ struct Split {
   bool brief = false;  // the job would be over before a sleeping helper could pay its way
 };
 
+struct Task {
+  Index team, phase;
+  Index piece;  // counted over all shares
+  Index seat;   // of the thread that runs it: below `threads`, and no other thread's in this job
+};
+
 // Threads that the caller lends in place of the pool's: see openmp.py.
 struct OpenMP {
   void (*parallel)(void (*)(void*), void* argument, unsigned threads, unsigned flags);
@@ -63,7 +69,7 @@ class Stopwatch {
 // Only the holder of a piece touches `work`, and the caller waits for all pieces.
 class Job {
  public:
-  using Function = void (*)(const void* work, Index team, Index phase, Index piece);
+  using Function = void (*)(const void* work, const Task& task);
 
   Job(const Split& split, Function function, const void* work)
       : split_(split),
@@ -79,7 +85,7 @@ class Job {
   void take_part(Index seat) {
     for (Index i = 0; i < split_.teams; ++i) {
       const Index team = (seat / split_.shares + i) % split_.teams;
-      split_.shares == 1 ? run_alone(team) : run_together(team, seat % split_.shares);
+      split_.shares == 1 ? run_alone(team, seat) : run_together(team, seat);
     }
   }
 
@@ -96,40 +102,42 @@ class Job {
     alignas(2 * cache_line) std::atomic<Index> finished{0};
   };
 
-  void run_alone(Index team) {
+  void run_alone(Index team, Index seat) {
     if (shares_[team].claimed.exchange(1)) return;
     for (Index phase = 0; phase < split_.phases; ++phase) {
-      for (Index piece = 0; piece < split_.pieces; ++piece) function_(work_, team, phase, piece);
+      for (Index piece = 0; piece < split_.pieces; ++piece)
+        function_(work_, {team, phase, piece, seat});
     }
     shares_[team].finished = split_.phases * split_.pieces;
   }
 
-  void run_together(Index team, Index own) {
+  void run_together(Index team, Index seat) {
+    const Index own = seat % split_.shares;
     Share* const shares = &shares_[team * split_.shares];
     bool stole = false;
     for (Index phase = 0; phase < split_.phases; ++phase) {
       phase = std::max(phase, (shares[own].claimed - 1) / split_.pieces);  // a latecomer skips
       const Index end = (phase + 1) * split_.pieces;
-      drain(team, phase, own);
+      drain(team, phase, own, seat);
       // A look at a busy owner's claims would take their cache line away from it.
       Index spins = std::exchange(stole, false) ? patience : 0;
       for (Index i = 1; i < split_.shares; ++i) {
         const Index other = (own + i) % split_.shares;
         for (; spins < patience && shares[other].finished < end; ++spins) relax();
-        if (shares[other].finished < end) stole |= drain(team, phase, other);
+        if (shares[other].finished < end) stole |= drain(team, phase, other, seat);
       }
       for (Index i = 0; i < split_.shares; ++i) wait_for(shares[i], end);
     }
   }
 
   // Runs the unclaimed pieces of one share, and says whether there were any.
-  bool drain(Index team, Index phase, Index index) {
+  bool drain(Index team, Index phase, Index index, Index seat) {
     Share& share = shares_[team * split_.shares + index];
     const Index first = phase * split_.pieces;
     Index count = 0;
     for (Index next = share.claimed; next < first + split_.pieces;) {
       if (!share.claimed.compare_exchange_weak(next, next + 1)) continue;
-      function_(work_, team, phase, index * split_.pieces + next++ - first);
+      function_(work_, {team, phase, index * split_.pieces + next++ - first, seat});
       ++count;
     }
     if (count) share.finished += count;
@@ -290,13 +298,12 @@ RNNOPS_OUTLINE inline void share_out(const OpenMP& lent, const Split& split, Job
 
 }  // namespace pool
 
-// Calls work(team, phase, piece) once for each, with `piece` counted over all shares. A phase sees
-// all that the team's earlier phases wrote.
+// Calls work(task) once for each piece. A phase sees all that the team's earlier phases wrote.
 template <class Work>
 void run(const OpenMP* lent, const Split& split, const Work& work) {
   if (split.threads > 1) {
-    const auto function = [](const void* erased, Index team, Index phase, Index piece) {
-      (*static_cast<const Work*>(erased))(team, phase, piece);
+    const auto function = [](const void* erased, const Task& task) {
+      (*static_cast<const Work*>(erased))(task);
     };
     if (lent && lent->threads >= split.threads)
       return pool::share_out(*lent, split, function, &work);
@@ -304,7 +311,8 @@ void run(const OpenMP* lent, const Split& split, const Work& work) {
   }
   for (Index team = 0; team < split.teams; ++team) {
     for (Index phase = 0; phase < split.phases; ++phase) {
-      for (Index piece = 0; piece < split.shares * split.pieces; ++piece) work(team, phase, piece);
+      for (Index piece = 0; piece < split.shares * split.pieces; ++piece)
+        work(Task{team, phase, piece, 0});
     }
   }
 }

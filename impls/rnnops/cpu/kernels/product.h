@@ -4,6 +4,7 @@
 #pragma once
 
 #include "memory.h"
+#include "precision.h"
 
 namespace rnnops {
 
@@ -22,7 +23,7 @@ struct Strips {
 };
 
 struct Product {
-  Index rows, depth, columns;  // with bundles, the columns fill whole ones
+  Index rows, depth, columns;  // the depth is in words; with bundles, the columns fill whole ones
   Rows a;                      // A(r, k) is a[r][k * a_step]
   Strips b;
   Rows c;  // overlaps neither; only `columns` floats of a row are touched
@@ -30,6 +31,35 @@ struct Product {
   bool backwards = false;  // last strip first, to find in cache what the previous product left
   Index a_step = 1;        // if it is not 1, the stride of `a` is
   bool cold = false;       // C may lie in another core's cache, or in none
+};
+
+// Rows of floats as the A of a product. Where that means narrowing them, it keeps the last ones,
+// which the next product is likely to ask for again.
+class Operand {
+ public:
+  // Two sets of rows with one name are the same.
+  struct Name {
+    Index chain;
+    Range place;
+  };
+
+  Operand(Arena& arena, Index rows, Index floats)
+      : room_(arena.grid(rows, narrowed_vectors(floats))) {}
+
+  RNNOPS_INLINE Rows of(Rows from, Index rows, Index floats, Name name) {
+    if constexpr (narrows) {
+      if (std::memcmp(&name, &held_, sizeof name)) {
+        for (Index r = 0; r < rows; ++r) narrow<Side::inputs>(from[r], floats, Rows(room_)[r]);
+        held_ = name;
+      }
+      return room_;
+    }
+    return from;
+  }
+
+ private:
+  Grid room_;
+  Name held_{-1, {}};
 };
 
 // Cuts a length into the fewest parts of at most `limit`, all within 1 of each other: a thin tile

@@ -1,4 +1,4 @@
-// The target's vector of floats. All that depends on the instruction set is in this file.
+// The target's vector of floats. Only this file and simd_narrow.h depend on the instruction set.
 #pragma once
 
 #include <cstdint>
@@ -36,6 +36,13 @@ using Bits = std::uint32_t __attribute__((vector_size(4 * lanes)));
 constexpr Index vectors_for(Index floats) { return (floats + lanes - 1) / lanes; }
 
 RNNOPS_INLINE Vec broadcast(float value) { return value - Vec{}; }
+
+// The bits as they are: they may hold no float.
+RNNOPS_INLINE Vec broadcast_word(const float* from) {
+  std::uint32_t word;
+  std::memcpy(&word, from, sizeof word);
+  return Vec(word + Bits{});
+}
 
 RNNOPS_INLINE Vec load(const float* from) {
   Vec v;
@@ -117,18 +124,33 @@ RNNOPS_INLINE Vec in_register(Vec v) {
   return v;
 }
 
+// Keeps the order in which values are computed. GCC would finish one chain and then start the next.
+RNNOPS_INLINE Vec in_order(Vec v) {
+#if defined(__x86_64__) && !defined(__clang__)
+  asm volatile("" : "+v"(v));
+#endif
+  return v;
+}
+
+constexpr auto each_lane = std::make_integer_sequence<int, lanes>{};
+
+// The lanes of b follow those of a.
+template <int... Lane>
+RNNOPS_INLINE Vec shuffle(Vec a, Vec b) {
+#if defined(__clang__)
+  return __builtin_shufflevector(a, b, Lane...);
+#else
+  return __builtin_shuffle(a, b, Bits{Lane...});
+#endif
+}
+
 template <int From, int... Lane>
 RNNOPS_INLINE Vec interleave(Vec a, Vec b, std::integer_sequence<int, Lane...>) {
-#if defined(__clang__)
-  return __builtin_shufflevector(a, b, (From + Lane / 2 + Lane % 2 * lanes)...);
-#else
-  return __builtin_shuffle(a, b, Bits{(From + Lane / 2 + Lane % 2 * lanes)...});
-#endif
+  return shuffle<(From + Lane / 2 + Lane % 2 * lanes)...>(a, b);
 }
 
 RNNOPS_INLINE void transpose(Vec (&square)[lanes]) {
   constexpr int half = lanes / 2;
-  constexpr auto each_lane = std::make_integer_sequence<int, lanes>{};
 #pragma GCC unroll 4
   for (int round = 0; round < __builtin_ctz(lanes); ++round) {
     Vec next[lanes];

@@ -20,19 +20,19 @@ template <int Height, int Width, int Bundle>
 void tile(const Product& p, Index row, Index bundle) {
   const Index column = bundle * Bundle * lanes;
   const float* a[Height];
-  Vec sums[Height][Width];
+  Sums sums[Height][Width];
 #pragma GCC unroll 8
   for (int r = 0; r < Height; ++r) {
     a[r] = p.a[row + r];
 #pragma GCC unroll 8
-    for (int s = 0; s < Width; ++s) sums[r][s] = Vec{};
+    for (int s = 0; s < Width; ++s) sums[r][s] = Sums{};
   }
   for (int r = 0; Bundle == 1 && p.cold && r < Height; ++r) {
     prefetch<true>(p.c[row + r] + column, Width * lanes);
   }
   const Vec* b = p.b.data + bundle * p.b.across;
-  const Index a_step = p.a_step, b_stride = p.b.across;
-  const Vec* const end = b + p.depth * Bundle;
+  const Index depth = p.depth, a_step = Bundle == 1 ? p.a_step : 1, b_stride = p.b.across;
+  const Vec* const end = b + depth * Bundle;
   for (Index k = 0; b != end; k += a_step, b += Bundle) {
     Vec weights[Width];
 #pragma GCC unroll 8
@@ -42,12 +42,12 @@ void tile(const Product& p, Index row, Index bundle) {
     }
 #pragma GCC unroll 8
     for (int r = 0; r < Height; ++r) {
-      const Vec element = broadcast(a[r][k]);
+      const Vec element = broadcast_word(a[r] + k);
 #pragma GCC unroll 8
-      for (int s = 0; s < Width; ++s) sums[r][s] = multiply_add(element, weights[s], sums[r][s]);
+      for (int s = 0; s < Width; ++s) sums[r][s] = dot(element, weights[s], sums[r][s]);
     }
   }
-  const bool accumulate = p.accumulate;
+  const bool accumulate = !narrows && p.accumulate;
   const Index last = Bundle == 1 ? p.columns - column - (Width - 1) * lanes : lanes;
   float* c[Height];
 #pragma GCC unroll 8
@@ -55,12 +55,16 @@ void tile(const Product& p, Index row, Index bundle) {
 #pragma GCC unroll 8
   for (int s = 0; s < Width; ++s) {
     const Index count = s == Width - 1 ? last : lanes;
+    const Vec* const b_trailer = b + s / Bundle * b_stride + s % Bundle;
+    Vec values[Height];
+#pragma GCC unroll 8
+    for (int r = 0; r < Height; ++r) values[r] = widen(sums[r][s], a[r] + depth, b_trailer, Bundle);
     if (accumulate) {
 #pragma GCC unroll 8
-      for (int r = 0; r < Height; ++r) sums[r][s] += load(c[r] + s * lanes, count);
+      for (int r = 0; r < Height; ++r) values[r] += load(c[r] + s * lanes, count);
     }
 #pragma GCC unroll 8
-    for (int r = 0; r < Height; ++r) store(c[r] + s * lanes, sums[r][s], count);
+    for (int r = 0; r < Height; ++r) store(c[r] + s * lanes, values[r], count);
   }
 }
 

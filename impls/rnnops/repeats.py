@@ -1,0 +1,41 @@
+"""A short way for a call that is like the one before it, as the steps of a stream are.
+
+Checking and planning a call in full takes several times as long as a small cell's arithmetic.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from rnnops.arrays import Array
+from rnnops.driver import HostStack
+from rnnops.implementation import KernelOutputs
+
+# (x, h0, c0) -> the results, or None if the call has to go the long way
+Repeat: TypeAlias = Callable[[Any, Any, Any], KernelOutputs | None]
+
+
+def never(x: Any, h0: Any, c0: Any) -> None:
+    return None
+
+
+def repeat_of(stack: HostStack, x: Array, h: Array, c: Array | None, batch_first: bool) -> Repeat:
+    """For plain arrays like these: the time-major input of a call that passed, and its states."""
+    bound, plain, dtype = stack.bind(x.shape, x.dtype), np.ndarray, x.dtype
+    x_shape = x.swapaxes(0, 1).shape if batch_first else x.shape
+    h_shape, c_shape = h.shape, None if c is None else c.shape
+
+    def repeat(x: Any, h0: Any, c0: Any) -> KernelOutputs | None:
+        if not (
+            (type(x) is plain and x.dtype is dtype and x.shape == x_shape)
+            and (h0 is None or (type(h0) is plain and h0.dtype is dtype and h0.shape == h_shape))
+            and (c0 is None or (type(c0) is plain and c0.dtype is dtype and c0.shape == c_shape))
+        ):
+            return None
+        if not batch_first:
+            return bound(x, h0, c0)
+        y, h, c = bound(x.swapaxes(0, 1), h0, c0)
+        return y.swapaxes(0, 1), h, c
+
+    return repeat

@@ -1,0 +1,58 @@
+"""From its third call of one shape on, a compiled RNN takes a short way. Nothing may show it."""
+
+import numpy as np
+import pytest
+
+import rnnops
+from rnnops import RNN, GRUCell, LSTMCell
+from support import specimens
+from support.specimens import arguments
+
+RNNS = {
+    "lstm": RNN.random(LSTMCell(), 3, 5),
+    "gru-stack": RNN.random(GRUCell(), 3, 5, 3, direction="bidirectional"),
+    "projected-stack": RNN.random(LSTMCell(), 3, 5, 2, projection_size=2),
+}
+
+
+def warmed(rnn, given, **options):
+    run = rnnops.compile(rnn, **options)
+    for _ in range(2):
+        run(**given)
+    return run
+
+
+@pytest.mark.parametrize("batch_first", [False, True])
+@pytest.mark.parametrize("name", RNNS)
+def test_it_gives_what_the_long_way_gives(name, batch_first):
+    rnn = RNNS[name]
+    given = arguments(rnn, lengths=None, steps=4, batch=3)
+    given = {key: each.astype(np.float32) for key, each in given.items() if each is not None}
+    if batch_first:
+        given["x"] = given["x"].swapaxes(0, 1)
+    run = warmed(rnn, given, batch_first=batch_first)
+    run.kernel = None  # which the long way needs
+    strided = {key: np.asfortranarray(-each) for key, each in given.items()}
+    calls = [given, strided, {"x": given["x"]}]
+    results = [run(**call) for call in calls]
+    for call, got in zip(calls, results, strict=True):
+        specimens.assert_all_close(got, rnnops.compile(rnn, batch_first=batch_first)(**call), 0)
+
+
+def test_any_other_call_is_still_checked_and_converted():
+    rnn, x, state = RNNS["lstm"], np.ones((2, 1, 3), np.float32), np.ones((1, 1, 5), np.float32)
+    for call in (
+        {"x": x.astype(np.float64)},
+        {"x": x.astype(">f4")},
+        {"x": x.tolist()},
+        {"x": x[:1]},
+        {"x": x, "h0": state.astype(np.float16)},
+        {"x": x, "c0": state.astype(np.float64)},
+        {"x": x, "lengths": [1]},
+    ):
+        specimens.assert_all_close(warmed(rnn, {"x": x})(**call), rnnops.compile(rnn)(**call), 0)
+    for name in ("h0", "c0"):
+        with pytest.raises(rnnops.InputError, match=f"{name} has shape"):
+            warmed(rnn, {"x": x})(x, **{name: state[..., :4]})
+    with pytest.raises(rnnops.InputError, match="c0 is given"):
+        warmed(RNN.random(GRUCell(), 3, 5), {"x": x})(x, state, state)
