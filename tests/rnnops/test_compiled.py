@@ -191,7 +191,7 @@ def test_a_vast_thread_ceiling_is_only_a_ceiling():
 
 @pytest.mark.parametrize("impl", ["native", "reference"])
 def test_a_pickled_copy_computes_the_same(impl):
-    rnn = specimens.COMMON["gru"]
+    rnn = RNN.random(rnnops.GRUCell(), 3, 4)
     run = rnnops.compile(rnn, impl, threads=1, batch_first=True)
     x = np.random.default_rng(0).standard_normal((2, 3, rnn.input_size))
     copy = pickle.loads(pickle.dumps(run))

@@ -113,7 +113,8 @@ class FusedLayer:
 
     def _pack_again(self) -> object:
         finite = not self._weights_change and all(
-            np.isfinite(matrix).all() for matrix in self._source.arrays[1::_ARRAYS]
+            np.isfinite(each.weight_hh.astype(_FLOAT, copy=False)).all()
+            for each in self._directions
         )
         packed = self._source.pack(plan_packing(self._shape), finite=finite)
         self._packed = None if self._weights_change else packed
