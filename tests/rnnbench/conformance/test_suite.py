@@ -12,7 +12,7 @@ from rnnbench.conformance import (
     run_suite,
 )
 from rnnbench.exit_codes import ExitCode
-from rnnbench.worker import Contestant
+from rnnbench.worker import Contestant, Worker, WorkerRaised
 from rnnops import InputError
 from support.unruly import FAILS_IN_NUMPY
 
@@ -69,6 +69,12 @@ def test_an_error_gives_the_kernels_own_line_and_not_a_librarys():
     place = r"at unruly\.py:\d+, in _fail_in_numpy: return np\.linalg\.inv\(np\.zeros\(\(2, 2\)\)\)"
     assert re.fullmatch(f"LinAlgError: Singular matrix\n{place}", result.message)
     assert judge_case(CASES[1], FAILS_IN_NUMPY).message == result.message
+
+
+def test_an_error_outside_any_kernel_blames_no_line():
+    with Worker(Contestant("reference")) as worker, pytest.raises(WorkerRaised) as caught:
+        worker.call("math:sqrt")
+    assert (caught.value.type_name, caught.value.line) == ("TypeError", "")
 
 
 def test_a_failed_build_ends_the_run_as_broken():
