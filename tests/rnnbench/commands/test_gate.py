@@ -63,6 +63,18 @@ def test_a_models_layers_are_gated_and_can_be_accepted_by_name(repository):
     assert found == {GRU: ("slower", ""), token: ("slower", f"{token} exact")}
 
 
+@pytest.mark.parametrize("precision", ["bfloat16", "int8"])
+def test_a_precision_for_inference_is_gated_and_its_training_is_no_fault(repository, precision):
+    pytest.importorskip("torch")
+    native = "from rnnops.cpu import NATIVE as Kernel"
+    repository.commit({"kernel.in": native})
+    shapes = ("--shape", GRU, "--shape", f"{GRU}-train")
+    repository.gate("--always-time", "--precision", precision, "--budget", "0", *shapes)
+    record = repository.record()
+    assert (record.regressions, record.old_failures) == ((), ())
+    assert [each.change is not None for each in record.comparisons] == [True, False]
+
+
 def test_each_side_is_built_by_its_own_command(repository):
     repository.commit({"slow.in": SLOW})
     repository.write({"pyproject.toml": SETTINGS.replace("kernel.in", "slow.in")})
