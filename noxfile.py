@@ -46,7 +46,9 @@ def check_variant(session: nox.Session, name: str, extras: str = "") -> None:
         session.skip(f"not run: this machine cannot build {name}; the remedy is above")
     session.run("rnnbench", "build", name)
     results = f"{REPORTS}/{name}.json"
-    session.run("rnnbench", "conform", "--impl", name, "--json", results, *session.posargs)
+    precisions = ["float32"] if extras == "mkl" else ["float32", "bfloat16", "int8"]
+    job = ["conform", "--impl", name, "--json", results, *(f"--precision={p}" for p in precisions)]
+    session.run("rnnbench", *job, *session.posargs)
 
 
 def run_main_job(session: nox.Session, *options: str) -> None:
