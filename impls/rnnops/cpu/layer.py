@@ -20,7 +20,7 @@ from rnnops.rnn import RNN, Weights
 
 _FLOAT = np.dtype(np.float32)
 _KINDS = ("vanilla", "lstm", "gru", "gru_reset_before", "darknet")  # `CellKind` in pointwise.h
-_DESCRIPTION = struct.Struct("12q")  # `Description` in layer.h
+_DESCRIPTION = struct.Struct("13q")  # `Description` in layer.h
 _ARRAYS = len(fields(Weights))  # `Arrays` in layer.h
 _lent = LENT_THREADS.get
 
@@ -34,8 +34,11 @@ class _Source(NamedTuple):
     options: bytes
     arrays: list[Array | None]  # of each direction in turn
 
-    def pack(self, packing: Packing, for_backward: bool = False, finite: bool = False) -> object:
-        description = _DESCRIPTION.pack(*self.description, finite, *packing, for_backward)
+    def pack(self, packing: Packing, for_backward: bool = False, kept: bool = False) -> object:
+        """Only weights that are `kept` for many calls repay a look for infinities and NaN."""
+        recurrent = (each for each in self.arrays[1::_ARRAYS] if each is not None)
+        finite = kept and all(np.isfinite(each).all() for each in recurrent)
+        description = _DESCRIPTION.pack(*self.description, finite, kept, *packing, for_backward)
         return self.library.pack(_lent(), description, self.options, *self.arrays)
 
 
@@ -112,11 +115,7 @@ class FusedLayer:
         self._source = _Source(*self._source[:-1], arrays)
 
     def _pack_again(self) -> object:
-        finite = not self._weights_change and all(
-            np.isfinite(each.weight_hh.astype(_FLOAT, copy=False)).all()
-            for each in self._directions
-        )
-        packed = self._source.pack(plan_packing(self._shape), finite=finite)
+        packed = self._source.pack(plan_packing(self._shape), kept=not self._weights_change)
         self._packed = None if self._weights_change else packed
         return packed
 

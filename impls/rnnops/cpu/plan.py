@@ -142,7 +142,8 @@ def _forward_plan(shape: Shape, steps: int, batch: int, division: _Division, ent
     # Weights that stay in L2 need only enough rows to fill tiles. Others are fetched once a chunk.
     if shape.stays_in_l2(division.shares):
         entries = 8 * _TILE_ROWS
-    return Plan(steps, batch, *division, pieces, _even_chunk(steps, ceil(entries / rows)))
+    chunk = _even_chunk(steps, ceil(entries / rows))
+    return Plan(steps, batch, *division, pieces, chunk)
 
 
 def _even_chunk(steps: int, longest: int) -> int:

@@ -221,10 +221,15 @@ class Backward {
     const Range own = at.piece.of(at.chunk.size());
     const Rows dx{dx_[at.chain.direction], layer_.inputs,
                   at.chain.group.source + at.chunk.begin + own.begin};
-    for (Index g = 0; g < code_.gates; ++g) {
-      through_gates(at, gradient_of(g, at.s.d_sums.from(own.begin)), own.size(), {g, g + 1},
-                    at.w.input, {0, layer_.inputs}, dx, g > 0);
-    }
+    const auto through = [&](Range gates) {
+      through_gates(at, gradient_of(gates.begin, at.s.d_sums.from(own.begin)), own.size(), gates,
+                    at.w.input, {0, layer_.inputs}, dx, gates.begin > 0);
+    };
+    // Only the last gate's gradient can lie apart from the others.
+    const Index last = code_.gates - 1;
+    const bool apart = gradient_place(code_.gates, code_.sums, last) != last;
+    through({0, code_.gates - apart});
+    if (apart) through({last, code_.gates});
   }
 
   void weight_gradients(const Place& at, bool accumulate) const {

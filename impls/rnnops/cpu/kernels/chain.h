@@ -143,15 +143,21 @@ struct States {
   float* row(const Chain& chain, Index r) const {
     return data + (chain.direction * batch + chain.group.row[r]) * width;
   }
-  void read(const Chain& chain, Grid to) const {
+  void read(const Chain& chain, Grid to) const { read(chain, to, {0, vectors_for(width)}); }
+  void read(const Chain& chain, Grid to, Range blocks) const {
     for (Index r = 0; r < chain.group.rows; ++r) {
-      for (Index i = 0; i < width; i += lanes) {
-        to[r][i / lanes] = data ? load(row(chain, r) + i, width - i) : Vec{};
+      for (Index b = blocks.begin; b < blocks.end; ++b) {
+        to[r][b] = data ? load(row(chain, r) + b * lanes, width - b * lanes) : Vec{};
       }
     }
   }
   void write(const Chain& chain, Index r, const Vec* from) const {
-    for (Index i = 0; i < width; i += lanes) store(row(chain, r) + i, from[i / lanes], width - i);
+    write(chain, r, from, {0, vectors_for(width)});
+  }
+  void write(const Chain& chain, Index r, const Vec* from, Range blocks) const {
+    for (Index b = blocks.begin; b < blocks.end; ++b) {
+      store(row(chain, r) + b * lanes, from[b], width - b * lanes);
+    }
   }
 };
 

@@ -14,22 +14,31 @@ struct ForwardArrays {
 class Forward {
  public:
   Forward(const Layer& layer, const Plan& plan, const Chains& chains, const ForwardArrays& arrays)
-      : layer_(layer), plan_(plan), chains_(chains), arrays_(arrays), turn_(layer.next_turn()) {
-    const Index owners = std::max(chains.count, plan.threads);
+      : layer_(layer),
+        plan_(plan),
+        chains_(chains),
+        arrays_(arrays),
+        turn_(layer.next_turn()),
+        sharers_(plan.fed ? 1 : plan.shares) {
+    const Index portions = chains.count * sharers_;
     Arena::fill(memory_, 0, [&](Arena& arena) {
       scratch_ = arena.array<Scratch>(chains.count);
+      portions_ = arena.array<Portion>(portions);
       desks_ = arena.array<Desk>(plan.threads);
     });
-    for (Index i = 0; i < owners; ++i) {
+    for (Index i = 0; i < std::max(portions, plan.threads); ++i) {
       Arena::fill(memory_, i, [&](Arena& arena) {
-        if (i < chains.count) scratch_[i] = lay_out_scratch(arena, chains[i].group.rows);
+        const Index chain = i / sharers_, share = i % sharers_;
         if (i < plan.threads) desks_[i] = lay_out_desk(arena, chains[0].group.rows);
+        if (i >= portions) return;
+        portions_[i] = lay_out_portion(arena, chains[chain].group.rows, {share, sharers_});
+        if (share == 0) scratch_[chain] = lay_out_scratch(arena, chains[chain].group.rows);
       });
     }
   }
 
   void compute(const OpenMP* lent) const {
-    for (Index i = 0; i < chains_.count; ++i) read_states(chains_[i], scratch_[i]);
+    for (Index i = 0; i < chains_.count; ++i) read_states(i);
     const Index rounds = layer_.rounds;
     const auto whole_chunk = [&](const Task& task) {
       advance(task, task.phase, plan_.chunk_from(task.phase * plan_.chunk), {0, rounds}, {0, 1});
@@ -50,7 +59,7 @@ class Forward {
                 piece_of_step(plan_, task.piece, step + turn_));
       });
     }
-    for (Index i = 0; i < chains_.count; ++i) write_states(chains_[i], scratch_[i]);
+    for (Index i = 0; i < chains_.count; ++i) write_states(i);
   }
 
  private:
@@ -58,13 +67,20 @@ class Forward {
   // and would take lines away from their writer.
   static constexpr Index gap = 2048 / sizeof(Vec);
   static constexpr Index prefetched_rows = 12;
+  static constexpr Index fed_ahead = 4;  // steps, to cover the way from another core
 
-  // A chain's own.
+  // What all threads of a chain read.
   struct Scratch {
+    Grid h[2];  // a step reads one and writes the other
+    Grid middle;
+  };
+
+  // What belongs to one share of a chain's blocks. Its grids are indexed as if they held all.
+  struct Portion {
+    Range blocks;
     Grid from_input[2];  // for a chunk of steps; the second is for every other chunk, when fed
-    Grid from_state;     // only where a second round reads it
-    Grid h[2];           // a step reads one and writes the other
-    Grid c, middle;
+    Grid c;
+    Grid from_state;  // for a second round to read; else the desk's is used, which stays in cache
   };
 
   // A thread's own.
@@ -73,39 +89,59 @@ class Forward {
     Operand x, state;
   };
 
+  Index strips() const { return layer_.blocks * layer_.code.gates; }
+
   Scratch lay_out_scratch(Arena& arena, Index rows) const {
-    const Index strips = layer_.blocks * layer_.code.gates, entries = rows * plan_.chunk;
-    const auto apart = [&](Index count, Index vectors) {
-      arena.array<Vec>(plan_.shares > 1 ? gap : 0);
-      return arena.grid(count, vectors);
+    const auto apart = [&](Index vectors) {
+      arena.array<Vec>(sharers_ > 1 ? gap : 0);
+      return arena.grid(rows, vectors);
     };
-    return {{apart(entries, strips), apart(entries, plan_.fed ? strips : 0)},
-            arena.grid(rows, layer_.code.reset_before ? strips : 0),
-            {apart(rows, layer_.h_blocks), apart(rows, layer_.h_blocks)},
-            apart(rows, layer_.code.has_c ? layer_.blocks : 0),
-            arena.grid(rows, layer_.rounds == 2 ? layer_.blocks : 0)};
+    return {{apart(layer_.h_blocks), apart(layer_.h_blocks)},
+            apart(layer_.rounds == 2 ? layer_.blocks : 0)};
+  }
+
+  Portion lay_out_portion(Arena& arena, Index rows, Part share) const {
+    const CellCode& code = layer_.code;
+    const Range blocks = share.of(layer_.blocks);
+    const auto grid = [&](Index count, Index to_a_block) {
+      return arena.grid(count, blocks.size() * to_a_block).from(0, -blocks.begin * to_a_block);
+    };
+    const Index entries = rows * plan_.chunk;
+    return {blocks,
+            {grid(entries, code.gates), grid(entries, plan_.fed * code.gates)},
+            grid(rows, code.has_c),
+            arena.grid(rows, code.reset_before * strips())};
   }
 
   Desk lay_out_desk(Arena& arena, Index rows) const {
-    const Index strips = layer_.blocks * layer_.code.gates;
-    return {arena.grid(rows, layer_.code.reset_before ? 0 : strips),
+    return {arena.grid(rows, layer_.code.reset_before ? 0 : strips()),
             Operand(arena, rows * plan_.chunk, layer_.inputs),
             Operand(arena, rows, std::max(layer_.width, layer_.hidden))};
   }
 
-  void read_states(const Chain& chain, const Scratch& s) const {
+  void read_states(Index index) const {
+    const Chain& chain = chains_[index];
     // In reverse, a short row joins at a step of either parity.
-    for (const Grid& h : s.h) States{arrays_.h0, plan_.batch, layer_.width}.read(chain, h);
-    if (layer_.code.has_c) States{arrays_.c0, plan_.batch, layer_.hidden}.read(chain, s.c);
+    for (const Grid& h : scratch_[index].h) {
+      States{arrays_.h0, plan_.batch, layer_.width}.read(chain, h);
+    }
+    for (Index share = 0; layer_.code.has_c && share < sharers_; ++share) {
+      const Portion& own = portions_[index * sharers_ + share];
+      States{arrays_.c0, plan_.batch, layer_.hidden}.read(chain, own.c, own.blocks);
+    }
   }
 
-  void write_states(const Chain& chain, const Scratch& s) const {
+  void write_states(Index index) const {
+    const Chain& chain = chains_[index];
     Index length = plan_.steps;
     for (Index r = 0; r < chain.group.rows; ++r) {
       while (length && chain.group.at(length - 1).size() <= r) --length;
       const Index end = layer_.reversed(chain.direction) ? plan_.steps : length;
-      States{arrays_.h, plan_.batch, layer_.width}.write(chain, r, s.h[end & 1][r]);
-      if (layer_.code.has_c) States{arrays_.c, plan_.batch, layer_.hidden}.write(chain, r, s.c[r]);
+      States{arrays_.h, plan_.batch, layer_.width}.write(chain, r, scratch_[index].h[end & 1][r]);
+      for (Index share = 0; layer_.code.has_c && share < sharers_; ++share) {
+        const Portion& own = portions_[index * sharers_ + share];
+        States{arrays_.c, plan_.batch, layer_.hidden}.write(chain, r, own.c[r], own.blocks);
+      }
     }
   }
 
@@ -127,10 +163,6 @@ class Forward {
     return walk_of(chains_[chain]).entries(plan_.chunk_from(chunk * plan_.chunk));
   }
 
-  Grid from_input_of(Index chain, Index chunk) const {
-    return scratch_[chain].from_input[plan_.fed & chunk];
-  }
-
   void multiply_input(const Task& task, Range entries, Range blocks, Grid to, bool back) const {
     const Rows x{arrays_.x, layer_.inputs, chains_[task.team].group.source + entries.begin};
     Product input = product(entries.size(), layer_.inputs, weights_of(task.team).input,
@@ -145,7 +177,7 @@ class Forward {
     const Part piece{task.piece - plan_.pieces, (plan_.shares - 1) * plan_.pieces};
     const Range own = piece.of(all.size());
     multiply_input(task, {all.begin + own.begin, all.begin + own.end}, {0, layer_.blocks},
-                   from_input_of(task.team, task.phase + 1).from(own.begin), false);
+                   portions_[task.team].from_input[~task.phase & 1].from(own.begin), false);
   }
 
   // One piece of these rounds of these steps, which lie in this chunk.
@@ -158,24 +190,27 @@ class Forward {
     const CellCode& code = layer_.code;
     const Walk walk = walk_of(chain);
     const Range in_chunk = entries_of(task.team, chunk);
-    const Grid from_input = from_input_of(task.team, chunk);
+    const Portion& own = portions_[task.team * sharers_ + piece.index * sharers_ / piece.count];
+    const Grid from_input = own.from_input[plan_.fed & chunk];
     const Range blocks = piece.of(layer_.blocks), h_blocks = piece.of(layer_.h_blocks);
     const Index first_gates = code.gates - code.reset_before;
-    const Range strips{blocks.begin * first_gates, blocks.end * first_gates};
-    const Grid from_state = code.reset_before ? s.from_state : desk.from_state;
+    const Grid from_state = code.reset_before ? own.from_state : desk.from_state;
     const Rows y{arrays_.y + chain.direction * layer_.width, layer_.directions * layer_.width,
                  chain.group.row};
     // Stores to y miss the cache. They cost nothing between the cells' arithmetic, unless a barrier
     // has to wait for them: then they go a step late, and drain during the product.
     const bool emits_late = piece.count > 1 || layer_.projects;
-    ForwardPanel panel{0, blocks, from_input, from_state, s.h[0], s.c, s.middle, {}, {}};
-    Product first = product(0, layer_.width, w.recurrent, strips, from_state);
+    ForwardPanel panel{0, blocks, from_input, from_state, s.h[0], own.c, s.middle, {}, {}};
+    Product first = product(0, layer_.width, w.recurrent,
+                            {blocks.begin * first_gates, blocks.end * first_gates}, from_state);
 
-    if (steps.begin == chunk * plan_.chunk && rounds.begin == 0 && !(plan_.fed && chunk)) {
-      // Only this piece's blocks read its part of the input product, so that needs no phase.
-      multiply_input(task, in_chunk, blocks, from_input, (chunk + turn_) & 1);
-    }
-    for (Index step = steps.begin; step < steps.end; ++step) {
+    // Only this piece's blocks read its part of the input product, so that needs no phase.
+    const bool lacks_input =
+        steps.begin == chunk * plan_.chunk && rounds.begin == 0 && !(plan_.fed && chunk);
+    // A turn backwards takes all weights in the opposite order.
+    const bool input_last = lacks_input && plan_.chunk == 1 && (steps.begin + turn_) & 1;
+    if (lacks_input && !input_last) multiply_input(task, in_chunk, blocks, from_input, false);
+    for (Index step = steps.begin, fetched = step; step < steps.end; ++step) {
       const Index t = walk.time(step);
       const Range entries = chain.group.at(t);
       const Index rows = first.rows = panel.rows = entries.size();
@@ -188,9 +223,11 @@ class Forward {
       panel.from_input.data = from_input[entries.begin - in_chunk.begin];
       if (!emits_late) panel.y = at_time(y, t);
       if (record.sums) panel.tape = record.sums_at(layer_, entries);
+      if (!emits_late && plan_.threads > 1 && rows > 2)
+        first.upcoming = {panel.y, rows, layer_.width};
       if (piece.count > 1) fetch(rounds.begin ? s.middle : h, rows);
-      if (plan_.fed && step + 2 < steps.end) {
-        const Range later = chain.group.at(walk.time(step + 2));
+      for (; plan_.fed && fetched < std::min(step + fed_ahead, steps.end); ++fetched) {
+        const Range later = chain.group.at(walk.time(fetched));
         fetch(from_input.from(later.begin - in_chunk.begin), later.size());
       }
 
@@ -204,6 +241,7 @@ class Forward {
           first.a = operand(h, layer_.width, 0);
           multiply(first);
         }
+        if (input_last) multiply_input(task, in_chunk, blocks, from_input, true);
         panel.out = layer_.rounds == 1 ? next_h : s.middle;
         (code.reset_before ? code.reset : code.forward)(w.cell, panel);
         if (record.h.data) keep(h, entries, h_blocks, record.h);
@@ -273,7 +311,9 @@ class Forward {
   const Chains& chains_;
   const ForwardArrays arrays_;
   const Index turn_;
+  const Index sharers_;  // of the blocks of a chain
   Scratch* scratch_ = nullptr;
+  Portion* portions_ = nullptr;
   Desk* desks_ = nullptr;
   Buffers memory_;
 };

@@ -13,7 +13,7 @@ namespace rnnops {
 struct Description {
   CellKind kind;
   Index inputs, hidden, projection, directions;  // projection is 0 for none
-  Index first_reversed, usual, tail, finite;
+  Index first_reversed, usual, tail, finite, lasting;
   Index threads, copies, for_backward;
 };
 
@@ -57,17 +57,20 @@ struct Layer {
         packed_(directions * copies_) {
     const Index count = packed_.size();
     for (Index i = 0; i < count; ++i) {
-      Arena::fill(memory_, i, [&](Arena& arena) {
-        const Options& own = options[i / copies_];
-        Direction& to = packed_[i];
-        to.cell = {own,
-                   hidden,
-                   blocks,
-                   tail,
-                   arena.array<Vec>(blocks * code.sums),
-                   arena.array<Vec>(own.peepholes ? blocks * 3 : 0)};
-        d.for_backward ? lay_out_backward(arena, to) : lay_out_forward(arena, to);
-      });
+      Arena::fill(
+          memory_, i,
+          [&](Arena& arena) {
+            const Options& own = options[i / copies_];
+            Direction& to = packed_[i];
+            to.cell = {own,
+                       hidden,
+                       blocks,
+                       tail,
+                       arena.array<Vec>(blocks * code.sums),
+                       arena.array<Vec>(own.peepholes ? blocks * 3 : 0)};
+            d.for_backward ? lay_out_backward(arena, to) : lay_out_forward(arena, to);
+          },
+          d.lasting);
     }
     Arena::fill(memory_, 0, [&](Arena& arena) {
       narrowing_room_ =

@@ -17,7 +17,7 @@
 
 namespace rnnops {
 
-constexpr Index cache_line = 64;
+constexpr Index cache_line = 64, huge_page = 1 << 21;
 
 // AddressSanitizer cannot see by itself where the parts of a buffer end, nor that one lies idle.
 #if defined(__SANITIZE_ADDRESS__)
@@ -105,7 +105,8 @@ class Buffer {
       }
     }
     idle_bytes -= size();
-    std::free(data_);
+    permit(data_, room_);
+    order_ < huge_order ? std::free(data_) : void(munmap(data_, room_));
   }
 
   char* allocate(Index bytes) {
@@ -114,23 +115,21 @@ class Buffer {
     for (order_ = least; order_ < std::min(least + 4, 64); ++order_) {
       for (auto& slot : idle_[order_]) {
         if (!slot.load() || !(data_ = slot.exchange(nullptr))) continue;
-        idle_bytes -= size();
+        idle_bytes -= room_ = size();
         return static_cast<char*>(data_);
       }
     }
     order_ = least;
-    const Index room = size() > idle_limit ? bytes : size();
-    const Index huge_pages = (bytes + huge_page / 4) / huge_page;  // those it would mostly fill
-    if (posix_memalign(&data_, huge_pages ? huge_page : page, room)) {
-      throw std::bad_alloc();
-    }
-    if (huge_pages) madvise(data_, std::min(huge_pages * huge_page, room), MADV_HUGEPAGE);
-    forbid(data_, room);
+    room_ = size() > idle_limit ? (bytes + page - 1) / page * page : size();
+    data_ = order_ < huge_order ? std::aligned_alloc(page, room_) : map(room_, bytes);
+    if (!data_) throw std::bad_alloc();
+    forbid(data_, room_);
     return static_cast<char*>(data_);
   }
 
  private:
-  static constexpr Index page = 1 << 12, huge_page = 1 << 21, idle_limit = 1 << 28;
+  static constexpr int huge_order = 21;
+  static constexpr Index page = 1 << 12, idle_limit = 1 << 28;
   static constexpr Index owners = 16;
   using Shelves = std::atomic<void*>[64][16];  // by the logarithm of the size
   static inline Shelves idle[owners];
@@ -138,8 +137,23 @@ class Buffer {
 
   Index size() const { return Index{1} << order_; }
 
+  // Not from malloc, whose heap has mostly been touched already, in small pages.
+  static void* map(Index room, Index bytes) {
+    void* const found =
+        mmap(nullptr, room + huge_page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (found == MAP_FAILED) return nullptr;
+    const Index before = -reinterpret_cast<std::uintptr_t>(found) % huge_page;
+    char* const start = static_cast<char*>(found) + before;
+    if (before) munmap(found, before);
+    munmap(start + room, huge_page - before);
+    const Index mostly_filled = (bytes + huge_page / 4) / huge_page * huge_page;
+    madvise(start, std::min(mostly_filled, room), MADV_HUGEPAGE);
+    return start;
+  }
+
   Shelves& idle_;
   void* data_ = nullptr;
+  Index room_ = 0;
   int order_ = 0;
 };
 
@@ -168,11 +182,15 @@ class Buffers {
 class Arena {
  public:
   // It runs `lay_out(arena)` twice: to add up the parts, and to place them.
+  // What is `lasting` is read often enough to be worth some unused memory.
   template <class LayOut>
-  static void fill(Buffers& buffers, Index owner, LayOut lay_out) {
+  static void fill(Buffers& buffers, Index owner, LayOut lay_out, bool lasting = false) {
     Arena measuring(0);
     lay_out(measuring);
-    Arena placing(reinterpret_cast<std::uintptr_t>(buffers.allocate(owner, measuring.next_)));
+    // Small pages fall on L2's sets unevenly, which shows from about half its size on.
+    const Index needed = measuring.next_;
+    const Index bytes = lasting && needed > huge_page * 0.3 ? std::max(needed, huge_page) : needed;
+    Arena placing(reinterpret_cast<std::uintptr_t>(buffers.allocate(owner, bytes)));
     lay_out(placing);
   }
 

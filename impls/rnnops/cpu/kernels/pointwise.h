@@ -187,7 +187,7 @@ struct Pointwise {
   }
 
   [[gnu::flatten]] static void forward(const CellWeights& w, const ForwardPanel& p) {
-    each_place<most_forward>(p, [&](auto at) {
+    each_place<most_forward>(p, [&](auto at) RNNOPS_INLINED {
       using V = typename decltype(at)::V;
       V a[sums];
       add_up<gates>(w, p, at, a);
@@ -204,7 +204,7 @@ struct Pointwise {
   }
 
   [[gnu::flatten]] static void reset(const CellWeights& w, const ForwardPanel& p) {
-    each_place<most_forward>(p, [&](auto at) {
+    each_place<most_forward>(p, [&](auto at) RNNOPS_INLINED {
       using V = typename decltype(at)::V;
       V a[sums];
       add_up<1>(w, p, at, a);
@@ -213,7 +213,7 @@ struct Pointwise {
   }
 
   [[gnu::flatten]] static void backward(const CellWeights& w, const BackwardPanel& p) {
-    each_place<most_backward>(p, [&](auto at) {
+    each_place<most_backward>(p, [&](auto at) RNNOPS_INLINED {
       using V = typename decltype(at)::V;
       const auto tape = by_block<taped>(p.tape);
       const auto totals = by_unit<sums + 3>(p.totals);
@@ -240,7 +240,7 @@ struct Pointwise {
   }
 
   [[gnu::flatten]] static void reset_backward(const CellWeights& w, const BackwardPanel& p) {
-    each_place<most_backward>(p, [&](auto at) {
+    each_place<most_backward>(p, [&](auto at) RNNOPS_INLINED {
       using V = typename decltype(at)::V;
       const V a = at.get(by_block<taped>(p.tape));
       const State<V> old{at.get(by_strip(p.h)), V{}};

@@ -22,6 +22,23 @@ struct Strips {
   }
 };
 
+// Rows that are needed after a product, and lie in no cache of this core. The tiles ask for a few
+// lines each: the cells would wait for them, and one burst would hold up the product.
+struct Upcoming {
+  Rows rows{};
+  Index count = 0, floats = 0;
+  Index next = 0;  // in the first row
+
+  RNNOPS_INLINE void ask_for(Index wanted) {
+    while (count && wanted > 0) {
+      const Index taken = std::min(wanted, floats - next);
+      prefetch<true>(rows[0] + next, taken);
+      wanted -= taken, next += taken;
+      if (next == floats) rows = rows.from(1, 0), next = 0, --count;
+    }
+  }
+};
+
 struct Product {
   Index rows, depth, columns;  // the depth is in words; with bundles, the columns fill whole ones
   Rows a;                      // A(r, k) is a[r][k * a_step]
@@ -31,6 +48,7 @@ struct Product {
   bool backwards = false;  // last strip first, to find in cache what the previous product left
   Index a_step = 1;        // if it is not 1, the stride of `a` is
   bool cold = false;       // C may lie in another core's cache, or in none
+  Upcoming upcoming = {};
 };
 
 // Rows of floats as the A of a product. Where that means narrowing them, it keeps the last ones,

@@ -13,7 +13,9 @@
 #error "the CPU kernels need x86-64 or 64-bit Arm"
 #endif
 
-#define RNNOPS_INLINE inline __attribute__((always_inline))
+#define RNNOPS_INLINED __attribute__((always_inline))
+#define RNNOPS_INLINE inline RNNOPS_INLINED
+
 #define RNNOPS_OUTLINE __attribute__((noinline))
 
 namespace rnnops {

@@ -13,6 +13,9 @@ namespace tiles {
 
 constexpr int most_rows = registers == 32 ? 6 : 4, most_strips = 8;
 
+// From this depth on, L2 delivers one stream of bundles faster than two.
+constexpr Index long_stream = 128;
+
 // A tile holds its sums, a vector of each strip and one element of A in registers.
 constexpr int widest(int rows) { return std::min(most_strips, (registers - 1) / (rows + 1)); }
 
@@ -88,10 +91,17 @@ template <int Bundle>
 RNNOPS_OUTLINE void cover(const Product& p) {
   if constexpr (Bundle <= widest(most_rows)) {
     const EvenCut down(p.rows, most_rows);
-    const EvenCut across(vectors_for(p.columns) / Bundle, widest(down.longest()) / Bundle);
+    const EvenCut across(vectors_for(p.columns) / Bundle,
+                         p.depth >= long_stream && p.rows == 1 && Bundle > 1 && !narrows
+                             ? 1
+                             : widest(down.longest()) / Bundle);
+    Upcoming upcoming = p.upcoming;
+    const Index wanted = upcoming.count * upcoming.floats;
+    const Index ration = wanted ? wanted / (down.parts * across.parts) + 1 : 0;
     for (Index j = 0; j < across.parts; ++j) {
       const Range bundles = across[p.backwards ? across.parts - 1 - j : j];
       for (Index i = 0; i < down.parts; ++i) {
+        upcoming.ask_for(ration);
         by_shape<Bundle>[down[i].size() - 1][bundles.size() - 1](p, down[i].begin, bundles.begin);
       }
     }
