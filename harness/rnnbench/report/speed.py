@@ -281,7 +281,8 @@ def _against(
         *(Entrant(n, Role.GUEST, "cpu") for n in others),
     )
     renamed = (replace(each, implementation=name) for name, own in lanes.items() for each in own)
-    recast = replace(run, entrants=entrants, measurements=tuple(renamed))
+    workloads = tuple(replace(each, full_twin="") for each in run.workloads)  # nobody may pad
+    recast = replace(run, entrants=entrants, workloads=workloads, measurements=tuple(renamed))
     return [board.league for board in boards(recast) if board.compared]
 
 

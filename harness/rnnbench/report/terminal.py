@@ -15,7 +15,7 @@ from rnnbench.report import wording
 from rnnbench.report.findings import Finding, findings, omissions, tallies
 from rnnbench.results import Run
 from rnnbench.text import inert
-from rnnbench.timing.standings import League, Mean, Row, leagues, ragged_over_full, thread_ceilings
+from rnnbench.timing.standings import League, Mean, Row, leagues, thread_ceilings
 from rnnops.implementation import PRECISIONS
 
 _LOG_WIDTH = 400  # a log scrolls sideways; a terminal's own width is respected
@@ -75,11 +75,7 @@ def _print_leagues(run: Run) -> None:
 
 def _print_league(league: League, threads: int | None) -> None:
     names = league.implementations
-    ragged = {name: ragged_over_full(league, name) for name in names}
-    rows = [
-        [row.workload.token, *(_cell(row, name, ragged[name]) for name in names)]
-        for row in league.rows
-    ]
+    rows = [[row.workload.token, *(_cell(row, name) for name in names)] for row in league.rows]
     if league.means:
         means = (league.means.get(name) for name in names)
         rows.append(["geometric mean over the best peer", *map(_mean_cell, means)])
@@ -88,7 +84,7 @@ def _print_league(league: League, threads: int | None) -> None:
     print_table([title, *names], rows)
 
 
-def _cell(row: Row, name: str, ragged: dict[str, float]) -> str:
+def _cell(row: Row, name: str) -> str:
     if (standing := row.standings.get(name)) is None:
         return "-"
     result = standing.measurement
@@ -102,8 +98,8 @@ def _cell(row: Row, name: str, ragged: dict[str, float]) -> str:
         parts.append(
             f"(median {wording.duration(steps.median)}, p99 {wording.duration(steps.p99)})"
         )
-    if row.workload.token in ragged:
-        parts.append(f"({ragged[row.workload.token]:.2f} of full)")
+    parts += [f"({standing.of_full:.2f} of full)"] if standing.of_full else []
+    parts += ["(padded)"] if standing.padded else []
     if result.precision not in ("float64", "float32") and result.error is not None:
         parts.append(f"(error {result.error:.1e})")
     return " ".join(parts)

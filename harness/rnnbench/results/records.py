@@ -46,6 +46,7 @@ class WorkloadRecord:
     directions: int = 0
     full_twin: str = ""  # of a ragged batch: the token of the same batch without lengths
     also_in: tuple[str, ...] = ()  # other suites of the run that hold it too
+    only_a_twin: bool = False  # it was timed for its ragged twin's sake, and counts in no suite
 
 
 @dataclass(frozen=True)

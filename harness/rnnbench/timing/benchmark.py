@@ -1,6 +1,7 @@
 """A whole benchmark, from the chosen workloads and implementations to the record of a run."""
 
 import signal
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -17,7 +18,15 @@ from rnnbench.timing.plan import Effort, Heat, Lane, lanes_for
 from rnnbench.timing.probe import measure_limits
 from rnnbench.timing.room import why_no_room
 from rnnbench.timing.scheduler import stages
-from rnnbench.timing.workloads import USUAL_SUITES, Workload, choose, parse, require_suite
+from rnnbench.timing.statistics import by_process
+from rnnbench.timing.workloads import (
+    USUAL_SUITES,
+    Workload,
+    choose,
+    parse,
+    require_suite,
+    with_full_twins,
+)
 from rnnops import BuildError, InputError, Precision, UnavailableError
 from rnnops.cpu import AVX2
 
@@ -31,7 +40,8 @@ class Programme:
     compared_on: Sequence[str] = ()  # the suites for extras and later precisions; none for all
 
     def compares(self, workload: Workload) -> bool:
-        return not self.compared_on or any(each in self.compared_on for each in workload.suites)
+        own = (each for each in self.workloads if workload.token in (each.token, each.full_twin))
+        return not self.compared_on or any({*each.suites} & {*self.compared_on} for each in own)
 
 
 def programme(
@@ -80,7 +90,7 @@ class Benchmark:
     ) -> None:
         self._run = start_run(command, **vars(effort))
         self._roster = roster
-        self._programme = programme
+        self._programme = replace(programme, workloads=with_full_twins(programme.workloads))
         self._effort = effort
         self._checkpoint = checkpoint
         self._cases: list[CaseResult] = []
@@ -128,9 +138,12 @@ class Benchmark:
 
     def record(self, partial: bool = False) -> Run:
         seed = self._effort.seed
+        taken: dict[tuple[Heat, int | None], list[float]] = defaultdict(list)
+        for (heat, lane), each in self._table.items():
+            taken[heat, lane.threads] += by_process(each.samples)
         measurements = tuple(
-            with_limit(each, heat.workload, seed, self._limits)
-            for (heat, _), each in self._table.items()
+            with_limit(each, heat.workload, seed, self._limits, taken[heat, lane.threads])
+            for (heat, lane), each in self._table.items()
         )
         code = self._roster.exit_code([*self._cases, *measurements])
         return replace(

@@ -7,9 +7,9 @@ from rnnbench.results.records import Limit, Measurement
 from rnnbench.timing.workloads import Workload
 from rnnops.cpu import AVX2
 
-ARITHMETIC = "arithmetic"
+ARITHMETIC, MEMORY = "arithmetic", "memory"
 
-_LEVELS = ("L1", "L2", "L3", "L4", "memory")
+_LEVELS = ("L1", "L2", "L3", "L4", MEMORY)
 _BYTES_A_WEIGHT = {"float32": 4, "bfloat16": 2, "int8": 1}
 
 
@@ -39,9 +39,17 @@ def arithmetic_peak(measurement: Measurement, limits: Sequence[Limit]) -> float 
 
 
 def with_limit(
-    measurement: Measurement, workload: Workload, seed: int, limits: Sequence[Limit]
+    measurement: Measurement,
+    workload: Workload,
+    seed: int,
+    limits: Sequence[Limit],
+    taken: Sequence[float] = (),
 ) -> Measurement:
-    """Arithmetic and reading may overlap, so only the slowest of them bounds the time."""
+    """Arithmetic and reading may overlap, so only the slowest of them bounds the time.
+
+    A bandwidth depends on where a virtual machine's CPUs lie at the moment, and on the neighbours.
+    One that is disproved by any of the times `taken` on this workload bounds nothing.
+    """
     peak = arithmetic_peak(measurement, limits)
     if not peak or not measurement.samples:
         return measurement
@@ -49,7 +57,8 @@ def with_limit(
         each for each in limits if each.name in _LEVELS and each.threads == measurement.threads
     ]
     bounds = [(workload.operations(seed) / peak, ARITHMETIC)]
-    bounds += _reading_times(workload, seed, _BYTES_A_WEIGHT[measurement.precision], levels)
+    reading = _reading_times(workload, seed, _BYTES_A_WEIGHT[measurement.precision], levels)
+    bounds += [(least, level) for least, level in reading if all(least <= each for each in taken)]
     seconds, cause = max(bounds)
     return replace(measurement, limit_seconds=float(f"{seconds:.5g}"), limited_by=cause)
 

@@ -7,11 +7,10 @@ from pathlib import Path
 
 from rnnbench.results.records import Limit
 from rnnbench.results.surroundings import available_cpus
+from rnnbench.timing.limits import MEMORY
 from rnnops.cpu import AVX2, NATIVE, FusedCPU
 from rnnops.cpu.build import build
 from rnnops.cpu.machine import cpu_identity
-
-MEMORY = "memory"
 
 _SOURCE = Path(__file__).with_name("probe.cpp")
 _TRIALS = 100  # many short ones, so that some go undisturbed

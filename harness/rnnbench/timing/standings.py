@@ -1,12 +1,14 @@
 """A run's times, set against the best peer. Only like devices and like precisions are compared."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from statistics import fmean, geometric_mean
 
 from rnnbench.results.records import Measurement, Role, Run, WorkloadRecord
 from rnnbench.timing.statistics import Interval, interval, log_speedups, spread, typical
+
+Place = tuple[str, str, str, int | None]  # a token, an implementation, a precision and threads
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Standing:
     interval: Interval | None = None  # of the speed-up, across processes
     share: float | None = None  # of the machine's limit
     log_speedups: tuple[float, ...] = ()  # by process
+    padded: bool = False  # a peer's time on a ragged batch is that of the full one, which is less
+    of_full: float | None = None  # else, a ragged batch's time over that of the full one
 
 
 @dataclass(frozen=True)
@@ -71,15 +75,17 @@ def leagues(run: Run, threads: int | None = None) -> list[League]:
     peers = _peers(run)
     workloads = {workload.token: workload for workload in run.workloads}
     grouped: dict[tuple[str, str, str], dict[str, list[Measurement]]] = defaultdict(dict)
+    timed = {_place(each): each for each in run.measurements if each.samples}
     for each in run.measurements:
-        if threads is None or (each.threads and each.threads <= threads):
-            workload = workloads[each.token]
+        workload = workloads[each.token]
+        within = threads is None or (each.threads and each.threads <= threads)
+        if within and not workload.only_a_twin:
             for suite in (workload.suite, *workload.also_in):
                 key = (suite, devices[each.implementation], each.precision)
                 grouped[key].setdefault(each.token, []).append(each)
     found = []
     for key, by_token in grouped.items():
-        rows = tuple(_row(workloads[token], own, peers) for token, own in by_token.items())
+        rows = tuple(_row(workloads[token], own, peers, timed) for token, own in by_token.items())
         if names := _worth_a_column(rows):
             means = {name: mean for name in names if (mean := _mean(rows, name))}
             rivals = tuple(name for name in names if name in peers)
@@ -95,13 +101,8 @@ def share_of_limit(measurement: Measurement) -> float | None:
 
 def ragged_over_full(league: League, name: str) -> dict[str, float]:
     """By token, the time of each ragged batch over that of its full twin."""
-    times = {
-        row.workload.token: seconds
-        for row in league.rows
-        if name in row.standings and (seconds := row.standings[name].seconds)
-    }
-    twins = ((row.workload.token, row.workload.full_twin) for row in league.rows)
-    return {own: times[own] / times[full] for own, full in twins if {own, full} <= times.keys()}
+    own = ((row.workload.token, row.standings.get(name)) for row in league.rows)
+    return {token: each.of_full for token, each in own if each and each.of_full}
 
 
 def error_over_peers(row: Row, name: str) -> float | None:
@@ -116,9 +117,29 @@ def _peers(run: Run) -> set[str]:
     return {entrant.implementation for entrant in run.entrants if entrant.role is Role.PEER}
 
 
-def _row(workload: WorkloadRecord, measurements: Sequence[Measurement], peers: set[str]) -> Row:
+def _place(measurement: Measurement, token: str | None = None) -> Place:
+    token = measurement.token if token is None else token
+    return token, measurement.implementation, measurement.precision, measurement.threads
+
+
+def _row(
+    workload: WorkloadRecord,
+    measurements: Sequence[Measurement],
+    peers: set[str],
+    timed: Mapping[Place, Measurement],
+) -> Row:
+    def full(ragged: Measurement) -> Measurement | None:
+        return timed.get(_place(ragged, workload.full_twin))
+
+    # Where a peer is slower with lengths than without, its users pad. It is credited with that
+    # time, though they would have more to do for the final states and for a reverse pass.
+    padded = [
+        replace(twin, token=own.token, limit_seconds=own.limit_seconds, limited_by=own.limited_by)
+        for own in measurements
+        if own.implementation in peers and (twin := full(own))
+    ]
     lanes: dict[str, list[Measurement]] = defaultdict(list)
-    for each in measurements:
+    for each in (*measurements, *padded):
         lanes[each.implementation].append(each)
     # Only a peer is credited with its best thread count. Any other has to choose for itself.
     best = {
@@ -131,6 +152,8 @@ def _row(workload: WorkloadRecord, measurements: Sequence[Measurement], peers: s
     for name, each in best.items():
         speedup = times[best_peer] / times[name] if best_peer and name in times else None
         logs = log_speedups(best[best_peer].samples, each.samples) if best_peer else []
+        is_padded = any(each is one for one in padded)
+        twin = full(each) if name in times and not is_padded else None
         standings[name] = Standing(
             each,
             seconds=times.get(name),
@@ -140,6 +163,8 @@ def _row(workload: WorkloadRecord, measurements: Sequence[Measurement], peers: s
             interval=interval(speedup, logs) if speedup and name != best_peer else None,
             share=share_of_limit(each),
             log_speedups=tuple(logs),
+            padded=is_padded,
+            of_full=times[name] / typical(twin.samples) if twin else None,
         )
     return Row(workload, standings, best_peer)
 
@@ -168,5 +193,6 @@ def _mean(rows: Sequence[Row], name: str) -> Mean | None:
     # One process runs every workload, so its mean over them is one observation.
     by_process = zip(*(each.log_speedups for each in own if each.speedup), strict=False)
     mean = geometric_mean(ratios)
-    bounds = interval(mean, [fmean(logs) for logs in by_process])
+    always_best = all(row.best_peer == name for row in rows if row.best_peer)
+    bounds = None if always_best else interval(mean, [fmean(logs) for logs in by_process])
     return Mean(mean, min(ratios), losses, len(ratios), bounds)

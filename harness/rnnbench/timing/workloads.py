@@ -46,15 +46,10 @@ _TABLE = {
     },
     "ragged": {
         "lstm-t40-n16-i288-h48-l2-bi-ragged": "OCR",
-        "lstm-t40-n16-i288-h48-l2-bi": "OCR",
         "gru-t50-n32-i128-h128-ragged": "time series",
-        "gru-t50-n32-i128-h128": "time series",
         "lstm-t100-n64-i125-h320-ragged": "speech recognition",
-        "lstm-t100-n64-i125-h320": "speech recognition",
         "gru-t35-n20-i650-h650-l2-ragged": "language model",
-        "gru-t35-n20-i650-h650-l2": "language model",
         "lstm-t60-n32-i100-h200-bi-ragged": "tagging",
-        "lstm-t60-n32-i100-h200-bi": "tagging",
     },
     "streaming": {
         "lstm-t1-n1-i16-h16-stream": "audio effects",
@@ -93,6 +88,12 @@ class Workload:
     ragged: bool = False
     streaming: bool = False
     also_in: tuple[str, ...] = ()
+    only_a_twin: bool = False
+
+    @property
+    def full_twin(self) -> str:
+        """Of a ragged batch: the token of the same batch without lengths."""
+        return self.token.removesuffix("-ragged") if self.ragged else ""
 
     @property
     def shape(self) -> Shape:
@@ -132,8 +133,9 @@ class Workload:
             *(self.token, self.suite, self.about, self.training, self.operations(seed)),
             *(shape.cell.name, self.steps, self.batch),
             *(shape.inputs, shape.hidden, shape.layers, shape.directions),
-            full_twin=self.token.removesuffix("-ragged") if self.ragged else "",
+            full_twin=self.full_twin,
             also_in=self.also_in,
+            only_a_twin=self.only_a_twin,
         )
 
 
@@ -152,6 +154,17 @@ def choose(
     for workload in (*map(parse, shapes), *models):
         first.setdefault(workload.token, workload)
     return list(first.values())
+
+
+def with_full_twins(workloads: Sequence[Workload]) -> list[Workload]:
+    """A ragged batch is judged beside its full twin, which shows what padding would cost."""
+    present = {"", *(each.token for each in workloads)}
+    found = []
+    for each in workloads:
+        found.append(each)
+        if each.full_twin not in present:
+            found.append(replace(each, token=each.full_twin, ragged=False, only_a_twin=True))
+    return found
 
 
 def suite(name: str, seed: int = 0) -> list[Workload]:

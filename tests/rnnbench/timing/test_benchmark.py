@@ -40,6 +40,17 @@ def test_a_comparison_needs_its_suite():
         benchmark.programme(["latency"], [], [], usual=False, compare_on=["ragged"])
 
 
+def test_a_ragged_batch_brings_its_full_twin_wherever_it_is_compared():
+    chosen = benchmark.programme(["batched", "ragged"], [], [], usual=False, compare_on=["ragged"])
+    run = benchmark.Benchmark("bench", Roster((), ()), chosen, Effort(), print).record()
+    twins = {each.full_twin for each in run.workloads} - {""}
+    assert len(twins) == 5
+    assert twins < {each.token for each in run.workloads}
+    assert sum(each.only_a_twin for each in run.workloads) == 1  # the others are batched workloads
+    assert {each.token for each in suite("batched") if chosen.compares(each)} < twins
+    assert chosen.compares(parse("gru-t50-n32-i128-h128"))
+
+
 @pytest.fixture(scope="module")
 def wide_run():
     entrants = (Entrant("reference", Role.OWN, "cpu", True), Entrant(PLAIN, Role.GUEST, "cpu"))

@@ -36,6 +36,12 @@ def test_each_step_reads_what_the_caches_cannot_keep_of_its_recurrent_matrix():
     assert bound("tanh-t10-n1-i1000-h1000", precision="int8")[0] == pytest.approx(1e6 / 10e9)
 
 
+def test_a_bandwidth_that_somebody_has_beaten_bounds_nothing():
+    token = "tanh-t10-n1-i1000-h1000"
+    found = with_limit(timed("native", token, 1, 1), parse(token), 0, LIMITS, taken=[1, 2e-3])
+    assert (found.limit_seconds, found.limited_by) == (pytest.approx(40e6 / 200e9), "L2")
+
+
 def test_without_a_measured_peak_there_is_no_limit():
     assert bound("tanh-t1-n1-i1-h1", precision="bfloat16") == (None, "")
     assert bound("tanh-t1-n1-i1-h1", threads=2) == (None, "")

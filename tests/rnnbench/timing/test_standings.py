@@ -103,3 +103,23 @@ def test_shares_errors_twins_and_second_suites():
     assert ragged_over_full(both, "native") == {"a-ragged": 0.5}
     assert ragged_over_full(both, "torch") == {}
     assert (second.suite, [row.workload.token for row in second.rows]) == ("batched", ["a"])
+
+
+def test_a_peer_may_pad_a_ragged_batch_and_the_twin_counts_in_no_mean():
+    times = {"native": (2, 1), "torch": (8, 3), "onnxruntime": (4, 5)}  # ragged, and full
+    run = run_of(
+        *(timed(name, "a-ragged", own[0]) for name, own in times.items()),
+        *(timed(name, "a", own[1]) for name, own in times.items()),
+    )
+    ragged, full = run.workloads
+    workloads = (replace(ragged, full_twin="a"), replace(full, only_a_twin=True))
+    (league,) = leagues(replace(run, workloads=workloads))
+    (row,) = league.rows
+    found = {name: (s.seconds, s.padded, s.of_full) for name, s in row.standings.items()}
+    assert found == {
+        "native": (2, False, 2),
+        "torch": (3, True, None),
+        "onnxruntime": (4, False, 0.8),
+    }
+    assert league.means["native"].speedup == pytest.approx(1.5)
+    assert league.means["torch"].interval is None  # it would be of the peer against itself
