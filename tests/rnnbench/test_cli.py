@@ -101,6 +101,16 @@ def test_run_judges_a_kernel_in_the_working_directory_by_the_projects_settings(r
     assert "mine:KERNEL" in Path("site/index.html").read_text()
 
 
+def test_a_machine_that_only_measures_needs_no_msgspec(rnnbench, monkeypatch):
+    monkeypatch.setitem(sys.modules, "msgspec", None)
+    assert rnnbench("conform --impl reference --case gru-t2n1i2h2 --json site/c.json")[0] == 0
+    assert rnnbench(f"bench {GRU} {BRIEFLY} --impl reference --out site/results.json")[0] == 0
+    assert rnnbench(f"run {GRU} {BRIEFLY} --impl reference --max-size 10 --out site")[0] == 0
+    assert "gru-t3-n2-i3-h4" in Path("site/index.html").read_text()
+    code, said = rnnbench("report site")
+    assert (code, said) == (4, "error: reading results needs msgspec: pip install msgspec\n")
+
+
 def test_report_merges_what_bench_and_conform_wrote(rnnbench):
     assert rnnbench(f"bench {GRU} {BRIEFLY} --impl reference --out b.json")[0] == 0
     wrong = f"--impl {KERNELS}:WrongGru --case gru-t2n1i2h2 --no-diagnose"

@@ -8,7 +8,7 @@ from rnnbench.files import require_writable, write_atomically
 from rnnbench.report import tables
 from rnnbench.report.archive import Archive, of_runs
 from rnnbench.report.chapter import Chapter
-from rnnbench.results.file import ForeignFileError
+from rnnbench.results.file import ForeignFileError, read_plain
 from rnnops import InputError
 
 PAGE, RESULTS = "index.html", "results.json"
@@ -19,9 +19,9 @@ def require_site(directory: Path) -> None:
 
 
 def write_site(directory: Path, runs: Sequence[results.Run]) -> None:
-    """The pages are made from the saved file, so they hold nothing that the file may not."""
-    results.save(directory / RESULTS, runs)
-    _publish(directory, _render(of_runs(results.load(directory / RESULTS)), complete=True))
+    """The pages are made from what was saved, so they hold nothing that the file may not."""
+    saved = results.save(directory / RESULTS, runs)
+    _publish(directory, _render(of_runs(saved), complete=True))
 
 
 def write_history(directory: Path, archive: Archive) -> None:
@@ -69,7 +69,7 @@ def _is_own(path: Path) -> bool:
     """A page holds its own file name, so that a user's copy of one is the user's."""
     if path.name == RESULTS:
         try:
-            results.load(path)
+            read_plain(path)
         except InputError as error:  # a damaged file is fit to replace, if a report is beside it
             return not isinstance(error, ForeignFileError) and path.with_name(PAGE).exists()
         return True

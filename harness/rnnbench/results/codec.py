@@ -4,6 +4,8 @@ import dataclasses
 from enum import Enum
 from typing import Any
 
+from rnnops import UnavailableError
+
 
 def encode(value: Any) -> Any:
     """An optional field that is empty is left out."""
@@ -19,8 +21,10 @@ def encode(value: Any) -> Any:
 
 def decode(kind: Any, value: Any, place: str) -> Any:
     """Unknown keys are passed over, as a later release may add some. Faults raise ValueError."""
-    import msgspec  # only here, so that a machine which only measures can do without
-
+    try:
+        import msgspec  # only here, so that a machine which only measures can do without
+    except ImportError:
+        raise UnavailableError("reading results needs msgspec: pip install msgspec") from None
     try:
         return msgspec.convert(value, kind)
     except msgspec.ValidationError as error:

@@ -2,7 +2,9 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import is_dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -26,28 +28,48 @@ class ForeignFileError(InputError):
     """Sound JSON, but some other program's."""
 
 
-def save(path: Path, runs: Sequence[Run]) -> None:
+def save(path: Path, runs: Sequence[Run]) -> tuple[Run, ...]:
+    """Returns the runs as the file holds them, which is without this machine's names."""
+    runs = _anonymous(tuple(runs), anonymiser())
     section = {
         "format": FORMAT_VERSION,
         "exit_code": int(worst(run.exit_code for run in runs)),
         "runs": codec.encode(list(runs)),
     }
-    document = _anonymous(pytest_benchmark_sections(runs) | {"rnnbench": section}, anonymiser())
+    document = pytest_benchmark_sections(runs) | {"rnnbench": section}
     write_atomically(path, json.dumps(document, separators=(",", ":"), allow_nan=False) + "\n")
+    return tuple(runs)
 
 
 def load(path: Path) -> tuple[Run, ...]:
-    try:
+    with _naming(path):
+        runs: tuple[Run, ...] = codec.decode(tuple[Run, ...], read_plain(path), "runs")
+        if not runs:
+            raise ValueError("it holds no run")
+        for run in runs:
+            _check_figures(run)
+    return runs
+
+
+def read_plain(path: Path) -> Any:
+    """The runs as JSON values, of which only the format's version is checked."""
+    with _naming(path):
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes")
         document = json.loads(path.read_bytes(), parse_float=_finite, parse_constant=_finite)
-        return _decode(path, document)
-    except InputError:
-        raise
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}") from error
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is damaged, or is no results file: {error}") from error
+        section = document.get("rnnbench") if isinstance(document, dict) else None
+        if not isinstance(section, dict):
+            raise ForeignFileError(
+                f"{path} has no rnnbench section; expected what `rnnbench run` writes"
+            )
+        if type(version := section.get("format")) is not int:
+            raise ValueError("format: expected a whole number")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format {version}, from a later rnnbench; "
+            f"this one reads formats up to {FORMAT_VERSION}"
+        )
+    return section.get("runs")
 
 
 def merge(runs: Iterable[Run]) -> tuple[Run, ...]:
@@ -67,24 +89,16 @@ def _finite(text: str) -> float:
     return number
 
 
-def _decode(path: Path, document: Any) -> tuple[Run, ...]:
-    section = document.get("rnnbench") if isinstance(document, dict) else None
-    if not isinstance(section, dict):
-        raise ForeignFileError(
-            f"{path} has no rnnbench section; expected what `rnnbench run` writes"
-        )
-    version = codec.decode(int, section.get("format"), "format")
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format {version}, from a later rnnbench; "
-            f"this one reads formats up to {FORMAT_VERSION}"
-        )
-    runs: tuple[Run, ...] = codec.decode(tuple[Run, ...], section.get("runs"), "runs")
-    if not runs:
-        raise ValueError("it holds no run")
-    for run in runs:
-        _check_figures(run)
-    return runs
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is damaged, or is no results file: {error}") from error
 
 
 def _check_figures(run: Run) -> None:
@@ -101,12 +115,18 @@ def _check_figures(run: Run) -> None:
             raise ValueError(f"{workload.token!r} has a negative size")
 
 
-def _anonymous(plain: Any, anonymise: Callable[[str], str], free_text: bool = False) -> Any:
-    if isinstance(plain, list):
-        return [_anonymous(item, anonymise, free_text) for item in plain]
-    if isinstance(plain, dict):
-        return {
-            key: _anonymous(item, anonymise, free_text or key in _FREE_TEXT)
-            for key, item in plain.items()
-        }
-    return anonymise(plain) if free_text else plain
+def _anonymous(value: Any, anonymise: Callable[[str], str]) -> Any:
+    """The same records, with their free text changed."""
+    if isinstance(value, tuple):
+        return tuple(_anonymous(item, anonymise) for item in value)
+    if not is_dataclass(value) or isinstance(value, type):
+        return value
+    changes: dict[str, Any] = {}
+    for name, item in vars(value).items():
+        if name not in _FREE_TEXT:
+            changes[name] = _anonymous(item, anonymise)
+        elif isinstance(item, dict):
+            changes[name] = {key: anonymise(text) for key, text in item.items()}
+        else:
+            changes[name] = anonymise(item)
+    return value if changes == vars(value) else replace(value, **changes)
