@@ -81,7 +81,7 @@ class _Gate:
             impl: scope.touches(changed, impl, request.sources, head) for impl in request.impls
         }
         self._suite_changes = scope.suite_changes(changed, request.known_failures, base, head)
-        self._built = False
+        self._built: set[Side] = set()
 
     def judge(self, record: GateRecord) -> tuple[Run, GateRecord]:
         request, impl = self._request, record.implementation
@@ -89,10 +89,13 @@ class _Gate:
         run = start_run("gate", **{name: getattr(request, name) for name in numbers})
         timed = request.always_time or self._touched[impl]
         record = replace(record, unchanged=not timed, suite_changes=tuple(self._suite_changes))
-        if not timed and not record.suite_changes:
-            return run, record
         try:
-            self._build()
+            if not timed and not record.suite_changes:
+                # Or a misspelt name would pass, until the day that the kernel changes.
+                self._build(self._head)
+                examine_sides(impl, [self._head], build=False)
+                return run, record
+            self._build(self._head, self._base)
             after, before = examine_sides(impl, [self._head, self._base])
             entrants = (
                 replace(after, decides=True),
@@ -105,13 +108,12 @@ class _Gate:
             record = replace(record, message=str(error))
         return run, record
 
-    def _build(self) -> None:
-        """A change of the command is a change of the kernel, so base is built by its own."""
-        if not self._built:
-            command = self._request.build
-            own = "build" in self._request.from_settings and self._base.setting("build")
-            run_builds({self._head: command, self._base: str(own or command)})
-            self._built = True
+    def _build(self, *sides: Side) -> None:
+        """A change of the command is a change of the kernel, so each side is built by its own."""
+        own, usual = "build" in self._request.from_settings, self._request.build
+        waiting = [side for side in sides if side not in self._built]
+        run_builds({side: str((own and side.setting("build")) or usual) for side in waiting})
+        self._built.update(waiting)
 
     def _check(self, run: Run, record: GateRecord) -> tuple[Run, GateRecord]:
         request, impl = self._request, record.implementation

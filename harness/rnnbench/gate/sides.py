@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -73,11 +74,11 @@ def run_builds(commands: dict[Side, str]) -> None:
                 raise BuildError(f"{side.name} does not build: {commands[side]}: {error}") from None
 
 
-def examine_sides(impl: str, sides: Sequence[Side]) -> list[Entrant]:
+def examine_sides(impl: str, sides: Sequence[Side], build: bool = True) -> list[Entrant]:
     """Load and build the implementation on each side, at once. BuildError if one cannot."""
     with ThreadPoolExecutor(len(sides)) as pool, ExitStack() as stack:
         workers = [stack.enter_context(Worker(side.contestant(impl))) for side in sides]
-        return list(pool.map(_examine, sides, workers))
+        return list(pool.map(_examine, sides, workers, repeat(build)))
 
 
 def loaded_files(_: Session) -> list[str]:
@@ -86,9 +87,9 @@ def loaded_files(_: Session) -> list[str]:
     return [file for file in files if isinstance(file, str)]
 
 
-def _examine(side: Side, worker: Worker) -> Entrant:
+def _examine(side: Side, worker: Worker, build: bool) -> Entrant:
     try:
-        entrant, _ = examine_in(worker, build=True)
+        entrant, _ = examine_in(worker, build)
     except InputError as error:
         if side.name == "head":
             raise

@@ -83,11 +83,19 @@ def test_each_side_is_built_by_its_own_command(repository):
 
 def test_prose_changes_nothing_unless_timing_is_forced(repository):
     repository.write({"README.md": "Hello", "docs/picture.svg": ""})
-    done = repository.gate("--build", "false")
+    done = repository.gate()
     assert (done.returncode, verdicts(repository)) == (0, {})
     assert done.stdout.startswith("# Passed (the implementation has not changed)\n")
     assert repository.gate("--always-time").returncode == 0
     assert verdicts(repository) == {GRU: Verdict.SAME}
+
+
+@pytest.mark.parametrize("impl", ["kernle:Kernel", "kernel:Kernle"])
+def test_a_missing_implementation_is_broken_even_if_nothing_has_changed(repository, impl):
+    done = repository.gate("--impl", impl)
+    assert done.returncode == 4, done.stderr
+    assert done.stdout.startswith("# Broken")
+    assert "ernle" in repository.record().message
 
 
 def test_new_faults_fail_and_old_ones_do_not(repository):
