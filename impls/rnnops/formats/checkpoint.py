@@ -1,8 +1,11 @@
 """Files of named tensors: what `torch.save` writes, and safetensors."""
 
 import re
+import threading
 import warnings
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 from rnnops.arrays import Array
 from rnnops.errors import FormatError, import_extra
@@ -14,15 +17,49 @@ SAVE_AGAIN = (
     "Where you trust it, load it and save its weights: torch.save(model.state_dict(), path)"
 )
 
+# What training scripts save beside the weights: arguments, paths, scores and random states.
+_BYSTANDERS = (
+    *("argparse.Namespace", "types.SimpleNamespace", "numpy.dtype", "numpy.ndarray"),
+    *("numpy.core.multiarray.scalar", "numpy.core.multiarray._reconstruct"),
+    *("numpy._core.multiarray.scalar", "numpy._core.multiarray._reconstruct"),
+    *("pathlib.PosixPath", "pathlib._local.PosixPath"),
+    *("pathlib.WindowsPath", "pathlib._local.WindowsPath"),
+)
+_ALLOWING = threading.Lock()  # PyTorch has one list of safe globals for the whole process
+
+
+class Unread:
+    """It stands in for a bystander, so that not even that one's code gets the file's bytes."""
+
+    def __init__(self, *_: object) -> None:
+        pass
+
+    def __setstate__(self, _: object) -> None:
+        pass
+
 
 def read_checkpoint(path: Path, nonlinearity: Nonlinearity) -> dict[str, RNN]:
     torch = import_extra("torch", "torch")
     try:
-        with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
+        with (
+            _ALLOWING,
+            _stand_ins(torch),
+            warnings.catch_warnings(action="ignore"),
+            path.open("rb") as file,
+        ):
             state = torch.load(file, map_location="cpu", weights_only=True)
     except Exception as error:  # a damaged pickle can raise anything
         raise FormatError(_why_refused(error)) from None
     return from_state_dict(state if isinstance(state, dict) else {"": state}, nonlinearity)
+
+
+def _stand_ins(torch: ModuleType) -> Any:
+    """What the program itself has allowed stays as it is."""
+    allowed = {
+        each[1] if isinstance(each, tuple) else f"{each.__module__}.{each.__qualname__}"
+        for each in torch.serialization.get_safe_globals()
+    }
+    return torch.serialization.safe_globals([(Unread, n) for n in _BYSTANDERS if n not in allowed])
 
 
 def _why_refused(error: Exception) -> str:

@@ -1,5 +1,6 @@
 import argparse
 
+import numpy as np
 import pytest
 
 import rnnops
@@ -80,10 +81,28 @@ class LeavesAMark:
 @pytest.mark.parametrize("kind", ["zip", "legacy"])
 def test_pickled_code_is_never_run(kind, path, tmp_path, monkeypatch):
     monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")
-    SAVERS[kind]({**nn.GRU(3, 4).state_dict(), "extra": LeavesAMark(tmp_path / "mark")}, path)
+    extra = argparse.Namespace(inside=LeavesAMark(tmp_path / "mark"))
+    SAVERS[kind]({**nn.GRU(3, 4).state_dict(), "extra": extra}, path)
     with refused(path, "pickled code is never run"):
         rnnops.load(path)
     assert not (tmp_path / "mark").exists()
+
+
+@pytest.mark.parametrize("kind", ["zip", "legacy"])
+def test_what_training_scripts_save_beside_the_weights_is_passed_over(kind, path):
+    gru = nn.GRU(3, 4)
+    state = {
+        "args": argparse.Namespace(rate=np.float32(0.1), out=path),
+        "best": np.float64(0.25),
+        "random": np.random.RandomState(0).get_state(),
+        "model": gru.state_dict(),
+    }
+    SAVERS[kind](state, path)
+    with torch.serialization.safe_globals([argparse.Namespace]):  # the program's own choice
+        before = set(torch.serialization.get_safe_globals())
+        assert_same_rnn(rnnops.load(path)["model"], rnnops.from_torch(gru))
+        assert set(torch.serialization.get_safe_globals()) == before
+    assert list(rnnops.load(path)) == ["model"]
 
 
 def changed(**tensors):
@@ -95,7 +114,8 @@ def changed(**tensors):
     ("state", "cause"),
     [
         (nn.GRU(3, 4), "a pickled torch.nn.modules.rnn.GRU"),
-        (changed(arguments=argparse.Namespace()), "a pickled argparse.Namespace"),
+        (changed(arguments=argparse.Namespace(net=nn.ReLU())), "a pickled torch.nn"),
+        (changed(bias_hh_l1=np.ones(12)), "expected a floating type"),
         (nn.Linear(3, 4).state_dict(), "no recurrent layer"),
         (torch.ones(3), "no recurrent layer"),
         (changed(weight_hh_l1=None), "lacks weight_hh_l1"),
