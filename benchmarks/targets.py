@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/targets.py RESULTS.json
 
-docs/benchmarks.md has the command for a run that measures them all.
+docs/results.md has the command for a run that measures them all.
 """
 
 import sys
