@@ -1,6 +1,7 @@
 """Progress on standard error: a bar on a terminal, and a few plain lines in a log."""
 
 import sys
+import threading
 import time
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
@@ -16,7 +17,8 @@ SECONDS_BETWEEN_LINES = 10.0
 
 def track(iterable: Iterable[Item], description: str, total: int) -> Iterator[Item]:
     """The items of `iterable`, with progress shown as they are used."""
-    if sys.stderr.isatty():
+    # Other threads' bars would overwrite each other, and leave the cursor hidden after Ctrl-C.
+    if sys.stderr.isatty() and threading.current_thread() is threading.main_thread():
         return _with_bar(iterable, description, total)
     return _with_lines(iterable, description, total)
 
@@ -31,7 +33,7 @@ def _with_bar(iterable: Iterable[Item], description: str, total: int) -> Iterato
 
 def _with_lines(iterable: Iterable[Item], description: str, total: int) -> Iterator[Item]:
     def show(text: str) -> None:
-        print(f"{description}: {text}", file=sys.stderr, flush=True)
+        print(f"{description}: {text}\n", end="", file=sys.stderr, flush=True)  # in one piece
 
     started = shown = time.monotonic()
     done = 0

@@ -34,6 +34,10 @@ class Roster:
     def present(self) -> list[Entrant]:
         return [each for each in self.entrants if not each.absence]
 
+    @property
+    def contestants(self) -> list[Contestant]:
+        return [Contestant(each.implementation) for each in self.present]
+
     def exit_code(self, results: Sequence[CaseResult]) -> ExitCode:
         """The verdict on the implementations that decide."""
         deciding = {each.implementation for each in self.entrants if each.decides}

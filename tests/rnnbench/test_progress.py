@@ -1,4 +1,5 @@
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 from rnnbench.progress import track
 
@@ -17,3 +18,10 @@ def test_a_terminal_gets_a_bar_with_the_description_as_text(capsys, monkeypatch)
     shown = capsys.readouterr().err
     assert "[/mine]" in shown
     assert "100%" in shown
+
+
+def test_another_thread_leaves_the_terminal_as_it_is(capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(lambda: list(track("abc", "checking", 3))).result()
+    assert capsys.readouterr().err.startswith("checking: 0/3\n")

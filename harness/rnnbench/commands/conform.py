@@ -9,15 +9,14 @@ import typer
 
 from rnnbench import results as results_file
 from rnnbench.commands import options
-from rnnbench.conformance import Case, CaseResult, Outcome, Shard, run_suite
+from rnnbench.conformance import Case, CaseResult, Outcome, Shard
 from rnnbench.conformance.export import save_case
 from rnnbench.conformance.known import read_known_failures
-from rnnbench.conformance.suite import TIMEOUT
+from rnnbench.conformance.suite import TIMEOUT, run_suites
 from rnnbench.conformance.summary import example_of, findings, junit_xml, text_summary
 from rnnbench.files import require_writable, write_atomically
 from rnnbench.roster import muster
 from rnnbench.text import inert, one_line
-from rnnbench.worker import Contestant
 from rnnops import InputError, Precision
 
 _LONGEST = 7 * 24 * 3600
@@ -72,23 +71,20 @@ def conform(
 
     run = results_file.start_run("conform", seed=seed, budget=budget)
     roster = muster(impl or ())
-    results = [
-        result
-        for each in precisions
-        for result in run_suite(
-            [Contestant(entrant.implementation) for entrant in roster.present],
-            precision=each,
-            seed=seed,
-            budget=budget,
-            shard=part,
-            cases=named or None,
-            max_size=max_size,
-            known_failures=known_failures,
-            strict=strict,
-            diagnose=diagnose,
-            timeout=timeout,
-        )
-    ]
+    suites = run_suites(
+        roster.contestants,
+        precisions,
+        seed=seed,
+        budget=budget,
+        shard=part,
+        cases=named or None,
+        max_size=max_size,
+        known_failures=known_failures,
+        strict=strict,
+        diagnose=diagnose,
+        timeout=timeout,
+    )
+    results = [result for suite in suites for result in suite]
     code = roster.exit_code(results)
     absent = [each for each in roster.entrants if each.absence]
     typer.echo(text_summary(results, verbose) or "no case ran")

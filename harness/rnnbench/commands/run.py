@@ -1,16 +1,13 @@
 """`rnnbench run`."""
 
-from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from threadpoolctl import threadpool_limits
 
 from rnnbench import results
 from rnnbench.commands import models, options
-from rnnbench.conformance import run_suite
-from rnnbench.conformance.outcomes import CaseResult
+from rnnbench.conformance.suite import run_suites
 from rnnbench.report.site import PAGE, RESULTS, require_site, write_site
 from rnnbench.report.terminal import print_summary
 from rnnbench.results.surroundings import available_cpus
@@ -18,8 +15,6 @@ from rnnbench.roster import muster
 from rnnbench.timing.benchmark import Benchmark, programme
 from rnnbench.timing.models import ModelOptions
 from rnnbench.timing.plan import Effort
-from rnnbench.worker import Contestant
-from rnnops import Precision
 
 
 def run(
@@ -73,22 +68,17 @@ def run(
     def save(record: results.Run) -> None:
         results.save(out / RESULTS, [record])
 
-    def conformance(precision: Precision) -> list[CaseResult]:
-        return run_suite(
-            [Contestant(entrant.implementation) for entrant in roster.present],
-            precision=precision,
+    benchmark = Benchmark("run", roster, chosen, effort, save)
+    with benchmark.kept_if_interrupted(publish):
+        for cases in run_suites(
+            roster.contestants,
+            precisions,
             seed=seed,
             max_size=max_size,
             known_failures=known_failures,
             timeout=timeout,
-        )
-
-    benchmark = Benchmark("run", roster, chosen, effort, save)
-    with benchmark.kept_if_interrupted(publish):
-        # Each precision keeps one core busy. An interrupt does not wait for this kind of pool.
-        with threadpool_limits(1), ThreadPool(min(len(precisions), available_cpus())) as pool:
-            for cases in pool.imap(conformance, precisions):
-                benchmark.add_conformance(cases)
+        ):
+            benchmark.add_conformance(cases)
         benchmark.time(precisions, threads or ())
     record = benchmark.record()
     publish(record)

@@ -1,9 +1,11 @@
 """Running cases on contestants, each in a worker, so that a crash or a hang costs one case."""
 
+import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from itertools import takewhile
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any
 
@@ -210,6 +212,22 @@ def run_suite(
         for entrant, entries in zip(entrants, known, strict=True)
         for result in apply_known_failures(entrant.results, entries)
     ]
+
+
+def run_suites(
+    contestants: Sequence[Contestant], precisions: Sequence[Precision], **options: Any
+) -> Iterator[list[CaseResult]]:
+    """`run_suite` in each precision, side by side, since one keeps only one core busy."""
+
+    def run(precision: Precision) -> list[CaseResult]:
+        return run_suite(contestants, precision=precision, **options)
+
+    if (threads := min(len(precisions), len(os.sched_getaffinity(0)))) == 1:
+        yield from map(run, precisions)
+        return
+    # An interrupt does not wait for this kind of pool.
+    with threadpool_limits(1), ThreadPool(threads) as pool:
+        yield from pool.imap(run, precisions)
 
 
 def _for_seconds(cases: Iterable[Case], seconds: float) -> Iterator[Case]:
