@@ -38,7 +38,7 @@ def _environment(chapters: Sequence[Chapter]) -> jinja2.Environment:
         lstrip_blocks=True,
     )
     figures = (wording.duration, wording.ratio, wording.megabytes, wording.plural, wording.count)
-    for function in (*figures, geometric_mean):
+    for function in (*figures, wording.percent, geometric_mean):
         environment.filters[function.__name__] = function
     marks = marks_for(name for chapter in chapters for name in chapter.names)
     environment.globals.update(

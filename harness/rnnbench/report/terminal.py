@@ -92,7 +92,7 @@ def _cell(row: Row, name: str) -> str:
         return "not timed" if result.outcome is Outcome.PASSED else result.outcome
     parts = [wording.duration(standing.seconds)]
     parts += [wording.ratio(standing.speedup)] if standing.speedup else []
-    parts += [f"{standing.share:.0%}"] if standing.share else []
+    parts += [wording.percent(standing.share)] if standing.share else []
     parts += [wording.megabytes(standing.peak_bytes)] if standing.peak_bytes else []
     if steps := result.percentiles:
         parts.append(
@@ -126,7 +126,8 @@ def _print_limits(run: Run) -> None:
 def _print_finding(finding: Finding) -> None:
     example = finding.example
     label = "FAILED" if finding.decides else "Finding"
-    print(inert(f"\n{label}: {example.implementation}, {finding.kind} on {finding.extent}"))
+    who = example.implementation + f" in {example.precision}" * (example.precision != "float32")
+    print(inert(f"\n{label}: {who}, {finding.kind} on {finding.extent}"))
     where = ": ".join(filter(None, (example.token, example.message)))
     lines = "\n".join(filter(None, (example.diagnosis, where, finding.replay)))
     print(textwrap.indent(inert(lines), "  "))

@@ -30,6 +30,11 @@ def ratio(speedup: float) -> str:
     return f"{min(speedup, 0.99) if speedup < 1 else speedup:.2f}{TIMES}"
 
 
+def percent(share: float) -> str:
+    """A small share is not rounded down to nothing."""
+    return f"{share:.0%}" if share >= 0.0095 or not share else f"{max(100 * share, 0.01):.1g}%"
+
+
 def megabytes(size: int) -> str:
     return f"{size / 1e6:.1f} MB"
 
