@@ -3,12 +3,12 @@
 import os
 import sys
 import traceback
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
 import rnnops
-from rnnbench import settings, variants
+from rnnbench import __version__, settings, variants
 from rnnbench.commands.bench import bench
 from rnnbench.commands.conform import conform
 from rnnbench.commands.gate import gate
@@ -28,8 +28,20 @@ app = typer.Typer(
 )
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"rnnbench {__version__}")
+        raise typer.Exit
+
+
 @app.callback()
-def _rnnbench(context: typer.Context) -> None:
+def _rnnbench(
+    context: typer.Context,
+    _: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
     """Check recurrent-network kernels, and time them beside the best.
 
     Options can also stand in [tool.rnnbench] of ./pyproject.toml.

@@ -37,6 +37,7 @@ def rnnbench(tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize(
     ("line", "code", "phrase"),
     [
+        ("--version", 0, f"rnnbench {cli.__version__}\n"),
         ("bench --impl nativ", 2, "impl is 'nativ'; expected"),
         ("bench --suite fast", 2, "expected one of latency, batched, training"),
         ("bench --shape lstm", 2, "it lacks t (steps)"),
@@ -99,6 +100,14 @@ def test_run_judges_a_kernel_in_the_working_directory_by_the_projects_settings(r
     assert {each.implementation for each in run.conformance} == {"mine:KERNEL"}
     assert [len(each.samples) for each in run.measurements] == [1]
     assert "mine:KERNEL" in Path("site/index.html").read_text()
+
+
+def test_several_precisions_are_checked_in_one_run(rnnbench):
+    precisions = ["float64", "float32", "bfloat16"]
+    chosen = " ".join(f"--precision {each}" for each in precisions)
+    rnnbench(f"conform --impl reference --case gru-t2n1i2h2 {chosen} --json c.json")
+    (run,) = results.load(Path("c.json"))
+    assert [each.precision for each in run.conformance] == precisions
 
 
 def test_a_machine_that_only_measures_needs_no_msgspec(rnnbench, monkeypatch):

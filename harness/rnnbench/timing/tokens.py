@@ -17,6 +17,8 @@ _CELLS = {
 _SIZES = {"t": "steps", "n": "batch", "i": "inputs", "h": "hidden units", "l": "layers"}
 _OPTIONS = r"bi|rev|nobias|peep|clip|coupled|before|proj[1-9][0-9]{0,8}|act(\.[a-z0-9_]+)+"
 _MODES = ("ragged", "stream", "train")
+_IN_FULL = {"bidirectional": "bi", "reverse": "rev", "streaming": "stream", "training": "train"}
+_SIZE = f"[{''.join(_SIZES)}][1-9][0-9]{{0,17}}"
 _NAMES = "|".join(sorted(NAMED_ACTIVATIONS, key=len, reverse=True))
 _WORD = re.compile(rf"act(?:\.(?:{_NAMES}))+(?![^-\s,_])|[^-\s,_]+")  # a name may hold a separator
 _EXAMPLE = "lstm-t100-n4-i64-h128, to which -l2, -bi and -train may be added"
@@ -35,7 +37,7 @@ class Spelled:
 
 def read_token(text: str) -> Spelled:
     """Case, the order of the sizes and options, and the separators are free."""
-    cell, *words = _WORD.findall(text.lower()) or [""]
+    cell, *words = _words(text) or [""]
     if cell not in _CELLS:
         raise _bad(text, f"it does not start with one of {', '.join(_CELLS)}")
     modes = [mode for mode in _MODES if mode in words]
@@ -56,6 +58,15 @@ def read_token(text: str) -> Spelled:
     return Spelled("-".join([cell, *parts, *modes]), shape, steps, batch, "".join(modes))
 
 
+def _words(text: str) -> list[str]:
+    """Sizes may also be written `T=10`, or together, as in a conformance case: `t10n2i4h8`."""
+    words: list[str] = []
+    for word in _WORD.findall(re.sub(" ?= ?", "", text.lower())):
+        together = re.fullmatch(rf"(?:{_SIZE})+", word)
+        words += re.findall(_SIZE, word) if together else [_IN_FULL.get(word, word)]
+    return words
+
+
 def _read_options(text: str, cell: str, words: list[str]) -> Case:
     kind, *implied = _CELLS[cell]
     if kind == "vanilla" and any(word.startswith("act.") for word in words):
@@ -69,7 +80,7 @@ def _read_options(text: str, cell: str, words: list[str]) -> Case:
 def _read_sizes(text: str, words: list[str]) -> dict[str, int]:
     sizes: dict[str, int] = {}
     for word in words:
-        if not re.fullmatch(f"[{''.join(_SIZES)}][1-9][0-9]{{0,17}}", word):
+        if not re.fullmatch(_SIZE, word):
             raise _bad(text, f"{word!r} is no option, nor a letter with a size from 1 up")
         if word[0] in sizes:
             raise _bad(text, f"it gives the {_SIZES[word[0]]} twice")

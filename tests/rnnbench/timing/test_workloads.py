@@ -103,3 +103,10 @@ def test_operations_count_every_matrix_and_leave_out_what_can_be_skipped():
     assert stack.operations(0) == 2 * 3 * (7 * others + 6 * recurrent)
     assert parse(f"{stack.token}-train").operations(0) == 3 * stack.operations(0)
     assert parse("lstm-t1-n1-i5-h4-coupled").operations(0) == 2 * 3 * 4 * (5 + 4)
+
+
+@pytest.mark.parametrize(
+    "text", ["lstm-t10n2i4h8-bi-train", "LSTM T=10, N=2, I = 4, H=8, bidirectional, training"]
+)
+def test_sizes_and_options_as_people_write_them(text):
+    assert parse(text).token == "lstm-t10-n2-i4-h8-bi-train"
