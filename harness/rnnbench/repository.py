@@ -1,4 +1,4 @@
-"""What the gate and publishing ask of git. Nothing here changes a working tree or its index."""
+"""All that rnnbench asks of git. Nothing here changes a working tree or its index."""
 
 import os
 import shutil

@@ -4,7 +4,6 @@ import os
 import platform
 import pwd
 import re
-import subprocess
 import sys
 import uuid
 from collections.abc import Callable
@@ -15,7 +14,9 @@ import numpy as np
 
 import rnnbench
 from rnnbench.exit_codes import ExitCode
+from rnnbench.repository import Repository
 from rnnbench.results.records import Commit, Machine, Run
+from rnnops import UnavailableError
 
 
 def available_cpus() -> int:
@@ -69,14 +70,11 @@ def _machine() -> Machine:
 
 def _commit() -> Commit | None:
     """The commit of the working directory, if that is a checkout."""
+    git = Repository(Path.cwd()).git
     try:
-        line = _git("log", "-1", "--no-show-signature", "--encoding=UTF-8", "--format=%H %cI %s")
-        commit, time, subject = line.split(" ", 2)
-        return Commit(commit, time, bool(_git("status", "--porcelain", "-uno")), subject.strip())
-    except (FileNotFoundError, subprocess.CalledProcessError):
+        line = git("log", "-1", "--no-show-signature", "--encoding=UTF-8", "--format=%H %cI %s")
+        dirty = bool(git("status", "--porcelain", "-uno"))
+    except UnavailableError:
         return None
-
-
-def _git(*arguments: str) -> str:
-    command = ["git", "--no-optional-locks", *arguments]
-    return subprocess.run(command, capture_output=True, check=True).stdout.decode(errors="replace")
+    commit, time, subject = os.fsencode(line).decode(errors="replace").split(" ", 2)
+    return Commit(commit, time, dirty, subject.strip())
