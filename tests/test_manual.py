@@ -122,7 +122,8 @@ def user(tmp_path):
         "pyproject.toml": BRIEFLY,
         "mine.py": "from small_gru import SmallGRU\nKERNEL = SmallGRU()\n",
         "rnn.cfg": DARKNET,
-        ".gitignore": "__pycache__\n/gate-report\n",
+        # The gate must find nothing changed, or its verdict would hang on the machine's noise.
+        ".gitignore": "__pycache__\n/gate-report\n/reports\n",
     }
     user.git("tag", "v1.0", user.commit(files))
     for text in ("One", "Two"):  # for bisect to choose between
