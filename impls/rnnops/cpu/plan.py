@@ -12,14 +12,16 @@ from typing import NamedTuple
 _FMAS_PER_CYCLE = 2
 _L2_BYTES_PER_CYCLE = 58
 _L3_BYTES_PER_CYCLE = 28
+_PASSED_BYTES_PER_CYCLE = 8  # from one core to another
 _USABLE_L2 = 0.6  # pages fall on a cache's sets unevenly, so it overflows before it is full
-_BARRIER_CYCLES = 2500
-_HANDOVER_CYCLES = 12_000  # to bring one more thread into a job, and to see it out
+_BARRIER_CYCLES = 1800
+_HANDOVER_CYCLES = 11_000  # to bring one more thread into a job, and to see it out
 _WAKING_CYCLES = 200_000  # work that only just gains from a thread that was asleep
 _PIECE_CYCLES = 20_000  # the least work that is worth stealing
 _MOST_PIECES = 4
 _CHUNK_ENTRIES = 360  # rows times steps: enough to repay a pass over weights that are far away
 _ENTRIES_PER_L2 = 160  # in training, for each L2 that the weights would fill
+_CELL_CYCLES_PER_GATE = 12  # for a vector of units
 _TILE_ROWS = 6
 _TILE_STRIPS = 4
 _PACKING_BYTES_PER_THREAD = 1 << 17
@@ -87,10 +89,11 @@ class Plan(NamedTuple):
     pieces: int  # to a share: the unit of stealing
     chunk: int  # steps whose input product, or whose weight gradients, are computed at once
     fed: bool = False  # the first share takes whole steps, and the others the input product
+    near: bool = False  # a thread's recurrent weights stay in L2
     brief: bool = False  # too short to repay waking a thread
 
     def __bytes__(self) -> bytes:
-        return struct.pack("9q", *self)
+        return struct.pack("10q", *self)
 
 
 class Packing(NamedTuple):
@@ -102,6 +105,7 @@ class _Division(NamedTuple):
     threads: int
     groups: int
     shares: int
+    fed: bool = False
 
 
 _ALONE = _Division(1, 1, 1)
@@ -132,18 +136,29 @@ def plan_training(shape: Shape, steps: int, batch: int) -> tuple[Plan, Plan]:
     # The further away the weights and their gradients lie, the more entries a pass has to serve.
     entries = ceil(_ENTRIES_PER_L2 * shape.weight_bytes / shape.l2_bytes)
     entries = min(max(entries, _ENTRIES_PER_L2 // 2), _CHUNK_ENTRIES)
-    back = Plan(steps, batch, *division, pieces, _even_chunk(steps, ceil(entries / rows)))
+    back = Plan(steps, batch, *division[:3], pieces, _even_chunk(steps, ceil(entries / rows)))
     return _forward_plan(shape, steps, batch, division, entries), back
 
 
 def _forward_plan(shape: Shape, steps: int, batch: int, division: _Division, entries: int) -> Plan:
-    rows = ceil(batch / division.groups)
-    pieces = _pieces(shape, rows, division.shares, ceil(2 * _TILE_STRIPS / shape.gates))
-    # Weights that stay in L2 need only enough rows to fill tiles. Others are fetched once a chunk.
-    if shape.stays_in_l2(division.shares):
-        entries = 8 * _TILE_ROWS
-    chunk = _even_chunk(steps, ceil(entries / rows))
-    return Plan(steps, batch, *division, pieces, chunk)
+    threads, groups, shares, fed = division
+    rows, sharers = ceil(batch / groups), 1 if fed else shares
+    if fed:
+        pieces, chunk = 1, _fed_chunk(shape, steps, rows)
+    else:
+        pieces = _pieces(shape, rows, shares, ceil(2 * _TILE_STRIPS / shape.gates))
+        # Weights that stay in L2 need only enough rows to fill tiles. Others come once a chunk.
+        chunk = ceil((8 * _TILE_ROWS if shape.stays_in_l2(shares) else entries) / rows)
+    near = shape.recurrent_bytes / sharers <= shape.l2_bytes
+    chunk = _even_chunk(steps, chunk)
+    return Plan(steps, batch, threads, groups, shares, pieces, chunk, fed, near)
+
+
+def _fed_chunk(shape: Shape, steps: int, rows: int) -> int:
+    """Nothing overlaps the first chunk's input product, and each later chunk costs a barrier."""
+    entry = _product_cycles(shape, _TILE_ROWS, shape.input_bytes) / _TILE_ROWS
+    entries = sqrt(steps * rows * _BARRIER_CYCLES / (entry + _row_cycles(shape, shape.inputs)))
+    return ceil(min(max(entries, _TILE_ROWS), _CHUNK_ENTRIES) / rows)
 
 
 def _even_chunk(steps: int, longest: int) -> int:
@@ -181,24 +196,38 @@ def _search(shape: Shape, steps: int, batch: int, training: bool) -> _Division:
                 _Division(shares * min(teams, groups * shape.directions), groups, shares)
             )
             teams //= 2
+    if not training and shape.threads >= 2 * shape.directions:
+        choices.append(_Division(2 * shape.directions, 1, 2, fed=True))
     return min(choices, key=lambda each: _cycles(shape, steps, batch, each, training))
 
 
 def _cycles(shape: Shape, steps: int, batch: int, division: _Division, training: bool) -> float:
     """How long the busiest thread takes."""
-    threads, groups, shares = division
-    rows, part = ceil(batch / groups), ceil(shape.blocks / shares) / shape.blocks
-    step = _product_cycles(shape, rows, part * shape.recurrent_bytes)
-    chain = _product_cycles(shape, steps * rows, part * shape.input_bytes) + steps * step
-    if training:
-        chain *= 3
-    if shares > 1:
-        exchange = _BARRIER_CYCLES + 4 * rows * shape.width / 8
-        chain += steps * exchange * (1 + shape.two_rounds) * (1 + training)
+    threads, groups, shares, fed = division
+    rows, part = ceil(batch / groups), 1 if fed else ceil(shape.blocks / shares) / shape.blocks
+    cells = _CELL_CYCLES_PER_GATE * shape.gates * part * shape.blocks * rows
+    recurrence = steps * (_product_cycles(shape, rows, part * shape.recurrent_bytes) + cells)
+    recurrence += steps * rows * _row_cycles(shape, shape.width)
+    inputs = _product_cycles(shape, steps * rows, part * shape.input_bytes)
+    inputs += steps * rows * _row_cycles(shape, shape.inputs)
+    chain = (inputs + recurrence) * (3 if training else 1)
+    if fed:
+        chunks = ceil(steps / _fed_chunk(shape, steps, rows))
+        passed = steps * rows * 4 * shape.lanes * shape.gates * shape.blocks
+        overlapped = max(inputs, recurrence + passed / _L3_BYTES_PER_CYCLE)
+        chain = (chain + (chunks - 1) * overlapped) / chunks + chunks * _BARRIER_CYCLES
+    elif shares > 1:
+        exchange = _BARRIER_CYCLES + 4 * rows * shape.width / _PASSED_BYTES_PER_CYCLE
+        chain += (steps * (1 + shape.two_rounds) - 1) * exchange * (1 + training)
     if training and groups > 1:  # the groups' gradients are added up
         chain += 3 * shape.weight_bytes / _L3_BYTES_PER_CYCLE
     turns = ceil(groups * shape.directions / (threads // shares))
     return turns * chain + _HANDOVER_CYCLES * sqrt(threads - 1)
+
+
+def _row_cycles(shape: Shape, floats: int) -> float:
+    """What a row of an operand costs each thread that uses it: its addresses, and its narrowing."""
+    return shape.per_word * (15 + (shape.per_word > 1) * floats / shape.lanes)
 
 
 def _product_cycles(shape: Shape, rows: int, weight_bytes: float) -> float:

@@ -10,7 +10,7 @@ namespace rnnops {
 
 // Mirrored by Plan in plan.py, which explains the fields.
 struct Plan {
-  Index steps, batch, threads, groups, shares, pieces, chunk, fed, brief;
+  Index steps, batch, threads, groups, shares, pieces, chunk, fed, near, brief;
 
   Split split(Index teams, Index phases) const {
     return {threads, teams, phases, shares, pieces, brief != 0};

@@ -168,7 +168,7 @@ class Forward {
     Product input = product(entries.size(), layer_.inputs, weights_of(task.team).input,
                             layer_.input_strips(blocks), to);
     input.a = desks_[task.seat].x.of(x, input.rows, layer_.inputs, {task.team, entries});
-    input.backwards = back;
+    input.backwards = back, input.near = plan_.near, input.cold = plan_.fed;
     multiply(input);
   }
 
@@ -203,6 +203,7 @@ class Forward {
     ForwardPanel panel{0, blocks, from_input, from_state, s.h[0], own.c, s.middle, {}, {}};
     Product first = product(0, layer_.width, w.recurrent,
                             {blocks.begin * first_gates, blocks.end * first_gates}, from_state);
+    first.near = plan_.near;
 
     // Only this piece's blocks read its part of the input product, so that needs no phase.
     const bool lacks_input =
@@ -223,7 +224,8 @@ class Forward {
       panel.from_input.data = from_input[entries.begin - in_chunk.begin];
       if (!emits_late) panel.y = at_time(y, t);
       if (record.sums) panel.tape = record.sums_at(layer_, entries);
-      if (!emits_late && plan_.threads > 1 && rows > 2)
+      // In training, the memory of y has mostly been some other array, on another core.
+      if (record.sums && !emits_late && plan_.threads > 1)
         first.upcoming = {panel.y, rows, layer_.width};
       if (piece.count > 1) fetch(rounds.begin ? s.middle : h, rows);
       for (; plan_.fed && fetched < std::min(step + fed_ahead, steps.end); ++fetched) {

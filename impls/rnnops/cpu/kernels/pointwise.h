@@ -62,10 +62,10 @@ struct BackwardPanel {
   Vec* totals;  // [block][the sums, then 3 peepholes]: gradients added up over rows and steps
 };
 
-// Where in a panel the vectors of one V lie: in neighbouring blocks of one row.
+// Where in a panel the vectors of one V lie: in one block of a row, or two neighbours for a Pair.
 template <int Count>
 struct Places {
-  using V = std::conditional_t<Count == 1, Vec, Several<Count>>;
+  using V = std::conditional_t<Count == 1, Vec, Pair>;
   Index row, first;
 
   // `read(block, last)` is told whether the block is the last of these.
@@ -74,7 +74,7 @@ struct Places {
     if constexpr (Count == 1) {
       return read(first, true);
     } else {
-      return V::of([&](int i) { return read(first + i, i == Count - 1); });
+      return {read(first, false), read(first + 1, true)};
     }
   }
 
@@ -84,8 +84,7 @@ struct Places {
     if constexpr (Count == 1) {
       use(first, true, value);
     } else {
-#pragma GCC unroll 4
-      for (int i = 0; i < Count; ++i) use(first + i, i == Count - 1, value.each[i]);
+      use(first, false, value.first), use(first + 1, true, value.second);
     }
   }
 
@@ -113,16 +112,14 @@ struct Places {
   }
 };
 
-// Visits these blocks of a row, `Most` at a time while there are so many.
-template <int Most, class Visit>
-RNNOPS_INLINE void each_place(Index row, Range blocks, Visit visit) {
-  for (; blocks.size() >= Most; blocks.begin += Most) visit(Places<Most>{row, blocks.begin});
-  if constexpr (Most > 1) each_place<Most / 2>(row, blocks, visit);
-}
-
-template <int Most, class Panel, class Visit>
+// Runs through a panel, `Count` blocks at a time while there are so many.
+template <int Count, class Panel, class Visit>
 RNNOPS_INLINE void each_place(const Panel& panel, Visit visit) {
-  for (Index row = 0; row < panel.rows; ++row) each_place<Most>(row, panel.blocks, visit);
+  for (Index row = 0; row < panel.rows; ++row) {
+    Index block = panel.blocks.begin;
+    for (; block + Count <= panel.blocks.end; block += Count) visit(Places<Count>{row, block});
+    if (Count > 1 && block < panel.blocks.end) visit(Places<1>{row, block});
+  }
 }
 
 // The layouts: [row][block], [block][row][Count], and that of a product's operand.
@@ -152,7 +149,7 @@ struct Pointwise {
   static constexpr bool has_c = gates == 4, is_gru = gates == 3, reset_before = is_gru && sums == 3;
   static constexpr bool may_peep = std::is_same_v<Cell, Lstm<false>>;
   static constexpr int taped = sums + has_c;
-  static constexpr int most_forward = Usual ? registers / 8 : 1, most_backward = Usual ? 2 : 1;
+  static constexpr int together = Usual ? 2 : 1;
 
   template <class At>
   RNNOPS_INLINE static auto peepholes(const CellWeights& w, const At& at) {
@@ -187,7 +184,7 @@ struct Pointwise {
   }
 
   [[gnu::flatten]] static void forward(const CellWeights& w, const ForwardPanel& p) {
-    each_place<most_forward>(p, [&](auto at) RNNOPS_INLINED {
+    each_place<together>(p, [&](auto at) RNNOPS_INLINED {
       using V = typename decltype(at)::V;
       V a[sums];
       add_up<gates>(w, p, at, a);
@@ -204,7 +201,7 @@ struct Pointwise {
   }
 
   [[gnu::flatten]] static void reset(const CellWeights& w, const ForwardPanel& p) {
-    each_place<most_forward>(p, [&](auto at) RNNOPS_INLINED {
+    each_place<together>(p, [&](auto at) RNNOPS_INLINED {
       using V = typename decltype(at)::V;
       V a[sums];
       add_up<1>(w, p, at, a);
@@ -213,7 +210,7 @@ struct Pointwise {
   }
 
   [[gnu::flatten]] static void backward(const CellWeights& w, const BackwardPanel& p) {
-    each_place<most_backward>(p, [&](auto at) RNNOPS_INLINED {
+    each_place<together>(p, [&](auto at) RNNOPS_INLINED {
       using V = typename decltype(at)::V;
       const auto tape = by_block<taped>(p.tape);
       const auto totals = by_unit<sums + 3>(p.totals);
@@ -240,7 +237,7 @@ struct Pointwise {
   }
 
   [[gnu::flatten]] static void reset_backward(const CellWeights& w, const BackwardPanel& p) {
-    each_place<most_backward>(p, [&](auto at) RNNOPS_INLINED {
+    each_place<together>(p, [&](auto at) RNNOPS_INLINED {
       using V = typename decltype(at)::V;
       const V a = at.get(by_block<taped>(p.tape));
       const State<V> old{at.get(by_strip(p.h)), V{}};

@@ -25,14 +25,20 @@ constexpr Index trailer = 2;
 // which gains a bit on one-sided rows. Zero is exact in both.
 template <Side Of>
 inline void narrow(const float* from, Index count, float* to) {
-  Vec lows{}, highs{};
-  Ints nans{};
+  // As integers, positive floats are in order of size, and so are negative ones; NaN comes last.
+  constexpr std::uint32_t sign = 1u << 31, infinity = 0x7F800000;
+  Ints positives{};
+  Bits negatives = Bits{} + sign;
   for (Index i = 0; i < count; i += lanes) {
     const Vec v = load(from + i, count - i);
-    lows = v < lows ? v : lows, highs = v > highs ? v : highs, nans |= v != v;
+    positives = larger(positives, Ints(v)), negatives = larger(negatives, Bits(v));
   }
+  const std::uint32_t above = largest(positives), below = largest(negatives) - sign;
   // An infinity counts as the largest float, and so still saturates the gates.
-  const float low = std::max(-largest(-lows), -FLT_MAX), high = std::min(largest(highs), FLT_MAX);
+  const auto finite = [&](std::uint32_t bits) {
+    return __builtin_bit_cast(float, std::min<std::uint32_t>(bits, infinity - 1));
+  };
+  const float low = -finite(below), high = finite(above);
   const float step = Of == Side::inputs ? high * (1 / 255.0f) - low * (1 / 255.0f)
                                         : std::max(high, -low) * (1 / 127.0f);
   const float scale = std::max(step, FLT_MIN), inverse = 1 / scale;
@@ -45,11 +51,11 @@ inline void narrow(const float* from, Index count, float* to) {
   for (Index i = 0; i < count; i += lanes) {
     const Vec exact = multiply_add(load(from + i, count - i), broadcast(inverse), broadcast(zero));
     const Vec codes = at_most(at_least(exact, least), most);
-    store_low<std::uint8_t>(to + i / per_word, Bits(codes));
+    store_bytes(to + i / per_word, Bits(codes));
     if (Of == Side::weights) total += codes - rounder;
   }
   float* const end = to + (count + per_word - 1) / per_word;
-  end[0] = any(nans) ? __builtin_nanf("") : scale;
+  end[0] = std::max(above, below) > infinity ? __builtin_nanf("") : scale;
   end[1] = Of == Side::inputs ? rounder - zero : sum(total);
 }
 

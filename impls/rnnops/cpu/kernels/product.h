@@ -48,6 +48,7 @@ struct Product {
   bool backwards = false;  // last strip first, to find in cache what the previous product left
   Index a_step = 1;        // if it is not 1, the stride of `a` is
   bool cold = false;       // C may lie in another core's cache, or in none
+  bool near = false;       // B stays in L2
   Upcoming upcoming = {};
 };
 
@@ -110,7 +111,8 @@ inline void pack_strips(Rows b, Index depth, Index columns, Range strips, Strips
 }
 
 // Packs one strip from B's transpose: `count` rows, or the first `lanes` of them, of `depth`.
-inline void pack_transposed(Rows from, Index count, Index depth, Strips to, Index strip) {
+RNNOPS_OUTLINE inline void pack_transposed(Rows from, Index count, Index depth, Strips to,
+                                           Index strip) {
   Vec* const start = &to.at(strip / to.bundle, 0) + strip % to.bundle;
   for (Index k = 0; k < depth; k += lanes) {
     Vec square[lanes];

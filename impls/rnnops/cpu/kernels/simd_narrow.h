@@ -8,42 +8,52 @@ namespace rnnops {
 using Ints = std::int32_t __attribute__((vector_size(4 * lanes)));
 
 // Brings all lanes together, by halves.
-template <int Half = lanes / 2, class Join, int... Lane>
-RNNOPS_INLINE float fold(Vec v, Join join, std::integer_sequence<int, Lane...> all) {
+template <int Half = lanes / 2, class V, class Join, int... Lane>
+RNNOPS_INLINE auto fold(V v, Join join, std::integer_sequence<int, Lane...> all) {
   if constexpr (Half == 0) {
     return v[0];
   } else {
-    return fold<Half / 2>(join(v, shuffle<(Lane ^ Half)...>(v, v)), join, all);
+    return fold<Half / 2>(join(v, V(shuffle<(Lane ^ Half)...>(Vec(v), Vec(v)))), join, all);
   }
 }
 
-RNNOPS_INLINE float largest(Vec v) {
-  return fold(v, [](Vec a, Vec b) { return a > b ? a : b; }, each_lane);
+template <class V>
+RNNOPS_INLINE V larger(V a, V b) {
+  return a > b ? a : b;
+}
+
+template <class V>
+RNNOPS_INLINE auto largest(V v) {
+  return fold(v, larger<V>, each_lane);
 }
 
 RNNOPS_INLINE float sum(Vec v) {
   return fold(v, [](Vec a, Vec b) { return a + b; }, each_lane);
 }
 
-RNNOPS_INLINE bool any(Ints mask) { return largest(mask ? broadcast(1) : Vec{}) > 0; }
+using Halves = std::uint16_t __attribute__((vector_size(2 * lanes)));
+using Bytes = std::uint8_t __attribute__((vector_size(lanes)));
 
-// Stores the low part of each lane, side by side.
-template <class Part>
-RNNOPS_INLINE void store_low(void* to, Bits bits) {
-  typedef Part Parts __attribute__((vector_size(sizeof(Part) * lanes)));
-  const Parts parts = __builtin_convertvector(bits, Parts);
-  std::memcpy(to, &parts, sizeof parts);
+// Stores the low byte of each lane, side by side.
+RNNOPS_INLINE void store_bytes(void* to, Bits bits) {
+#if defined(__AVX512F__)
+  const __m128i bytes = _mm512_maskz_cvtepi32_epi8(-1, __m512i(bits));
+#else
+  // In one step, GCC would move the lanes one at a time.
+  const Bytes bytes = __builtin_convertvector(__builtin_convertvector(bits, Halves), Bytes);
+#endif
+  std::memcpy(to, &bytes, sizeof bytes);
 }
 
 // Rounds to nearest, and ties to even.
 RNNOPS_INLINE void store_bfloat16(void* to, Vec v) {
 #if defined(__AVX512BF16__)
-  const auto rounded = _mm512_cvtneps_pbh(v);
-  std::memcpy(to, &rounded, sizeof rounded);
+  const auto halves = _mm512_cvtneps_pbh(v);
 #else
   const Bits bits = Bits(v), rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
-  store_low<std::uint16_t>(to, v == v ? rounded : Bits{} + 0x7FC0);
+  const Halves halves = __builtin_convertvector(v == v ? rounded : Bits{} + 0x7FC0, Halves);
 #endif
+  std::memcpy(to, &halves, sizeof halves);
 }
 
 // Adds the two products in each lane to its sum.

@@ -13,7 +13,7 @@ namespace tiles {
 
 constexpr int most_rows = registers == 32 ? 6 : 4, most_strips = 8;
 
-// From this depth on, L2 delivers one stream of bundles faster than two.
+// From this depth on, L2 delivers one stream of bundles faster than two; L3 and memory, two.
 constexpr Index long_stream = 128;
 
 // A tile holds its sums, a vector of each strip and one element of A in registers.
@@ -30,7 +30,7 @@ void tile(const Product& p, Index row, Index bundle) {
 #pragma GCC unroll 8
     for (int s = 0; s < Width; ++s) sums[r][s] = Sums{};
   }
-  for (int r = 0; Bundle == 1 && p.cold && r < Height; ++r) {
+  for (int r = 0; Height > 1 && p.cold && r < Height; ++r) {
     prefetch<true>(p.c[row + r] + column, Width * lanes);
   }
   const Vec* b = p.b.data + bundle * p.b.across;
@@ -91,10 +91,10 @@ template <int Bundle>
 RNNOPS_OUTLINE void cover(const Product& p) {
   if constexpr (Bundle <= widest(most_rows)) {
     const EvenCut down(p.rows, most_rows);
+    const bool one_stream =
+        Bundle > 1 && !narrows && p.near && p.rows == 1 && p.depth >= long_stream;
     const EvenCut across(vectors_for(p.columns) / Bundle,
-                         p.depth >= long_stream && p.rows == 1 && Bundle > 1 && !narrows
-                             ? 1
-                             : widest(down.longest()) / Bundle);
+                         one_stream ? 1 : widest(down.longest()) / Bundle);
     Upcoming upcoming = p.upcoming;
     const Index wanted = upcoming.count * upcoming.floats;
     const Index ration = wanted ? wanted / (down.parts * across.parts) + 1 : 0;

@@ -5,59 +5,38 @@
 
 namespace rnnops {
 
+// Two vectors, computed in step. A cell's equations are one long chain, and a core cannot look far
+// enough ahead to overlap one pass through them with the next.
+struct Pair {
+  Vec first, second;
+
+  Pair() = default;
+  RNNOPS_INLINE Pair(Vec a, Vec b) : first(a), second(b) {}
+  RNNOPS_INLINE Pair(float value) : Pair(broadcast(value), broadcast(value)) {}
+};
+
+RNNOPS_INLINE Pair operator-(Pair a) { return {-a.first, -a.second}; }
+RNNOPS_INLINE Pair operator+(Pair a, Pair b) { return {a.first + b.first, a.second + b.second}; }
+RNNOPS_INLINE Pair operator-(Pair a, Pair b) { return {a.first - b.first, a.second - b.second}; }
+RNNOPS_INLINE Pair operator*(Pair a, Pair b) { return {a.first * b.first, a.second * b.second}; }
+RNNOPS_INLINE Pair operator/(Pair a, Pair b) { return {a.first / b.first, a.second / b.second}; }
+RNNOPS_INLINE Pair& operator+=(Pair& a, Pair b) { return a = a + b; }
+RNNOPS_INLINE Pair& operator*=(Pair& a, Pair b) { return a = a * b; }
+
+RNNOPS_INLINE Pair multiply_add(Pair a, Pair b, Pair c) {
+  return {in_order(multiply_add(a.first, b.first, c.first)),
+          in_order(multiply_add(a.second, b.second, c.second))};
+}
+RNNOPS_INLINE Pair at_least(Pair x, float low) {
+  return {at_least(x.first, low), at_least(x.second, low)};
+}
+RNNOPS_INLINE Pair at_most(Pair x, float high) {
+  return {at_most(x.first, high), at_most(x.second, high)};
+}
+
 // The float whose exponent field is the low bits of x.
 RNNOPS_INLINE Vec to_exponent(Vec x) { return Vec(Bits(x) << 23); }
-
-// Several vectors, computed in step. A cell's equations are one long chain, and a core cannot look
-// far enough ahead to overlap one pass through them with the next.
-template <int Count>
-struct Several {
-  Vec each[Count];
-
-  Several() = default;
-  RNNOPS_INLINE Several(float value) {
-    *this = of([&](int) { return broadcast(value); });
-  }
-
-  template <class Make>
-  RNNOPS_INLINE static Several of(Make make) {
-    Several made;
-#pragma GCC unroll 4
-    for (int i = 0; i < Count; ++i) made.each[i] = make(i);
-    return made;
-  }
-
-  RNNOPS_INLINE friend Several operator-(Several a) {
-    return of([&](int i) { return -a.each[i]; });
-  }
-  RNNOPS_INLINE friend Several operator+(Several a, Several b) {
-    return of([&](int i) { return a.each[i] + b.each[i]; });
-  }
-  RNNOPS_INLINE friend Several operator-(Several a, Several b) {
-    return of([&](int i) { return a.each[i] - b.each[i]; });
-  }
-  RNNOPS_INLINE friend Several operator*(Several a, Several b) {
-    return of([&](int i) { return a.each[i] * b.each[i]; });
-  }
-  RNNOPS_INLINE friend Several operator/(Several a, Several b) {
-    return of([&](int i) { return a.each[i] / b.each[i]; });
-  }
-  RNNOPS_INLINE friend Several& operator+=(Several& a, Several b) { return a = a + b; }
-  RNNOPS_INLINE friend Several& operator*=(Several& a, Several b) { return a = a * b; }
-
-  RNNOPS_INLINE friend Several multiply_add(Several a, Several b, Several c) {
-    return of([&](int i) { return in_order(multiply_add(a.each[i], b.each[i], c.each[i])); });
-  }
-  RNNOPS_INLINE friend Several at_least(Several x, float low) {
-    return of([&](int i) { return at_least(x.each[i], low); });
-  }
-  RNNOPS_INLINE friend Several at_most(Several x, float high) {
-    return of([&](int i) { return at_most(x.each[i], high); });
-  }
-  RNNOPS_INLINE friend Several to_exponent(Several x) {
-    return of([&](int i) { return to_exponent(x.each[i]); });
-  }
-};
+RNNOPS_INLINE Pair to_exponent(Pair x) { return {to_exponent(x.first), to_exponent(x.second)}; }
 
 }  // namespace rnnops
 
