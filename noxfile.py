@@ -20,6 +20,7 @@ VARIANTS = ["gcc", "clang", "avx2", "generic", "mkl", "clang-mkl"]
 VARIANTS += PROJECT["tool"].get("rnnbench", {}).get("variants", {})
 COMPARED = [f"--also={name}" for name in VARIANTS]
 CHROMIUMS = ["chromium", "chromium-browser", "google-chrome"]
+TREES = ["impls", "harness", "tests", "examples"]
 KERNEL_SUFFIXES = {".h", ".cpp", ".cu", ".cuh"}
 SILERO_LSTM = "silero_vad/data/silero_vad_16k_sequence.onnx"
 WITHOUT_DEPENDENCIES = {"openvino", "models", "checkpoints"}  # pyproject.toml says why
@@ -27,11 +28,13 @@ WITHOUT_DEPENDENCIES = {"openvino", "models", "checkpoints"}  # pyproject.toml s
 
 def install(session: nox.Session, *, extras: str = "", groups: str = "") -> None:
     """The project in editable form, with these extras and dependency groups."""
+    # Python then compiles only the modules that are used, and each once for all the workers.
+    session.env["PYTHONDONTWRITEBYTECODE"] = ""
     named = set(groups.split())
     project = f".[{','.join(extras.split())}]" if extras else "."
-    session.install("-e", project, *requirements(named - WITHOUT_DEPENDENCIES))
+    session.install("--no-compile", "-e", project, *requirements(named - WITHOUT_DEPENDENCIES))
     if bare := named & WITHOUT_DEPENDENCIES:
-        session.install("--no-deps", *requirements(bare))
+        session.install("--no-compile", "--no-deps", *requirements(bare))
 
 
 def requirements(groups: set[str]) -> tuple[str, ...]:
@@ -208,7 +211,7 @@ def lint(session: nox.Session) -> None:
     session.install(*requirements({"lint"}))
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
-    files = (path for top in ("impls", "tests", "examples") for path in Path(top).rglob("*"))
+    files = (path for top in TREES for path in Path(top).rglob("*"))
     kernels = sorted(path for path in files if path.suffix in KERNEL_SUFFIXES)
     session.run("clang-format", "--dry-run", "--Werror", *kernels)
 
