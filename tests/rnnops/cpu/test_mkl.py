@@ -33,7 +33,7 @@ def test_mkl_does_every_kind_of_product_on_one_thread(python):
     assert "sequential" in log
     # MKL logs each in column-major terms: columns, rows, depth.
     sizes = set(re.findall(r"SGEMM(?:_64)?\(\w,\w,(\d+,\d+,\d+),", log))
-    forward, backward, weights = {"128,15,7", "128,5,32"}, {"32,5,128", "7,15,32"}, {"7,32,15"}
+    forward, backward, weights = {"128,15,7", "128,5,32"}, {"32,5,128", "7,15,128"}, {"7,32,15"}
     assert sizes == forward | backward | weights | {"32,32,15"}
 
 

@@ -35,11 +35,16 @@ def test_every_plan_is_one_that_the_kernels_can_run(shape, steps, batch):
         assert 1 <= plan.shares <= plan.threads <= shape.threads
         assert 1 <= plan.groups <= batch
         assert 1 <= plan.chunk <= steps
-        assert 1 <= plan.shares * plan.pieces <= shape.blocks
+        assert plan.fed or 1 <= plan.shares * plan.pieces <= shape.blocks
+    assert not there.fed
+    assert not back.fed
 
 
-def test_a_small_cell_stays_on_one_thread():
-    assert plan_inference(lstm(32, 32, threads=8), 1000, 1).threads == 1
+def test_a_small_cell_keeps_its_steps_on_one_thread():
+    assert plan_inference(lstm(32, 32, threads=8), 10, 1).threads == 1
+    long = plan_inference(lstm(200, 32, threads=8), 1000, 1)
+    assert (long.fed, long.threads) == (True, 2)
+    assert long.chunk < 1000
 
 
 def test_weights_beyond_one_cache_are_shared_out():

@@ -6,7 +6,7 @@ import pytest
 
 import rnnops
 from rnnops import RNN, LSTMCell, VanillaCell, Weights
-from rnnops.cpu import AVX2, CLANG, GENERIC, MKL, NATIVE, layer
+from rnnops.cpu import AVX2, CLANG, GENERIC, MKL, NATIVE, FusedCPU, Variant, layer
 from rnnops.reference.bounds import expect
 from support import specimens
 from support.cpu_kernels import CELLS, ODD_PLANS
@@ -14,10 +14,22 @@ from support.specimens import arguments
 
 lower = pytest.mark.parametrize("precision", ["bfloat16", "int8"])
 generator = np.random.default_rng(0)
+# The other ways in which x86 processors multiply bytes.
+OTHER_BYTES = [
+    FusedCPU("avx-vnni", Variant(None, ("-march=x86-64-v3", "-mavxvnni"), ("avx_vnni",))),
+    FusedCPU("avx512bw", Variant(None, ("-march=x86-64-v4",), ("avx512bw", "avx512vl"))),
+]
 
 
 @pytest.fixture(params=[NATIVE, CLANG, AVX2, GENERIC], ids=lambda each: each.name)
 def impl(request):
+    if reason := request.param.unavailable():
+        pytest.skip(reason)
+    return request.param
+
+
+@pytest.fixture(params=[NATIVE, CLANG, AVX2, GENERIC, *OTHER_BYTES], ids=lambda each: each.name)
+def bytewise(request):
     if reason := request.param.unavailable():
         pytest.skip(reason)
     return request.param
@@ -68,7 +80,7 @@ def test_bfloat16_rounds_both_operands_to_nearest_even(impl, depth):
 
 
 @pytest.mark.parametrize("depth", [2, 3, 5, 64, 77])
-def test_int8_is_exact_on_its_own_grid_at_each_row_s_scale(impl, depth):
+def test_int8_is_exact_on_its_own_grid_at_each_row_s_scale(bytewise, depth):
     """The extreme codes side by side would show a sum of two products that saturates."""
     codes = generator.integers(-127, 128, (19, depth))
     codes[:, :2], codes[::2, :2] = 127, -127
@@ -78,7 +90,7 @@ def test_int8_is_exact_on_its_own_grid_at_each_row_s_scale(impl, depth):
     levels[1:] -= np.array([[0], [255], [128], [7]])
     weight = codes * 2.0 ** np.arange(-9, 10)[:, None]
     x = levels * 2.0 ** np.array([[-30], [0], [3], [20], [-2]])
-    got = product(impl, "int8", x.astype(np.float32), weight.astype(np.float32))
+    got = product(bytewise, "int8", x.astype(np.float32), weight.astype(np.float32))
     np.testing.assert_allclose(got, x @ weight.T, rtol=1e-6)
 
 

@@ -200,6 +200,9 @@ class Forward {
     // Stores to y miss the cache. They cost nothing between the cells' arithmetic, unless a barrier
     // has to wait for them: then they go a step late, and drain during the product.
     const bool emits_late = piece.count > 1 || layer_.projects;
+    // Its lines lie on another core unless the last call wrote them in the same pattern.
+    const bool y_is_foreign = !emits_late && plan_.threads > 1 &&
+                              (record.sums || chain.group.entries < plan_.steps * chain.group.rows);
     ForwardPanel panel{0, blocks, from_input, from_state, s.h[0], own.c, s.middle, {}, {}};
     Product first = product(0, layer_.width, w.recurrent,
                             {blocks.begin * first_gates, blocks.end * first_gates}, from_state);
@@ -224,9 +227,7 @@ class Forward {
       panel.from_input.data = from_input[entries.begin - in_chunk.begin];
       if (!emits_late) panel.y = at_time(y, t);
       if (record.sums) panel.tape = record.sums_at(layer_, entries);
-      // In training, the memory of y has mostly been some other array, on another core.
-      if (record.sums && !emits_late && plan_.threads > 1)
-        first.upcoming = {panel.y, rows, layer_.width};
+      if (y_is_foreign) first.upcoming = {panel.y, chain.group.rows, layer_.width};
       if (piece.count > 1) fetch(rounds.begin ? s.middle : h, rows);
       for (; plan_.fed && fetched < std::min(step + fed_ahead, steps.end); ++fetched) {
         const Range later = chain.group.at(walk.time(fetched));

@@ -66,7 +66,11 @@ struct Grid {
   Index stride = 0;
 
   Vec* operator[](Index row) const { return data + row * stride; }
-  Grid from(Index row, Index vector = 0) const { return {data + row * stride + vector, stride}; }
+  // By integers, since the result may lie before the array, or the grid be null and unused.
+  Grid from(Index row, Index vector = 0) const {
+    const std::uintptr_t start = reinterpret_cast<std::uintptr_t>(data);
+    return {reinterpret_cast<Vec*>(start + (row * stride + vector) * sizeof(Vec)), stride};
+  }
   operator Rows() const { return {reinterpret_cast<float*>(data), stride * lanes}; }
 };
 

@@ -183,7 +183,7 @@ struct Pointwise {
     at.put_tight(value, Rows(p.d_sums)[at.row] + place, w.hidden);
   }
 
-  [[gnu::flatten]] static void forward(const CellWeights& w, const ForwardPanel& p) {
+  RNNOPS_FLAT static void forward(const CellWeights& w, const ForwardPanel& p) {
     each_place<together>(p, [&](auto at) RNNOPS_INLINED {
       using V = typename decltype(at)::V;
       V a[sums];
@@ -200,7 +200,7 @@ struct Pointwise {
     });
   }
 
-  [[gnu::flatten]] static void reset(const CellWeights& w, const ForwardPanel& p) {
+  RNNOPS_FLAT static void reset(const CellWeights& w, const ForwardPanel& p) {
     each_place<together>(p, [&](auto at) RNNOPS_INLINED {
       using V = typename decltype(at)::V;
       V a[sums];
@@ -209,7 +209,7 @@ struct Pointwise {
     });
   }
 
-  [[gnu::flatten]] static void backward(const CellWeights& w, const BackwardPanel& p) {
+  RNNOPS_FLAT static void backward(const CellWeights& w, const BackwardPanel& p) {
     each_place<together>(p, [&](auto at) RNNOPS_INLINED {
       using V = typename decltype(at)::V;
       const auto tape = by_block<taped>(p.tape);
@@ -236,7 +236,7 @@ struct Pointwise {
     });
   }
 
-  [[gnu::flatten]] static void reset_backward(const CellWeights& w, const BackwardPanel& p) {
+  RNNOPS_FLAT static void reset_backward(const CellWeights& w, const BackwardPanel& p) {
     each_place<together>(p, [&](auto at) RNNOPS_INLINED {
       using V = typename decltype(at)::V;
       const V a = at.get(by_block<taped>(p.tape));

@@ -13,7 +13,13 @@
 #error "the CPU kernels need x86-64 or 64-bit Arm"
 #endif
 
+#if defined(__SANITIZE_ADDRESS__)  // it would instrument every copy, and build far longer
+#define RNNOPS_INLINED
+#define RNNOPS_FLAT
+#else
 #define RNNOPS_INLINED __attribute__((always_inline))
+#define RNNOPS_FLAT [[gnu::flatten]]
+#endif
 #define RNNOPS_INLINE inline RNNOPS_INLINED
 
 #define RNNOPS_OUTLINE __attribute__((noinline))
