@@ -172,6 +172,7 @@ class CompiledRNN:
         ):
             raise InputError(f"dropout_seed is {dropout_seed!r}; expected a whole number from 0 up")
         x, h0, c0, lengths = self._signature.call(x, h0, c0, lengths)
+        self._repeat, self._last_shape = never, ()  # it holds packed weights, which training frees
         keep = self._kept
         (y, h, c), kernel_pullback = kernel_vjp(keep(x), keep(h0), keep(c0), lengths, dropout_seed)
         y = keep(y.swapaxes(0, 1) if self.batch_first else y)

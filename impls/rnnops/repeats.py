@@ -22,13 +22,14 @@ def never(x: Any, h0: Any, c0: Any) -> None:
 
 def repeat_of(stack: HostStack, x: Array, h: Array, c: Array | None, batch_first: bool) -> Repeat:
     """For plain arrays like these: the time-major input of a call that passed, and its states."""
-    bound, plain, dtype = stack.bind(x.shape, x.dtype), np.ndarray, x.dtype
+    plain, dtype = np.ndarray, np.dtype(x.dtype.type)  # an unpickled array has a copy of its type
+    bound = stack.bind(x.shape, dtype)
     x_shape = x.swapaxes(0, 1).shape if batch_first else x.shape
     h_shape, c_shape = h.shape, None if c is None else c.shape
 
     def repeat(x: Any, h0: Any, c0: Any) -> KernelOutputs | None:
         if not (
-            (type(x) is plain and x.dtype is dtype and x.shape == x_shape)
+            (type(x) is plain and (x.dtype is dtype or x.dtype == dtype) and x.shape == x_shape)
             and (h0 is None or (type(h0) is plain and h0.dtype is dtype and h0.shape == h_shape))
             and (c0 is None or (type(c0) is plain and c0.dtype is dtype and c0.shape == c_shape))
         ):

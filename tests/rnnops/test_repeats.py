@@ -1,5 +1,8 @@
 """From its third call of one shape on, a compiled RNN takes a short way. Nothing may show it."""
 
+import pickle
+import weakref
+
 import numpy as np
 import pytest
 
@@ -56,3 +59,19 @@ def test_any_other_call_is_still_checked_and_converted():
             warmed(rnn, {"x": x})(x, **{name: state[..., :4]})
     with pytest.raises(rnnops.InputError, match="c0 is given"):
         warmed(RNN.random(GRUCell(), 3, 5), {"x": x})(x, state, state)
+
+
+def test_an_unpickled_input_takes_it_too():
+    x = np.ones((2, 1, 3), np.float32)
+    sent = pickle.loads(pickle.dumps(x))
+    run = warmed(RNNS["lstm"], {"x": sent})
+    run.kernel = None
+    specimens.assert_all_close(run(sent), run(x), 0)
+
+
+def test_training_lets_go_of_the_weights_that_it_holds():
+    x = np.ones((2, 1, 3), np.float32)
+    run = warmed(RNNS["lstm"], {"x": x})
+    held = weakref.ref(run._repeat)
+    run.vjp(x)
+    assert held() is None

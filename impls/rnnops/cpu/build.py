@@ -9,13 +9,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Literal, NamedTuple, NoReturn
+from typing import Any, Literal, NamedTuple
 
 from rnnops.cache import cached_file
 from rnnops.cells import HEADER_DIRECTORY
 from rnnops.cpu import mkl
 from rnnops.cpu.machine import cpu_identity
-from rnnops.errors import BuildError, UnavailableError, UnsupportedError
+from rnnops.errors import BuildError, UnavailableError
 from rnnops.implementation import Precision
 
 SOURCE_DIRECTORY = Path(__file__).parent / "kernels"
@@ -36,7 +36,6 @@ class Variant:
     flags: tuple[str, ...] = ()
     cpu_features: tuple[str, ...] = ()  # that the result needs, as /proc/cpuinfo names them
     blas: Literal["mkl"] | None = None  # what does the matrix products; None for our own tile
-    precision: Precision = "float32"  # each is a library of its own, built when first asked for
 
     @property
     def command(self) -> str:
@@ -44,8 +43,7 @@ class Variant:
 
     @property
     def all_flags(self) -> tuple[str, ...]:
-        choices = [each for each in (self.blas, self.precision) if each not in (None, "float32")]
-        return (*COMMON_FLAGS, *(f"-DRNNOPS_{each}".upper() for each in choices), *self.flags)
+        return (*COMMON_FLAGS, *(["-DRNNOPS_MKL"] if self.blas else []), *self.flags)
 
     @property
     def link_flags(self) -> tuple[str, ...]:
@@ -57,10 +55,6 @@ class Variant:
         return any(flag.startswith("-fsanitize=") and "address" in flag for flag in self.flags)
 
 
-def _no_training(*_: object) -> NoReturn:
-    raise UnsupportedError("the CPU kernels train in float32; lower precisions are for inference")
-
-
 class Library(NamedTuple):
     """What kernels/module.cpp exports."""
 
@@ -68,8 +62,8 @@ class Library(NamedTuple):
     per_word: int  # weights in 32 bits
     pack: Callable[..., object]
     forward: Callable[..., None]
-    record: Callable[..., object] = _no_training
-    backward: Callable[..., None] = _no_training
+    record: Any = None  # only float32 has these two
+    backward: Any = None
 
 
 def check_buildable(variant: Variant) -> None:
@@ -152,11 +146,12 @@ _loaded: dict[tuple[Variant, str, Precision], Library] = {}
 
 
 def load(variant: Variant, precision: Precision = "float32") -> Library:
-    """The variant's entry points. Training asks at every step, so only the first call works."""
+    """The entry points of one precision's library. Only the first call builds and loads it."""
     key = (variant, variant.command, precision)
     if key not in _loaded:
         check_loadable(variant)
-        path = build(replace(variant, precision=precision))
+        lower = () if precision == "float32" else (f"-DRNNOPS_{precision.upper()}",)
+        path = build(replace(variant, flags=(*variant.flags, *lower)))
         try:
             entry = ctypes.PyDLL(str(path)).rnnops_library
         except (OSError, AttributeError) as error:

@@ -15,6 +15,8 @@ from rnnops.cpu.machine import l2_bytes
 from rnnops.cpu.openmp import LENT_THREADS
 from rnnops.cpu.plan import Packing, Shape, plan_inference, plan_packing, plan_training
 from rnnops.driver import HostStack, LayerPullback
+from rnnops.errors import UnsupportedError
+from rnnops.implementation import KernelOutputs, KernelPullback
 from rnnops.options import Cell, GRUCell
 from rnnops.rnn import RNN, Weights
 
@@ -22,6 +24,7 @@ _FLOAT = np.dtype(np.float32)
 _KINDS = ("vanilla", "lstm", "gru", "gru_reset_before", "darknet")  # `CellKind` in pointwise.h
 _DESCRIPTION = struct.Struct("13q")  # `Description` in layer.h
 _ARRAYS = len(fields(Weights))  # `Arrays` in layer.h
+_FINITE = 3.38e38  # in bfloat16 too
 _lent = LENT_THREADS.get
 
 
@@ -34,11 +37,11 @@ class _Source(NamedTuple):
     options: bytes
     arrays: list[Array | None]  # of each direction in turn
 
-    def pack(self, packing: Packing, for_backward: bool = False, kept: bool = False) -> object:
-        """Only weights that are `kept` for many calls repay a look for infinities and NaN."""
+    def pack(self, packing: Packing, for_backward: bool = False, lasting: bool = False) -> object:
+        """Only weights that are `lasting`, for many calls, repay a look for infinities and NaN."""
         recurrent = (each for each in self.arrays[1::_ARRAYS] if each is not None)
-        finite = kept and all(np.isfinite(each).all() for each in recurrent)
-        description = _DESCRIPTION.pack(*self.description, finite, kept, *packing, for_backward)
+        finite = lasting and all(max(each.max(), -each.min()) < _FINITE for each in recurrent)
+        description = _DESCRIPTION.pack(*self.description, finite, lasting, *packing, for_backward)
         return self.library.pack(_lent(), description, self.options, *self.arrays)
 
 
@@ -48,7 +51,15 @@ class FusedStack(HostStack):
             FusedLayer(_source_of(library, rnn, directions, threads), directions)
             for directions in rnn.weights
         ]
+        self._trains = library.backward is not None
         super().__init__(rnn, self._fused)
+
+    def vjp(self, *arguments: Any) -> tuple[KernelOutputs, KernelPullback]:
+        if not self._trains:
+            raise UnsupportedError(
+                "the CPU kernels train in float32; lower precisions are for inference"
+            )
+        return super().vjp(*arguments)
 
     def reload_weights(self) -> None:
         """Take the weights as they are now, since they were changed in place."""
@@ -69,6 +80,7 @@ def _source_of(library: Library, rnn: RNN, directions: Sequence[Weights], thread
         l2_bytes(),
         threads,
         library.per_word,
+        rnn.num_layers,
     )
     description = (kind, *sizes, rnn.reversed[0], usual, shape.tail)
     return _Source(library, shape, description, options, _contiguous(directions))
@@ -103,7 +115,7 @@ class FusedLayer:
         self._forward = source.library.forward
         self._weights_change = False
         self._packed: object = None  # for inference
-        self._pack_again()
+        self._pack_for_inference()
         self._outputs = source.shape.directions * source.shape.width
         # Of the last call: x's shape, y's shape and the plan.
         self._recent: tuple[tuple[int, ...], tuple[int, ...], bytes] = ((), (), b"")
@@ -114,8 +126,8 @@ class FusedLayer:
         arrays = _contiguous(self._directions)
         self._source = _Source(*self._source[:-1], arrays)
 
-    def _pack_again(self) -> object:
-        packed = self._source.pack(plan_packing(self._shape), kept=not self._weights_change)
+    def _pack_for_inference(self) -> object:
+        packed = self._source.pack(plan_packing(self._shape), lasting=not self._weights_change)
         self._packed = None if self._weights_change else packed
         return packed
 
@@ -132,13 +144,16 @@ class FusedLayer:
         if x.shape != x_shape:
             y_shape, plan = self._plan(*x.shape[:2])
             self._recent = (x.shape, y_shape, plan)
-        y, packed = np.empty(y_shape, _FLOAT), self._packed or self._pack_again()
+        y, packed = np.empty(y_shape, _FLOAT), self._packed or self._pack_for_inference()
         self._forward(packed, _lent(), plan, x, h0, c0, y, h, c, *_sorted(lengths))
         return y
 
     def bind(self, steps: int, batch: int) -> tuple[tuple[int, ...], Callable[..., object]]:
+        """It runs on the pool's threads, since lent ones are lent for a single call."""
         y_shape, plan = self._plan(steps, batch)
-        return y_shape, partial(self._forward, self._packed or self._pack_again(), None, plan)
+        return y_shape, partial(
+            self._forward, self._packed or self._pack_for_inference(), None, plan
+        )
 
     def _plan(self, steps: int, batch: int) -> tuple[tuple[int, ...], bytes]:
         return (steps, batch, self._outputs), bytes(plan_inference(self._shape, steps, batch))

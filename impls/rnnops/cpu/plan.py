@@ -12,9 +12,12 @@ from typing import NamedTuple
 _FMAS_PER_CYCLE = 2
 _L2_BYTES_PER_CYCLE = 58
 _L3_BYTES_PER_CYCLE = 28
-_PASSED_BYTES_PER_CYCLE = 8  # from one core to another
+# These and the costs of meeting are for cores that share no cache, so that help never hurts.
+_PASSED_BYTES_PER_CYCLE = 1.5  # from one core to another
+_BROADCAST_BYTES_PER_CYCLE = 8  # the same, of a state that is asked for all at once
 _USABLE_L2 = 0.6  # pages fall on a cache's sets unevenly, so it overflows before it is full
 _BARRIER_CYCLES = 1800
+_SHARED_LINE_CYCLES = 2000
 _HANDOVER_CYCLES = 11_000  # to bring one more thread into a job, and to see it out
 _WAKING_CYCLES = 200_000  # work that only just gains from a thread that was asleep
 _PIECE_CYCLES = 20_000  # the least work that is worth stealing
@@ -40,6 +43,7 @@ class Shape(NamedTuple):
     l2_bytes: int
     threads: int
     per_word: int = 1  # weights in 32 bits
+    layers: int = 1  # of the stack, whose weights take turns in the caches
 
     @property
     def width(self) -> int:
@@ -206,23 +210,35 @@ def _cycles(shape: Shape, steps: int, batch: int, division: _Division, training:
     threads, groups, shares, fed = division
     rows, part = ceil(batch / groups), 1 if fed else ceil(shape.blocks / shares) / shape.blocks
     cells = _CELL_CYCLES_PER_GATE * shape.gates * part * shape.blocks * rows
-    recurrence = steps * (_product_cycles(shape, rows, part * shape.recurrent_bytes) + cells)
+    w_ih, w_hh = part * shape.input_bytes, part * shape.recurrent_bytes
+    others = (shape.layers - 1) * (w_ih + w_hh)
+    recurrence = steps * (_product_cycles(shape, rows, w_hh, (w_ih + others) / steps) + cells)
     recurrence += steps * rows * _row_cycles(shape, shape.width)
-    inputs = _product_cycles(shape, steps * rows, part * shape.input_bytes)
+    inputs = _product_cycles(shape, steps * rows, w_ih, w_hh + others)
     inputs += steps * rows * _row_cycles(shape, shape.inputs)
     chain = (inputs + recurrence) * (3 if training else 1)
     if fed:
         chunks = ceil(steps / _fed_chunk(shape, steps, rows))
         passed = steps * rows * 4 * shape.lanes * shape.gates * shape.blocks
-        overlapped = max(inputs, recurrence + passed / _L3_BYTES_PER_CYCLE)
+        overlapped = max(inputs, recurrence, passed / _PASSED_BYTES_PER_CYCLE)
         chain = (chain + (chunks - 1) * overlapped) / chunks + chunks * _BARRIER_CYCLES
     elif shares > 1:
-        exchange = _BARRIER_CYCLES + 4 * rows * shape.width / _PASSED_BYTES_PER_CYCLE
+        exchange = _BARRIER_CYCLES + 4 * rows * shape.width / _BROADCAST_BYTES_PER_CYCLE
         chain += (steps * (1 + shape.two_rounds) - 1) * exchange * (1 + training)
+    if groups > 1:  # their rows of y meet in a line, for which a short step has to wait
+        chain = max(chain, steps * _SHARED_LINE_CYCLES)
     if training and groups > 1:  # the groups' gradients are added up
         chain += 3 * shape.weight_bytes / _L3_BYTES_PER_CYCLE
     turns = ceil(groups * shape.directions / (threads // shares))
-    return turns * chain + _HANDOVER_CYCLES * sqrt(threads - 1)
+    return turns * chain + (_helping_cycles(shape, steps, rows, threads) if threads > 1 else 0)
+
+
+def _helping_cycles(shape: Shape, steps: int, rows: int, threads: int) -> float:
+    """A helper waits for its first inputs and states, and the caller for its last."""
+    floats = shape.inputs + 3 * max(shape.width, shape.lanes)
+    if shape.directions == 2:  # both write to the lines at the ends of each row of y
+        floats += steps * min(2 * shape.width, 32)
+    return _HANDOVER_CYCLES * sqrt(threads - 1) + 4 * rows * floats / _PASSED_BYTES_PER_CYCLE
 
 
 def _row_cycles(shape: Shape, floats: int) -> float:
@@ -230,10 +246,13 @@ def _row_cycles(shape: Shape, floats: int) -> float:
     return shape.per_word * (15 + (shape.per_word > 1) * floats / shape.lanes)
 
 
-def _product_cycles(shape: Shape, rows: int, weight_bytes: float) -> float:
-    """The first tile of rows waits for the weights, and the others only compute."""
+def _product_cycles(shape: Shape, rows: int, weight_bytes: float, beside: float = 0) -> float:
+    """The first tile of rows waits for the weights, and the others only compute.
+
+    `beside` is the bytes of other weights that pass through L2 between two such products.
+    """
     per_row = weight_bytes / (4 * shape.lanes) / _FMAS_PER_CYCLE
-    near = min(weight_bytes, _USABLE_L2 * shape.l2_bytes)
+    near = weight_bytes * min(1, _USABLE_L2 * shape.l2_bytes / (weight_bytes + beside))
     fetch = near / _L2_BYTES_PER_CYCLE + (weight_bytes - near) / _L3_BYTES_PER_CYCLE
     first = min(rows, _TILE_ROWS)
     return max(fetch, first * per_row) + (rows - first) * per_row + 0.1 * fetch

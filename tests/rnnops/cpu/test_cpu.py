@@ -109,3 +109,11 @@ def test_it_describes_its_build_without_paths(impl):
 def test_other_precisions_are_refused():
     with pytest.raises(rnnops.UnsupportedError, match="bfloat16 or int8, not float64"):
         rnnops.compile(specimens.COMMON["gru"], "native", "float64")
+
+
+@pytest.mark.parametrize("weight", [np.nan, np.inf, -np.inf])
+def test_an_omitted_state_is_zeros_even_for_weights_that_make_nan_of_them(weight):
+    rnn = RNN.random(GRUCell(), 3, 4)
+    rnn.weights[0][0].weight_hh[5, 2] = weight
+    y = rnnops.compile(rnn)(np.ones((1, 1, 3))).y
+    np.testing.assert_array_equal(np.isnan(y[0, 0]), [False, True, False, False])

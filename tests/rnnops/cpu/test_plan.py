@@ -20,6 +20,7 @@ shapes = st.builds(
     lanes=st.sampled_from([4, 8, 16]),
     l2_bytes=st.sampled_from([1 << 18, 1 << 21]),
     threads=st.integers(1, 96),
+    layers=st.integers(1, 5),
     per_word=st.sampled_from([1, 2, 4]),
 )
 
@@ -45,6 +46,10 @@ def test_a_small_cell_keeps_its_steps_on_one_thread():
     long = plan_inference(lstm(200, 32, threads=8), 1000, 1)
     assert (long.fed, long.threads) == (True, 2)
     assert long.chunk < 1000
+
+
+def test_short_steps_do_not_split_rows_whose_outputs_share_a_line():
+    assert plan_inference(lstm(8, 8, threads=2), 1000, 2).groups == 1
 
 
 def test_weights_beyond_one_cache_are_shared_out():

@@ -38,7 +38,7 @@ def bytewise(request):
 def product(impl, precision, x, weight):
     """x times the transpose of weight, through a cell that does nothing else."""
     units = len(weight)
-    rnn = RNN(VanillaCell("linear"), [[Weights(weight, np.zeros((units, units), np.float32))]])
+    rnn = RNN(VanillaCell("affine"), [[Weights(weight, np.zeros((units, units), np.float32))]])
     return rnnops.compile(rnn, impl, precision)(x[None]).y[0]
 
 

@@ -168,3 +168,15 @@ if not os.fork():
 assert os.wait()[1] == 0
 """
     subprocess.run([sys.executable, "-c", code], check=True, timeout=120)
+
+
+def test_it_runs_on_the_smallest_stack_that_python_allows():
+    code = """
+import threading, numpy, rnnops
+run = rnnops.compile(rnnops.RNN.random(rnnops.LSTMCell(), 40, 300))
+x = numpy.ones((5, 4, 40), numpy.float32)
+run(x)
+threading.stack_size(32768)
+threading.Thread(target=lambda: print(run(x).y.shape)).start()
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "(5, 4, 300)\n"

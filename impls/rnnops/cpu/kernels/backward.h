@@ -302,7 +302,7 @@ class Backward {
   const BackwardArrays& arrays_;
   const Index gate_rows_;
   const Index totals_;  // for each block
-  Buffers memory_;
+  Buffers<0> memory_;
   float* dx_[2];  // by direction
   std::vector<Scratch> scratch_;
 };

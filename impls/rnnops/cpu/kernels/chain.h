@@ -110,7 +110,7 @@ class Chains {
             lay_out_strips(arena, layer.blocks, layer.rounds == 2 ? room : 0)};
   }
 
-  Buffers memory_;
+  Buffers<1024> memory_;
   Chain* chains_ = nullptr;
 };
 

@@ -177,7 +177,7 @@ class Forward {
     const Part piece{task.piece - plan_.pieces, (plan_.shares - 1) * plan_.pieces};
     const Range own = piece.of(all.size());
     multiply_input(task, {all.begin + own.begin, all.begin + own.end}, {0, layer_.blocks},
-                   portions_[task.team].from_input[~task.phase & 1].from(own.begin), false);
+                   portions_[task.team].from_input[(task.phase + 1) % 2].from(own.begin), false);
   }
 
   // One piece of these rounds of these steps, which lie in this chunk.
@@ -191,7 +191,7 @@ class Forward {
     const Walk walk = walk_of(chain);
     const Range in_chunk = entries_of(task.team, chunk);
     const Portion& own = portions_[task.team * sharers_ + piece.index * sharers_ / piece.count];
-    const Grid from_input = own.from_input[plan_.fed & chunk];
+    const Grid from_input = own.from_input[plan_.fed ? chunk % 2 : 0];
     const Range blocks = piece.of(layer_.blocks), h_blocks = piece.of(layer_.h_blocks);
     const Index first_gates = code.gates - code.reset_before;
     const Grid from_state = code.reset_before ? own.from_state : desk.from_state;
@@ -318,7 +318,7 @@ class Forward {
   Scratch* scratch_ = nullptr;
   Portion* portions_ = nullptr;
   Desk* desks_ = nullptr;
-  Buffers memory_;
+  Buffers<8192> memory_;
 };
 
 }  // namespace rnnops

@@ -13,8 +13,9 @@ namespace rnnops {
 struct Description {
   CellKind kind;
   Index inputs, hidden, projection, directions;  // projection is 0 for none
-  Index first_reversed, usual, tail, finite, lasting;
-  Index threads, copies, for_backward;
+  Index first_reversed, usual, tail;    // `usual` is as in cells.h, and `tail` as in CellWeights
+  Index finite, lasting;                // as in Layer, and in Arena::fill
+  Index threads, copies, for_backward;  // the first two are Packing in plan.py
 };
 
 // One direction's arrays or their gradients, C-contiguous, as in `Weights`. Absent ones are null.
@@ -190,7 +191,7 @@ struct Layer {
   std::vector<Direction> packed_;
   Grid narrowing_room_;  // for a strip, on each thread that packs
   alignas(2 * cache_line) mutable std::atomic<Index> turns_{0};
-  Buffers memory_;
+  Buffers<0> memory_;
 };
 
 }  // namespace rnnops

@@ -132,7 +132,7 @@ class Buffer {
   }
 
  private:
-  static constexpr int huge_order = 21;
+  static constexpr int huge_order = __builtin_ctzll(huge_page);
   static constexpr Index page = 1 << 12, idle_limit = 1 << 28;
   static constexpr Index owners = 16;
   using Shelves = std::atomic<void*>[64][16];  // by the logarithm of the size
@@ -162,7 +162,8 @@ class Buffer {
 };
 
 // Its owner's memory. Small parts come from room within it, which spares a streaming step the
-// atomic operations of a Buffer.
+// atomic operations of a Buffer. The room may lie on a thread's stack, so it is small.
+template <Index Room>
 class Buffers {
  public:
   Buffers() {}  // not defaulted, so that nothing zeroes the room
@@ -175,7 +176,7 @@ class Buffers {
   }
 
  private:
-  static constexpr Index room_bytes = guard_lines ? 0 : 12 << 10;
+  static constexpr Index room_bytes = guard_lines ? 0 : Room;
 
   std::forward_list<Buffer> buffers_;
   Index used_ = 0;
@@ -187,13 +188,14 @@ class Arena {
  public:
   // It runs `lay_out(arena)` twice: to add up the parts, and to place them.
   // What is `lasting` is read often enough to be worth some unused memory.
-  template <class LayOut>
-  static void fill(Buffers& buffers, Index owner, LayOut lay_out, bool lasting = false) {
+  template <Index Room, class LayOut>
+  static void fill(Buffers<Room>& buffers, Index owner, LayOut lay_out, bool lasting = false) {
     Arena measuring(0);
     lay_out(measuring);
-    // Small pages fall on L2's sets unevenly, which shows from about half its size on.
+    // Small pages fall on L2's sets unevenly, which shows well before it is full.
     const Index needed = measuring.next_;
-    const Index bytes = lasting && needed > huge_page * 0.3 ? std::max(needed, huge_page) : needed;
+    const Index bytes =
+        lasting && needed > huge_page * 3 / 8 ? std::max(needed, huge_page) : needed;
     Arena placing(reinterpret_cast<std::uintptr_t>(buffers.allocate(owner, bytes)));
     lay_out(placing);
   }

@@ -14,7 +14,7 @@
 
 namespace rnnops {
 
-// Mirrored by _kind in layer.py.
+// Mirrored by _KINDS in layer.py.
 enum class CellKind : Index { vanilla, lstm, gru, gru_reset_before, darknet };
 
 // Where a gate of the recurrent product lies. With the reset before the product, the candidate is

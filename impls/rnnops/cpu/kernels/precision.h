@@ -34,7 +34,7 @@ inline void narrow(const float* from, Index count, float* to) {
     positives = larger(positives, Ints(v)), negatives = larger(negatives, Bits(v));
   }
   const std::uint32_t above = largest(positives), below = largest(negatives) - sign;
-  // An infinity counts as the largest float, and so still saturates the gates.
+  // An infinity counts as the largest float: it swamps its row, but makes no NaN.
   const auto finite = [&](std::uint32_t bits) {
     return __builtin_bit_cast(float, std::min<std::uint32_t>(bits, infinity - 1));
   };
@@ -68,7 +68,7 @@ RNNOPS_INLINE Sums dot(Vec inputs, Vec weights, Sums sums) {
 // `inputs` and `weights` are the trailers; the words of the second lie `gap` vectors apart.
 RNNOPS_INLINE Vec widen(Sums sums, const float* inputs, const Vec* weights, Index gap) {
   const Vec codes = __builtin_convertvector(sums, Vec);
-  return multiply_add(broadcast(inputs[1]), weights[gap], codes) * weights[0] * inputs[0];
+  return multiply_add(broadcast(inputs[1]), weights[gap], codes) * (weights[0] * inputs[0]);
 }
 
 #else
