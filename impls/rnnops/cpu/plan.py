@@ -13,18 +13,24 @@ _FMAS_PER_CYCLE = 2
 _L2_BYTES_PER_CYCLE = 58
 _L3_BYTES_PER_CYCLE = 28
 # These and the costs of meeting are for cores that share no cache, so that help never hurts.
-_PASSED_BYTES_PER_CYCLE = 1.5  # from one core to another
+_PASSED_BYTES_PER_CYCLE = 1  # from one core to another
 _BROADCAST_BYTES_PER_CYCLE = 8  # the same, of a state that is asked for all at once
 _USABLE_L2 = 0.6  # pages fall on a cache's sets unevenly, so it overflows before it is full
-_BARRIER_CYCLES = 1800
+_BARRIER_CYCLES = 2000
 _SHARED_LINE_CYCLES = 2000
+_STATE_LINE_CYCLES = 115
+_INPUT_LINE_CYCLES = 10
+_OUTPUT_ROW_CYCLES = 85
+_STEP_CYCLES = 100
+_ROW_CYCLES = 24
+_LINE_FLOATS = 16
 _HANDOVER_CYCLES = 11_000  # to bring one more thread into a job, and to see it out
 _WAKING_CYCLES = 200_000  # work that only just gains from a thread that was asleep
 _PIECE_CYCLES = 20_000  # the least work that is worth stealing
 _MOST_PIECES = 4
 _CHUNK_ENTRIES = 360  # rows times steps: enough to repay a pass over weights that are far away
 _ENTRIES_PER_L2 = 160  # in training, for each L2 that the weights would fill
-_CELL_CYCLES_PER_GATE = 12  # for a vector of units
+_CELL_CYCLES_PER_GATE = 13  # for a vector of units
 _TILE_ROWS = 6
 _TILE_STRIPS = 4
 _PACKING_BYTES_PER_THREAD = 1 << 17
@@ -55,7 +61,7 @@ class Shape(NamedTuple):
 
     @property
     def tail(self) -> int:
-        """The room for each gate of the last block in the input product.
+        """The room for each gate of the last block in a product.
 
         Without padding, the strips cannot be bundled, so it goes only where that saves enough.
         """
@@ -212,7 +218,9 @@ def _cycles(shape: Shape, steps: int, batch: int, division: _Division, training:
     cells = _CELL_CYCLES_PER_GATE * shape.gates * part * shape.blocks * rows
     w_ih, w_hh = part * shape.input_bytes, part * shape.recurrent_bytes
     others = (shape.layers - 1) * (w_ih + w_hh)
-    recurrence = steps * (_product_cycles(shape, rows, w_hh, (w_ih + others) / steps) + cells)
+    recurrence = steps * (
+        _product_cycles(shape, rows, w_hh, (w_ih + others) / steps) + cells + _STEP_CYCLES
+    )
     recurrence += steps * rows * _row_cycles(shape, shape.width)
     inputs = _product_cycles(shape, steps * rows, w_ih, w_hh + others)
     inputs += steps * rows * _row_cycles(shape, shape.inputs)
@@ -234,16 +242,17 @@ def _cycles(shape: Shape, steps: int, batch: int, division: _Division, training:
 
 
 def _helping_cycles(shape: Shape, steps: int, rows: int, threads: int) -> float:
-    """A helper waits for its first inputs and states, and the caller for its last."""
-    floats = shape.inputs + 3 * max(shape.width, shape.lanes)
+    """A helper waits for its first states, and the caller for its last."""
+    lines = rows * ceil(shape.width / _LINE_FLOATS) * _STATE_LINE_CYCLES
+    lines += rows * ceil(shape.inputs / _LINE_FLOATS) * _INPUT_LINE_CYCLES
     if shape.directions == 2:  # both write to the lines at the ends of each row of y
-        floats += steps * min(2 * shape.width, 32)
-    return _HANDOVER_CYCLES * sqrt(threads - 1) + 4 * rows * floats / _PASSED_BYTES_PER_CYCLE
+        lines += steps * rows * _OUTPUT_ROW_CYCLES
+    return _HANDOVER_CYCLES * sqrt(threads - 1) + lines
 
 
 def _row_cycles(shape: Shape, floats: int) -> float:
     """What a row of an operand costs each thread that uses it: its addresses, and its narrowing."""
-    return shape.per_word * (15 + (shape.per_word > 1) * floats / shape.lanes)
+    return shape.per_word * (_ROW_CYCLES + (shape.per_word > 1) * floats / shape.lanes)
 
 
 def _product_cycles(shape: Shape, rows: int, weight_bytes: float, beside: float = 0) -> float:

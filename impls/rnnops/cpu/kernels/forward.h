@@ -89,7 +89,7 @@ class Forward {
     Operand x, state;
   };
 
-  Index strips() const { return layer_.blocks * layer_.code.gates; }
+  Index all_strips() const { return layer_.blocks * layer_.code.gates; }
 
   Scratch lay_out_scratch(Arena& arena, Index rows) const {
     const auto apart = [&](Index vectors) {
@@ -110,11 +110,11 @@ class Forward {
     return {blocks,
             {grid(entries, code.gates), grid(entries, plan_.fed * code.gates)},
             grid(rows, code.has_c),
-            arena.grid(rows, code.reset_before * strips())};
+            arena.grid(rows, code.reset_before * all_strips())};
   }
 
   Desk lay_out_desk(Arena& arena, Index rows) const {
-    return {arena.grid(rows, layer_.code.reset_before ? 0 : strips()),
+    return {arena.grid(rows, layer_.code.reset_before ? 0 : all_strips()),
             Operand(arena, rows * plan_.chunk, layer_.inputs),
             Operand(arena, rows, std::max(layer_.width, layer_.hidden))};
   }
@@ -166,7 +166,7 @@ class Forward {
   void multiply_input(const Task& task, Range entries, Range blocks, Grid to, bool back) const {
     const Rows x{arrays_.x, layer_.inputs, chains_[task.team].group.source + entries.begin};
     Product input = product(entries.size(), layer_.inputs, weights_of(task.team).input,
-                            layer_.input_strips(blocks), to);
+                            layer_.strips_of(blocks), to);
     input.a = desks_[task.seat].x.of(x, input.rows, layer_.inputs, {task.team, entries});
     input.backwards = back, input.near = plan_.near, input.cold = plan_.fed;
     multiply(input);
@@ -193,7 +193,8 @@ class Forward {
     const Portion& own = portions_[task.team * sharers_ + piece.index * sharers_ / piece.count];
     const Grid from_input = own.from_input[plan_.fed ? chunk % 2 : 0];
     const Range blocks = piece.of(layer_.blocks), h_blocks = piece.of(layer_.h_blocks);
-    const Index first_gates = code.gates - code.reset_before;
+    const Range strips =
+        code.reset_before ? Range{2 * blocks.begin, 2 * blocks.end} : layer_.strips_of(blocks);
     const Grid from_state = code.reset_before ? own.from_state : desk.from_state;
     const Rows y{arrays_.y + chain.direction * layer_.width, layer_.directions * layer_.width,
                  chain.group.row};
@@ -204,8 +205,7 @@ class Forward {
     const bool y_is_foreign = !emits_late && plan_.threads > 1 &&
                               (record.sums || chain.group.entries < plan_.steps * chain.group.rows);
     ForwardPanel panel{0, blocks, from_input, from_state, s.h[0], own.c, s.middle, {}, {}};
-    Product first = product(0, layer_.width, w.recurrent,
-                            {blocks.begin * first_gates, blocks.end * first_gates}, from_state);
+    Product first = product(0, layer_.width, w.recurrent, strips, from_state);
     first.near = plan_.near;
 
     // Only this piece's blocks read its part of the input product, so that needs no phase.

@@ -103,8 +103,8 @@ struct Layer {
     return packed_[copies_ == 1 ? direction : chain];
   }
 
-  // The strips of the forward input product that hold these blocks.
-  Range input_strips(Range own) const {
+  // The strips that hold these blocks, in a forward product with the gates side by side.
+  Range strips_of(Range own) const {
     const Index all = (blocks - 1) * code.gates + vectors_for(code.gates * tail);
     return {std::min(own.begin * code.gates, all), std::min(own.end * code.gates, all)};
   }
@@ -115,7 +115,8 @@ struct Layer {
       return lay_out_strips(arena, strips, words_for(floats) + trailer, together);
     };
     to.input = matrix(blocks * code.gates, inputs, tail < lanes ? 1 : code.gates);
-    to.recurrent = matrix(blocks * code.gates, width, code.reset_before ? 1 : code.gates);
+    to.recurrent =
+        matrix(blocks * code.gates, width, tail < lanes || code.reset_before ? 1 : code.gates);
     to.projection = matrix(projects ? h_blocks : 0, hidden, 1);
   }
 
@@ -152,7 +153,7 @@ struct Layer {
       }
       pack_transposed(narrows ? room : rows, count, words_for(floats) + trailer, into, strip);
     };
-    const Range own = part.of(blocks), strips = input_strips(own);
+    const Range own = part.of(blocks), strips = strips_of(own);
     for (Index s = strips.begin; s < strips.end; ++s) {
       const Index block = s / code.gates, first = s % code.gates * lanes;
       const Index gap = block == blocks - 1 ? tail : lanes;
@@ -163,11 +164,12 @@ struct Layer {
         rows[count++] = gate * hidden + block * lanes + unit;
       }
       pack({from.weight_ih, inputs, rows}, count, inputs, to.input, s);
+      if (!code.reset_before) pack({from.weight_hh, width, rows}, count, width, to.recurrent, s);
     }
-    for (Index b = own.begin; b < own.end; ++b) {
+    for (Index b = own.begin; code.reset_before && b < own.end; ++b) {
       for (Index g = 0; g < code.gates; ++g) {
         pack({from.weight_hh + (g * hidden + b * lanes) * width, width}, hidden - b * lanes, width,
-             to.recurrent, recurrent_strip(code.reset_before, code.gates, blocks, b, g));
+             to.recurrent, reset_before_strip(blocks, b, g));
       }
     }
     const Range projected = part.of(projects ? h_blocks : 0);

@@ -17,11 +17,9 @@ namespace rnnops {
 // Mirrored by _KINDS in layer.py.
 enum class CellKind : Index { vanilla, lstm, gru, gru_reset_before, darknet };
 
-// Where a gate of the recurrent product lies. With the reset before the product, the candidate is
-// computed in a round of its own, so its strips come after all others.
-constexpr Index recurrent_strip(bool reset_before, Index gates, Index blocks, Index block,
-                                Index gate) {
-  if (!reset_before) return block * gates + gate;
+// Where a gate of the recurrent product lies, with the reset before it. The candidate is then
+// computed in a round of its own, so its strips come after all others, and there is no tail.
+constexpr Index reset_before_strip(Index blocks, Index block, Index gate) {
   return gate < 2 ? block * 2 + gate : blocks * 2 + block;
 }
 
@@ -35,7 +33,7 @@ constexpr Index gradient_place(Index gates, Index sums, Index sum) {
 struct CellWeights {
   Options options;
   Index hidden, blocks;
-  Index tail;      // floats from gate to gate in the last block of the input product
+  Index tail;      // floats from gate to gate in the last block of a product
   Vec* bias;       // [block][sum]
   Vec* peepholes;  // [block][3]
 };
@@ -166,13 +164,20 @@ struct Pointwise {
     for (int s = 0; s < sums; ++s) a[s] = at.get(by_unit<sums>(w.bias), s);
 #pragma GCC unroll 4
     for (int g = 0; g < Gates; ++g) {
-      a[g] += at.gather([&](Index block, bool last) {
-        const Index gap = last && block == w.blocks - 1 ? w.tail : lanes;
-        return load(Rows(p.from_input)[at.row] + block * gates * lanes + g * gap);
-      });
-      a[Cell::recurrent_sum(g)] += at.get([&](Index row, Index block) {
-        return p.from_state[row] + recurrent_strip(reset_before, gates, w.blocks, block, g);
-      });
+      const auto side_by_side = [&](Grid product) {
+        return at.gather([&](Index block, bool last) {
+          const Index gap = last && block == w.blocks - 1 ? w.tail : lanes;
+          return load(Rows(product)[at.row] + block * gates * lanes + g * gap);
+        });
+      };
+      a[g] += side_by_side(p.from_input);
+      if constexpr (reset_before) {
+        a[g] += at.get([&](Index row, Index block) {
+          return p.from_state[row] + reset_before_strip(w.blocks, block, g);
+        });
+      } else {
+        a[Cell::recurrent_sum(g)] += side_by_side(p.from_state);
+      }
     }
   }
 

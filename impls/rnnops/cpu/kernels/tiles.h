@@ -12,12 +12,17 @@ namespace rnnops {
 namespace tiles {
 
 constexpr int most_rows = registers == 32 ? 6 : 4, most_strips = 8;
+constexpr int most_narrow_rows = registers == 32 ? 8 : 4;  // of a tile with few strips
 
 // From this depth on, L2 delivers one stream of bundles faster than two; L3 and memory, two.
 constexpr Index long_stream = 128;
 
 // A tile holds its sums, a vector of each strip and one element of A in registers.
 constexpr int widest(int rows) { return std::min(most_strips, (registers - 1) / (rows + 1)); }
+
+constexpr int tallest(Index strips) {
+  return strips <= widest(most_narrow_rows) ? most_narrow_rows : most_rows;
+}
 
 template <int Height, int Width, int Bundle>
 void tile(const Product& p, Index row, Index bundle) {
@@ -85,12 +90,12 @@ constexpr auto tabulate(std::integer_sequence<int, Height...>) {
 
 // [rows - 1][bundles - 1]
 template <int Bundle>
-constexpr auto by_shape = tabulate<Bundle>(std::make_integer_sequence<int, most_rows>{});
+constexpr auto by_shape = tabulate<Bundle>(std::make_integer_sequence<int, tallest(Bundle)>{});
 
 template <int Bundle>
 RNNOPS_OUTLINE void cover(const Product& p) {
   if constexpr (Bundle <= widest(most_rows)) {
-    const EvenCut down(p.rows, most_rows);
+    const EvenCut down(p.rows, tallest(Bundle > 1 ? Bundle : vectors_for(p.columns)));
     const bool one_stream =
         Bundle > 1 && !narrows && p.near && p.rows == 1 && p.depth >= long_stream;
     const EvenCut across(vectors_for(p.columns) / Bundle,
