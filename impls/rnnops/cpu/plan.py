@@ -12,7 +12,7 @@ from typing import NamedTuple
 _FMAS_PER_CYCLE = 2
 _L2_BYTES_PER_CYCLE = 58
 _L3_BYTES_PER_CYCLE = 28
-# These and the costs of meeting are for cores that share no cache, so that help never hurts.
+# These and the costs of meeting are for cores that share no cache, so help rarely hurts.
 _PASSED_BYTES_PER_CYCLE = 1  # from one core to another
 _BROADCAST_BYTES_PER_CYCLE = 8  # the same, of a state that is asked for all at once
 _USABLE_L2 = 0.6  # pages fall on a cache's sets unevenly, so it overflows before it is full
