@@ -121,7 +121,8 @@ class CompiledRNN:
 
             self.kernel = checked(self.kernel, implementation.name, self.rnn, precision)
         # Borrowed weights may be read again, which a repeat would miss.
-        self._may_repeat = isinstance(self.kernel, HostStack) and not borrow
+        kernel = self.kernel
+        self._repeatable = kernel if isinstance(kernel, HostStack) and not borrow else None
         self._repeat: Repeat = never
         self._last_shape: tuple[int, ...] = ()
 
@@ -135,17 +136,16 @@ class CompiledRNN:
             return results
         x, h0, c0, lengths = self._signature.call(x, h0, c0, lengths)
         y, h, c = self.kernel(x, h0, c0, lengths)
-        if self._may_repeat and lengths is None and x.size:
-            self._expect_repeats(x, h, c)
+        if self._repeatable and lengths is None and x.size:
+            self._expect_repeats(self._repeatable, x, h, c)
         return y.swapaxes(0, 1) if self.batch_first else y, h, c
 
-    def _expect_repeats(self, x: Array, h: Array, c: Array | None) -> None:
+    def _expect_repeats(self, stack: HostStack, x: Array, h: Array, c: Array | None) -> None:
         """Once for each run of calls of one shape, at the second of them."""
         if x.shape != self._last_shape:
             self._last_shape, self._repeat = x.shape, never
         elif self._repeat is never:
-            assert isinstance(self.kernel, HostStack)
-            self._repeat = repeat_of(self.kernel, x, h, c, self.batch_first)
+            self._repeat = repeat_of(stack, x, h, c, self.batch_first)
 
     def stream(self, h0: Any = None, c0: Any = None) -> Stream:
         """A callable that carries the state from one chunk of steps to the next."""
@@ -153,7 +153,7 @@ class CompiledRNN:
             raise UnsupportedError(
                 f"a {self.rnn.direction} RNN needs the whole sequence; only a forward one streams"
             )
-        return Stream(self._results if self._may_repeat else self, h0, c0)
+        return Stream(self._results if self._repeatable else self, h0, c0)
 
     def vjp(
         self,

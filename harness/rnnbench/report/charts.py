@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from statistics import median
 
@@ -16,6 +16,7 @@ from rnnbench.report.history import Digest, Point
 from rnnbench.report.marks import Mark, Marks
 from rnnbench.report.speed import Board, Contest, Trades, label
 from rnnbench.report.wording import count, duration, ratio, round_duration
+from rnnbench.results.records import WorkloadRecord
 from rnnbench.timing.standings import Mean, Standing
 
 MOST_ROWS = 20  # more workloads than this are ranked along an axis, without their names
@@ -164,15 +165,23 @@ def shares(boards: Sequence[Board], marks: Marks) -> Figure:
     return figure
 
 
+def _standings(
+    boards: Sequence[Board], names: Callable[[Board], Sequence[str]]
+) -> Iterator[tuple[str, WorkloadRecord, Standing]]:
+    for board in boards:
+        for row in board.league.rows:
+            for name in names(board):
+                if name in row.standings:
+                    yield name, row.workload, row.standings[name]
+
+
 @chart
 def throughput(boards: Sequence[Board], marks: Marks) -> Figure:
     figure, axes = drawing.plot()
     series: dict[str, Points] = defaultdict(list)
-    for board in boards:
-        for row in board.league.rows:
-            for name in board.shown if (work := row.workload.operations) else ():
-                if (each := row.standings.get(name)) and each.seconds:
-                    series[name].append((work, work / each.seconds))
+    for name, workload, each in _standings(boards, lambda board: board.shown):
+        if workload.operations and each.seconds:
+            series[name].append((workload.operations, workload.operations / each.seconds))
     for name, points in reversed(series.items()):
         dots(axes, marks[name], points, 4.5, alpha=0.75)
     drawing.log_axis(axes.xaxis, "operations in one call", count)
@@ -184,11 +193,9 @@ def throughput(boards: Sequence[Board], marks: Marks) -> Figure:
 def by_width(boards: Sequence[Board], marks: Marks) -> Figure:
     figure, axes = drawing.plot()
     series: dict[str, Points] = defaultdict(list)
-    for board in boards:
-        for row in board.league.rows:
-            for name in board.compared if row.workload.hidden else ():
-                if (each := row.standings.get(name)) and each.speedup:
-                    series[name].append((row.workload.hidden, each.speedup))
+    for name, workload, each in _standings(boards, lambda board: board.compared):
+        if workload.hidden and each.speedup:
+            series[name].append((workload.hidden, each.speedup))
     for name, points in series.items():
         dots(axes, marks[name], points, 4.5, alpha=0.75)
     drawing.log_axis(axes.xaxis, "hidden units", "{:g}".format, base=2)

@@ -8,7 +8,7 @@
 #include <thread>
 #include <vector>
 
-#include "simd.h"
+#include "simd_narrow.h"
 
 #define EXPORT extern "C" __attribute__((visibility("default")))
 
@@ -132,9 +132,8 @@ EXPORT double peak_float32(int threads, int trials) {
 
 EXPORT double peak_bfloat16([[maybe_unused]] int threads, [[maybe_unused]] int trials) {
 #if defined(__AVX512BF16__)
-  return peak(threads, trials, 4, [](Vec a, Vec b, Vec sum) {
-    return Vec(_mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b));
-  });
+  return peak(threads, trials, 4,
+              [](Vec a, Vec b, Vec sum) { return dot_bfloat16(Bits(a), Bits(b), sum); });
 #else
   return 0;
 #endif
@@ -142,15 +141,8 @@ EXPORT double peak_bfloat16([[maybe_unused]] int threads, [[maybe_unused]] int t
 
 EXPORT double peak_int8([[maybe_unused]] int threads, [[maybe_unused]] int trials) {
 #if defined(__AVX512VNNI__) || (defined(__AVXVNNI__) && !defined(__AVX512F__))
-  // Through the intrinsic, GCC copies each sum to another register and back.
-  return peak(threads, trials, 8, [](Vec a, Vec b, Vec sum) {
-#if defined(__AVX512VNNI__)
-    asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-#else
-    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
-#endif
-    return sum;
-  });
+  return peak(threads, trials, 8,
+              [](Vec a, Vec b, Vec sum) { return Vec(dot_bytes(Bits(a), Bits(b), Ints(sum))); });
 #else
   return 0;
 #endif

@@ -176,7 +176,7 @@ class Forward {
     const Range all = entries_of(task.team, task.phase + 1);
     const Part piece{task.piece - plan_.pieces, (plan_.shares - 1) * plan_.pieces};
     const Range own = piece.of(all.size());
-    multiply_input(task, {all.begin + own.begin, all.begin + own.end}, {0, layer_.blocks},
+    multiply_input(task, own + all.begin, {0, layer_.blocks},
                    portions_[task.team].from_input[(task.phase + 1) % 2].from(own.begin), false);
   }
 
