@@ -1,7 +1,13 @@
 """What the tests of the CPU kernels share."""
 
+import numpy as np
+
 from rnnops import DarknetCell, GRUCell, LSTMCell, VanillaCell
-from rnnops.cpu.plan import Plan
+from rnnops.cpu.plan import Packing, Plan
+from rnnops.options import why_no_gradient
+from rnnops.reference.bounds import expect
+from support import specimens
+from support.specimens import upstream_for
 
 CELLS = {
     "tanh": (VanillaCell(), {}),
@@ -25,3 +31,25 @@ ODD_PLANS = [
         (6, 2, 3, 2, 3, True),
     ]
 ]
+
+
+def packing(paired):
+    """Stands in for `plan_packing`, with the choices that it makes only for large layers."""
+    return lambda shape, steps, batch, groups=1, back=False: Packing(3, groups, paired, paired)
+
+
+def leeway(impl):
+    """MKL's order of summation depends on how the work was cut."""
+    return 1e-5 if impl.variant.blas else 0
+
+
+def assert_right(run, given):
+    inputs = [given.get(name) for name in ("x", "h0", "c0", "lengths")]
+    outputs, upstream, gradients = run(**given), None, None
+    if not why_no_gradient(*run.rnn.cells):
+        recorded, pullback = run.vjp(**given)
+        specimens.assert_all_close(recorded, outputs, leeway(run.implementation))
+        upstream = [None if d is None else d.astype(np.float32) for d in upstream_for(outputs)]
+        gradients = pullback(*upstream)
+    judgement = expect(run.rnn, *inputs, "float32", upstream=upstream).judge(outputs, gradients)
+    assert judgement.passed, judgement.account

@@ -1,7 +1,7 @@
 """How a call's work is cut up and shared among threads, by rules about caches and registers.
 
-No choice here changes a forward result. Times are rough, in processor cycles; only their ratios
-matter.
+No choice here but pairing changes a forward result, and that by rounding. Times are rough, in
+processor cycles; only their ratios matter.
 """
 
 import struct
@@ -34,6 +34,13 @@ _CELL_CYCLES_PER_GATE = 13  # for a vector of units
 _TILE_ROWS = 6
 _TILE_STRIPS = 4
 _PACKING_BYTES_PER_THREAD = 1 << 17
+# The least that repays making the operands of kernels/pairs.h.
+_PAIRED_ENTRIES = 16
+_PAIRED_ROWS = 4
+_PAIRED_DEPTH = 32
+_PAIRED_COLUMNS = 128
+_PAIRED_WEIGHTS = 1 << 14
+_DISTANT_L2S = 8
 
 
 class Shape(NamedTuple):
@@ -50,6 +57,7 @@ class Shape(NamedTuple):
     threads: int
     per_word: int = 1  # weights in 32 bits
     layers: int = 1  # of the stack, whose weights take turns in the caches
+    pairs: bool = False  # the kernels can pair their products
 
     @property
     def width(self) -> int:
@@ -109,6 +117,8 @@ class Plan(NamedTuple):
 class Packing(NamedTuple):
     threads: int
     copies: int  # of each direction's weights
+    pairs_input: bool = False
+    pairs_recurrent: bool = False
 
 
 class _Division(NamedTuple):
@@ -122,11 +132,30 @@ _ALONE = _Division(1, 1, 1)
 
 
 @lru_cache(maxsize=1024)
-def plan_packing(shape: Shape, groups: int = 1) -> Packing:
+def plan_packing(
+    shape: Shape, steps: int, batch: int, groups: int = 1, back: bool = False
+) -> Packing:
     """Groups get copies of large weights: packing costs less than fetching from another core."""
     copies = 1 if shape.stays_in_l2() else groups
     size = copies * shape.directions * shape.weight_bytes
-    return Packing(max(1, min(shape.threads, size // _PACKING_BYTES_PER_THREAD)), copies)
+    threads = max(1, min(shape.threads, size // _PACKING_BYTES_PER_THREAD))
+    return Packing(threads, copies, *_pairing(shape, steps, batch, back))
+
+
+def _pairing(shape: Shape, steps: int, batch: int, back: bool = False) -> tuple[bool, bool]:
+    """Whether the input and the recurrent product are paired. Threads must play no part in it."""
+
+    def pays(floats: int, rows: int) -> bool:
+        sums = shape.gates * shape.hidden
+        depth, columns = (sums, floats) if back else (floats, sums)
+        large = depth >= _PAIRED_DEPTH and columns >= _PAIRED_COLUMNS
+        # Rows that wait for a distant matrix lose nothing, and it is spared one more packing.
+        distant = 4 * depth * columns >= _DISTANT_L2S * shape.l2_bytes
+        return large and depth * columns >= _PAIRED_WEIGHTS and (rows >= _PAIRED_ROWS or distant)
+
+    if not shape.pairs or steps * batch < _PAIRED_ENTRIES:
+        return False, False
+    return pays(shape.inputs, steps * batch), pays(shape.width, batch)
 
 
 @lru_cache(maxsize=1024)

@@ -6,12 +6,10 @@ import pytest
 import rnnops
 from rnnops import RNN, GRUCell, LSTMCell, VanillaCell
 from rnnops.cpu import AVX2, CLANG, GCC, GENERIC, MKL, NATIVE, layer
-from rnnops.cpu.plan import Packing
-from rnnops.options import ACTIVATIONS, why_no_gradient
-from rnnops.reference.bounds import expect
+from rnnops.options import ACTIVATIONS
 from support import specimens
-from support.cpu_kernels import CELLS, ODD_PLANS
-from support.specimens import arguments, upstream_for
+from support.cpu_kernels import CELLS, ODD_PLANS, assert_right, leeway, packing
+from support.specimens import arguments
 
 SPECIMENS = specimens.ONNX | specimens.PROJECTED
 SPECIMENS |= {kind: RNN.random(VanillaCell(kind), 3, 4, scale=3.0) for kind in ACTIVATIONS}
@@ -22,23 +20,6 @@ def impl(request):
     if reason := request.param.unavailable():
         pytest.skip(reason)
     return request.param
-
-
-def leeway(impl):
-    """MKL's order of summation depends on how the work was cut."""
-    return 1e-5 if impl.variant.blas else 0
-
-
-def assert_right(run, given):
-    inputs = [given.get(name) for name in ("x", "h0", "c0", "lengths")]
-    outputs, upstream, gradients = run(**given), None, None
-    if not why_no_gradient(*run.rnn.cells):
-        recorded, pullback = run.vjp(**given)
-        specimens.assert_all_close(recorded, outputs, leeway(run.implementation))
-        upstream = [None if d is None else d.astype(np.float32) for d in upstream_for(outputs)]
-        gradients = pullback(*upstream)
-    judgement = expect(run.rnn, *inputs, "float32", upstream=upstream).judge(outputs, gradients)
-    assert judgement.passed, judgement.account
 
 
 @pytest.mark.parametrize("name", SPECIMENS)
@@ -80,12 +61,12 @@ def test_any_plan_is_right_and_gives_the_same_bits(impl, name, monkeypatch):
     cell, options = CELLS[name]
     rnn = RNN.random(cell, 21, 70, direction="bidirectional", **options)
     given = arguments(rnn, lengths=(7, 0, 3, 6, 1, 0, 6), steps=8, batch=7)
+    monkeypatch.setattr(layer, "plan_packing", packing(paired=False))
     expected = rnnops.compile(rnn, impl, threads=1)(**given)
     for plan in ODD_PLANS:
         back = plan._replace(fed=False)
         monkeypatch.setattr(layer, "plan_inference", lambda *_, plan=plan: plan)
         monkeypatch.setattr(layer, "plan_training", lambda *_, both=(plan, back): both)
-        monkeypatch.setattr(layer, "plan_packing", lambda _, groups=1: Packing(3, groups))
         run = rnnops.compile(rnn, impl)
         assert_right(run, given)
         specimens.assert_all_close(run(**given), expected, leeway(impl))

@@ -34,13 +34,21 @@ class Backward {
         if (i == plan.groups) dx_[1] = arena.array<float>(plan.steps * plan.batch * layer.inputs);
       });
     }
+    const Direction& w = layer.weights(0, 0);
+    const Index rows = tape[0].group.rows;
+    const Index paired = std::max(w.input.even ? slab : 0, w.recurrent.even ? rows : 0);
+    for (Index seat = 0; seat < plan.threads; ++seat) {
+      Arena::fill(memory_, seat, [&](Arena& arena) {
+        const Desk desk{Operand(arena, paired, gate_rows_, true)};
+        if (arena.placing()) desks_.push_back(desk);
+      });
+    }
   }
 
-  void compute(const OpenMP* lent) const {
+  void compute(const OpenMP* lent) {
     for (Index i = 0; i < tape_.count; ++i) read_states(tape_[i], scratch_[i]);
     const Index phases = plan_.steps * layer_.rounds + plan_.chunks();
-    run(lent, plan_.split(tape_.count, phases),
-        [this](const Task& task) { advance(task.team, task.phase, task.piece); });
+    run(lent, plan_.split(tape_.count, phases), [this](const Task& task) { advance(task); });
     if (tape_.count > 1) {
       run(lent, {plan_.threads, 1, 1, plan_.threads, 1},
           [this](const Task& task) { merge_chains({task.piece, plan_.threads}); });
@@ -50,6 +58,13 @@ class Backward {
   }
 
  private:
+  static constexpr Index slab = 96;  // entries, of which an Operand has to hold a copy
+
+  // A thread's own.
+  struct alignas(cache_line) Desk {
+    Operand d_sums;
+  };
+
   struct Scratch {
     Grid d_sums, d_projected;  // [entry of the chunk]
     Strips x;                  // over the chunk's entries
@@ -60,6 +75,8 @@ class Backward {
 
   // A piece of a chain at work on one chunk.
   struct Place {
+    Index team;
+    Desk& desk;
     const Chain& chain;
     const Scratch& s;
     const Direction& w;
@@ -103,13 +120,16 @@ class Backward {
     }
   }
 
-  void advance(Index index, Index phase, Index piece) const {
+  void advance(const Task& task) {
+    const auto [index, phase, piece, seat] = task;
     const Chain& chain = tape_[index];
     const Index per_chunk = plan_.chunk * layer_.rounds + 1, into_chunk = phase % per_chunk;
     const Index first = phase / per_chunk * plan_.chunk, step = first + into_chunk / layer_.rounds;
     const Index round = into_chunk % layer_.rounds;
     const Walk walk{plan_, chain.group, !layer_.reversed(chain.direction)};
-    const Place at{chain,
+    const Place at{index,
+                   desks_[seat],
+                   chain,
                    scratch_[index],
                    layer_.weights(chain.direction, index),
                    walk,
@@ -126,34 +146,59 @@ class Backward {
     return Rows(d_sums).from(0, gradient_place(code_.gates, code_.sums, sum) * layer_.hidden);
   }
 
-  // c (+)= d times these gates' rows of a matrix, for some of its columns. A long product goes in
-  // slices, so that a tile's part of the matrix is still in L2 for the next tile down.
-  void through_gates(const Place& at, Rows d, Index rows, Range gates, const Strips& matrix,
-                     Range columns, Rows c, bool accumulate) const {
+  // c (+)= d times these gates' rows of a matrix, for some of its columns. A long product of wide
+  // tiles goes in slices, so that a tile's part of the matrix is still in L2 for the next one down.
+  void through_gates(const Place& at, Rows d, Range entries, Range gates, const Strips& matrix,
+                     Range columns, Rows c, bool accumulate, Upcoming* upcoming = nullptr) const {
     if (!columns.size()) return;
-    const EvenCut cut(gates.size() * layer_.hidden, 1024);
+    const Index depth = gates.size() * layer_.hidden;
+    const EvenCut cut(depth, matrix.even ? depth : 1024);
     for (Index i = 0; i < cut.parts; ++i) {
       const Range k = cut[at.backwards ? cut.parts - 1 - i : i];
-      Product product{rows,
+      Product product{entries.size(),
                       k.size(),
                       columns.size(),
-                      d.from(0, k.begin),
+                      {},
                       matrix.from(columns.begin / lanes, gates.begin * layer_.hidden + k.begin),
                       c.from(0, columns.begin),
                       accumulate || i,
                       at.backwards};
       product.cold = c.index && !product.accumulate;  // the first touch of dx
-      multiply(product);
+      product.upcoming = upcoming;
+      at.desk.d_sums.multiply(product, d.from(0, k.begin), k.size(), {at.team, entries});
     }
   }
 
   static Range padded(Range blocks) { return {blocks.begin * lanes, blocks.end * lanes}; }
 
+  Rows x_of(const Place& at, Range entries) const {
+    return {arrays_.x, layer_.inputs, at.chain.group.source + entries.begin};
+  }
+
+  Rows dy_of(const Place& at, Range entries) const {
+    return {arrays_.dy + at.chain.direction * layer_.width, layer_.directions * layer_.width,
+            at.chain.group.source + entries.begin};
+  }
+
+  // What this piece reads in the step that has these entries.
+  void expect(const Place& at, Range entries, Upcoming& upcoming) const {
+    const auto add = [&](Rows rows, Index floats) {
+      const Range own = floats_of(at.piece.of(vectors_for(floats)), floats);
+      upcoming.add(Upcoming::read, rows.from(0, own.begin), entries.size(), own.size());
+    };
+    add(x_of(at, entries), layer_.inputs);
+    add(dy_of(at, entries), layer_.width);
+    const Record& record = at.chain.record;
+    upcoming.add(Upcoming::read, record.sums_at(layer_, entries), at.piece.of(layer_.blocks));
+  }
+
   // Completes the gradient of the state that this step started from.
   void pass_through_recurrence(const Place& at, Index step) const {
-    through_gates(at, at.d_sums(step), at.entries(step).size(),
+    Upcoming upcoming;
+    if (step + 1 < plan_.steps) expect(at, at.entries(step + 1), upcoming);
+    through_gates(at, gradient_of(0, at.d_sums(step)), at.entries(step),
                   {0, code_.gates - code_.reset_before}, at.w.recurrent,
-                  padded(at.piece.of(layer_.h_blocks)), at.s.dh, true);
+                  padded(at.piece.of(layer_.h_blocks)), at.s.dh, true, &upcoming);
   }
 
   void step_back(const Place& at, Index step, Index round) const {
@@ -176,7 +221,7 @@ class Backward {
       take_x(at, at.walk.time(step), entries);
       if (!layer_.projects) code_.backward(cell, panel);
     } else if (code_.reset_before) {
-      through_gates(at, gradient_of(2, panel.d_sums), panel.rows, {2, 3}, at.w.recurrent,
+      through_gates(at, gradient_of(2, panel.d_sums), entries, {2, 3}, at.w.recurrent,
                     padded(blocks), d_out, false);
       code_.reset_backward(cell, panel);
     } else {
@@ -191,8 +236,7 @@ class Backward {
   void take_dy(const Place& at, Range entries) const {
     const Index width = layer_.width;
     const Range blocks = at.piece.of(layer_.h_blocks);
-    const Rows dy{arrays_.dy + at.chain.direction * width, layer_.directions * width,
-                  at.chain.group.source + entries.begin};
+    const Rows dy = dy_of(at, entries);
     for (Index r = 0; r < entries.size(); ++r) {
       const float* const from = dy[r];
       Vec* const dh = at.s.dh[r];
@@ -209,7 +253,7 @@ class Backward {
     const Group& group = at.chain.group;
     const Index inputs = layer_.inputs;
     const Range strips = at.piece.of(layer_.x_blocks), columns = floats_of(strips, inputs);
-    pack_strips({arrays_.x, inputs, group.source + entries.begin}, entries.size(), inputs, strips,
+    pack_strips(x_of(at, entries), entries.size(), inputs, strips,
                 at.s.x.from(0, entries.begin - at.chunk.begin));
     const Rows dx{dx_[at.chain.direction] + t * plan_.batch * inputs, inputs, group.row};
     for (Index r = entries.size(); r < group.rows; ++r) {
@@ -219,17 +263,13 @@ class Backward {
 
   void input_gradient(const Place& at) const {
     const Range own = at.piece.of(at.chunk.size());
-    const Rows dx{dx_[at.chain.direction], layer_.inputs,
-                  at.chain.group.source + at.chunk.begin + own.begin};
-    const auto through = [&](Range gates) {
-      through_gates(at, gradient_of(gates.begin, at.s.d_sums.from(own.begin)), own.size(), gates,
-                    at.w.input, {0, layer_.inputs}, dx, gates.begin > 0);
-    };
-    // Only the last gate's gradient can lie apart from the others.
-    const Index last = code_.gates - 1;
-    const bool apart = gradient_place(code_.gates, code_.sums, last) != last;
-    through({0, code_.gates - apart});
-    if (apart) through({last, code_.gates});
+    const EvenCut cut(own.size(), at.w.input.even ? slab : own.size());
+    for (Index i = 0; i < cut.parts; ++i) {
+      const Range entries = cut[i] + own.begin + at.chunk.begin;
+      const Rows dx{dx_[at.chain.direction], layer_.inputs, at.chain.group.source + entries.begin};
+      through_gates(at, at.s.d_sums.from(entries.begin - at.chunk.begin), entries, {0, code_.gates},
+                    at.w.input, {0, layer_.inputs}, dx, false);
+    }
   }
 
   void weight_gradients(const Place& at, bool accumulate) const {
@@ -305,6 +345,7 @@ class Backward {
   Buffers<0> memory_;
   float* dx_[2];  // by direction
   std::vector<Scratch> scratch_;
+  std::vector<Desk> desks_;
 };
 
 }  // namespace rnnops

@@ -114,9 +114,10 @@ class Forward {
   }
 
   Desk lay_out_desk(Arena& arena, Index rows) const {
-    return {arena.grid(rows, layer_.code.reset_before ? 0 : all_strips()),
-            Operand(arena, rows * plan_.chunk, layer_.inputs),
-            Operand(arena, rows, std::max(layer_.width, layer_.hidden))};
+    return {
+        arena.grid(rows, layer_.code.reset_before ? 0 : all_strips()),
+        Operand(arena, rows * plan_.chunk, layer_.inputs, weights_of(0).input.even),
+        Operand(arena, rows, std::max(layer_.width, layer_.hidden), weights_of(0).recurrent.even)};
   }
 
   void read_states(Index index) const {
@@ -167,9 +168,8 @@ class Forward {
     const Rows x{arrays_.x, layer_.inputs, chains_[task.team].group.source + entries.begin};
     Product input = product(entries.size(), layer_.inputs, weights_of(task.team).input,
                             layer_.strips_of(blocks), to);
-    input.a = desks_[task.seat].x.of(x, input.rows, layer_.inputs, {task.team, entries});
     input.backwards = back, input.near = plan_.near, input.cold = plan_.fed;
-    multiply(input);
+    desks_[task.seat].x.multiply(input, x, layer_.inputs, {task.team, entries});
   }
 
   void feed(const Task& task) const {
@@ -178,6 +178,14 @@ class Forward {
     const Range own = piece.of(all.size());
     multiply_input(task, own + all.begin, {0, layer_.blocks},
                    portions_[task.team].from_input[(task.phase + 1) % 2].from(own.begin), false);
+  }
+
+  // A row or two are stored before the next step needs the room, unless their lines lie on another
+  // core: they do if the last call wrote them in another pattern.
+  bool y_is_far(const Chain& chain) const {
+    const Group& group = chain.group;
+    const bool irregular = chain.record.sums || group.entries < plan_.steps * group.rows;
+    return group.rows > 2 || (plan_.threads > 1 && irregular);
   }
 
   // One piece of these rounds of these steps, which lie in this chunk.
@@ -201,12 +209,12 @@ class Forward {
     // Stores to y miss the cache. They cost nothing between the cells' arithmetic, unless a barrier
     // has to wait for them: then they go a step late, and drain during the product.
     const bool emits_late = piece.count > 1 || layer_.projects;
-    // Its lines lie on another core unless the last call wrote them in the same pattern.
-    const bool y_is_foreign = !emits_late && plan_.threads > 1 &&
-                              (record.sums || chain.group.entries < plan_.steps * chain.group.rows);
+    const bool asks_for_y = !emits_late && y_is_far(chain);
     ForwardPanel panel{0, blocks, from_input, from_state, s.h[0], own.c, s.middle, {}, {}};
     Product first = product(0, layer_.width, w.recurrent, strips, from_state);
     first.near = plan_.near;
+    Upcoming upcoming;
+    first.upcoming = &upcoming;
 
     // Only this piece's blocks read its part of the input product, so that needs no phase.
     const bool lacks_input =
@@ -219,15 +227,14 @@ class Forward {
       const Range entries = chain.group.at(t);
       const Index rows = first.rows = panel.rows = entries.size();
       const Grid &h = s.h[step & 1], &next_h = s.h[~step & 1];
-      const auto operand = [&](const Grid& state, Index floats, Index round) {
-        return desk.state.of(state, rows, floats, {task.team, {step, round}});
-      };
       first.backwards = (step + turn_) & 1;
       panel.h.data = h.data;
       panel.from_input.data = from_input[entries.begin - in_chunk.begin];
       if (!emits_late) panel.y = at_time(y, t);
       if (record.sums) panel.tape = record.sums_at(layer_, entries);
-      if (y_is_foreign) first.upcoming = {panel.y, chain.group.rows, layer_.width};
+      upcoming.clear();
+      if (asks_for_y) upcoming.add(Upcoming::written, panel.y, chain.group.rows, layer_.width);
+      if (record.sums) upcoming.add(Upcoming::written, panel.tape, blocks);
       if (piece.count > 1) fetch(rounds.begin ? s.middle : h, rows);
       for (; plan_.fed && fetched < std::min(step + fed_ahead, steps.end); ++fetched) {
         const Range later = chain.group.at(walk.time(fetched));
@@ -241,8 +248,7 @@ class Forward {
         if (step == 0 && !arrays_.h0 && layer_.finite) {
           for (Index r = 0; r < rows; ++r) std::fill_n(first.c[r], first.columns, 0.0f);
         } else {
-          first.a = operand(h, layer_.width, 0);
-          multiply(first);
+          desk.state.multiply(first, h, layer_.width, {task.team, {step, 0}});
         }
         if (input_last) multiply_input(task, in_chunk, blocks, from_input, true);
         panel.out = layer_.rounds == 1 ? next_h : s.middle;
@@ -255,9 +261,8 @@ class Forward {
             code.reset_before
                 ? product(rows, layer_.hidden, w.recurrent, blocks + 2 * layer_.blocks, from_state)
                 : product(rows, layer_.hidden, w.projection, h_blocks, next_h);
-        second.a = operand(s.middle, layer_.hidden, 1);
         second.backwards = first.backwards;
-        multiply(second);
+        desk.state.multiply(second, s.middle, layer_.hidden, {task.team, {step, 1}});
         if (code.reset_before) {
           panel.out = next_h;
           code.forward(w.cell, panel);

@@ -23,10 +23,10 @@ constexpr Index reset_before_strip(Index blocks, Index block, Index gate) {
   return gate < 2 ? block * 2 + gate : blocks * 2 + block;
 }
 
-// Where a sum's gradient lies in its row, in units of the hidden size. Those of the recurrent
-// product come first, so that they are one operand on the way back.
+// Where a sum's gradient lies in its row, in units of the hidden size. A GRU's candidate has two
+// sums, which go at the ends, so that the sums of either product are one operand on the way back.
 constexpr Index gradient_place(Index gates, Index sums, Index sum) {
-  return gates == 3 && sums == 4 && sum >= 2 ? 5 - sum : sum;
+  return gates == 3 && sums == 4 && sum < 3 ? (sum + 1) % 3 : sum;
 }
 
 // What the equations need besides the sums.
@@ -160,10 +160,8 @@ struct Pointwise {
   template <int Gates, class At>
   RNNOPS_INLINE static void add_up(const CellWeights& w, const ForwardPanel& p, const At& at,
                                    typename At::V* a) {
-#pragma GCC unroll 4
-    for (int s = 0; s < sums; ++s) a[s] = at.get(by_unit<sums>(w.bias), s);
-#pragma GCC unroll 4
-    for (int g = 0; g < Gates; ++g) {
+    RNNOPS_EACH(s, sums) a[s] = at.get(by_unit<sums>(w.bias), s);
+    RNNOPS_EACH(g, Gates) {
       const auto side_by_side = [&](Grid product) {
         return at.gather([&](Index block, bool last) {
           const Index gap = last && block == w.blocks - 1 ? w.tail : lanes;
@@ -195,8 +193,7 @@ struct Pointwise {
       add_up<gates>(w, p, at, a);
       const State<V> old{has_c ? V{} : at.get(by_row(p.h)), has_c ? at.get(by_row(p.c)) : V{}};
       if (!narrows && p.tape.data) {
-#pragma GCC unroll 5
-        for (int s = 0; s < taped; ++s) at.put(s < sums ? a[s] : old.c, by_block<taped>(p.tape), s);
+        RNNOPS_EACH(s, taped) at.put(s < sums ? a[s] : old.c, by_block<taped>(p.tape), s);
       }
       const State<V> next = Cell::forward(w.options, a, old, peepholes(w, at));
       at.put(next.h, by_row(p.out));
@@ -220,8 +217,7 @@ struct Pointwise {
       const auto tape = by_block<taped>(p.tape);
       const auto totals = by_unit<sums + 3>(p.totals);
       V a[sums], da[sums];
-#pragma GCC unroll 4
-      for (int s = 0; s < sums; ++s) a[s] = at.get(tape, s);
+      RNNOPS_EACH(s, sums) a[s] = at.get(tape, s);
       const State<V> old{is_gru ? at.get(by_strip(p.h)) : V{}, has_c ? at.get(tape, sums) : V{}};
       const State<V> d{at.get(by_row(p.d_out)), has_c ? at.get(by_row(p.dc)) : V{}};
       const State<V> d_old = Cell::backward(w.options, a, old, peepholes(w, at), d, da);

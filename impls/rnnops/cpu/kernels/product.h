@@ -3,8 +3,8 @@
 // This is the seam between the time loops and the source of their products: tiles.h, or mkl.h.
 #pragma once
 
-#include "memory.h"
 #include "precision.h"
+#include "upcoming.h"
 
 namespace rnnops {
 
@@ -14,28 +14,12 @@ struct Strips {
   Vec* data = nullptr;
   Index across = 0, down = 1;  // vectors from bundle to bundle, and from k to k + 1
   Index bundle = 1;
+  bool* even = nullptr;  // for each strip, if they are paired: see pairs.h
 
   Vec& at(Index bundles, Index k) const { return data[bundles * across + k * down]; }
   Strips from(Index strip, Index k = 0) const {
-    return {data + (bundle == 1 ? strip : strip / bundle) * across + k * down, across, down,
-            bundle};
-  }
-};
-
-// Rows that are needed after a product, and lie in no cache of this core. The tiles ask for a few
-// lines each: the cells would wait for them, and one burst would hold up the product.
-struct Upcoming {
-  Rows rows{};
-  Index count = 0, floats = 0;
-  Index next = 0;  // in the first row
-
-  RNNOPS_INLINE void ask_for(Index wanted) {
-    while (count && wanted > 0) {
-      const Index taken = std::min(wanted, floats - next);
-      prefetch<true>(rows[0] + next, taken);
-      wanted -= taken, next += taken;
-      if (next == floats) rows = rows.from(1, 0), next = 0, --count;
-    }
+    return {data + (bundle == 1 ? strip : strip / bundle) * across + k * down, across, down, bundle,
+            even ? even + strip : nullptr};
   }
 };
 
@@ -49,36 +33,8 @@ struct Product {
   Index a_step = 1;        // if it is not 1, the stride of `a` is
   bool cold = false;       // C may lie in another core's cache, or in none
   bool near = false;       // B stays in L2
-  Upcoming upcoming = {};
-};
-
-// Rows of floats as the A of a product. Where that means narrowing them, it keeps the last ones,
-// which the next product is likely to ask for again.
-class Operand {
- public:
-  // Two sets of rows with one name are the same.
-  struct Name {
-    Index chain;
-    Range place;
-  };
-
-  Operand(Arena& arena, Index rows, Index floats)
-      : room_(arena.grid(rows, narrowed_vectors(floats))) {}
-
-  RNNOPS_INLINE Rows of(Rows from, Index rows, Index floats, Name name) {
-    if constexpr (narrows) {
-      if (std::memcmp(&name, &held_, sizeof name)) {
-        for (Index r = 0; r < rows; ++r) narrow<Side::inputs>(from[r], floats, Rows(room_)[r]);
-        held_ = name;
-      }
-      return room_;
-    }
-    return from;
-  }
-
- private:
-  Grid room_;
-  Name held_{-1, {}};
+  bool paired = false;     // all rows of A and strips of B are even
+  Upcoming* upcoming = nullptr;
 };
 
 // Cuts a length into the fewest parts of at most `limit`, all within 1 of each other: a thin tile
@@ -101,31 +57,39 @@ struct EvenCut {
 
 // Packs these strips, singly, of a matrix B that has `depth` rows of `columns` floats.
 inline void pack_strips(Rows b, Index depth, Index columns, Range strips, Strips to) {
-  for (Index first = 0; first < depth; first += lanes) {
+  constexpr Index ahead = 16;  // rows: there are more streams here than a core can follow
+  for (Index k = 0; k < depth; ++k) {
+    const Index later = std::min(k + ahead, depth - 1);
+    const float *const row = b[k], *const later_row = b[later];
     for (Index s = strips.begin; s < strips.end; ++s) {
-      for (Index k = first; k < std::min(first + lanes, depth); ++k) {
-        to.at(s, k) = load(b[k] + s * lanes, columns - s * lanes);
-      }
+      __builtin_prefetch(later_row + s * lanes), __builtin_prefetch(&to.at(s, later), 1);
+      to.at(s, k) = load(row + s * lanes, columns - s * lanes);
     }
   }
 }
 
 // Packs one strip from B's transpose: `count` rows, or the first `lanes` of them, of `depth`.
+// The next strip's rows are likely to follow them.
 RNNOPS_OUTLINE inline void pack_transposed(Rows from, Index count, Index depth, Strips to,
                                            Index strip) {
-  Vec* const start = &to.at(strip / to.bundle, 0) + strip % to.bundle;
-  for (Index k = 0; k < depth; k += lanes) {
+  Vec* next = &to.at(strip / to.bundle, 0) + strip % to.bundle;
+  const float* rows[lanes];
+  RNNOPS_EACH(i, lanes) rows[i] = i < count ? from[i] : from.data;
+  const Index following = lanes * from.stride, down = to.down;
+  const auto pack = [&](Index k, Index floats, Index kept) RNNOPS_INLINED {
     Vec square[lanes];
-#pragma GCC unroll 16
-    for (int i = 0; i < lanes; ++i) {
-      square[i] = i < count ? load(from[i] + k, depth - k) : Vec{};
+    RNNOPS_EACH(i, lanes) {
+      square[i] = i < kept ? load(rows[i] + k, floats) : Vec{};
+      __builtin_prefetch(rows[i] + k + following);
     }
     transpose(square);
-#pragma GCC unroll 16
-    for (int i = 0; i < lanes; ++i) {
-      if (k + i < depth) start[(k + i) * to.down] = square[i];
+    RNNOPS_EACH(i, lanes) {
+      if (i < floats) *next = square[i], next += down;
     }
-  }
+  };
+  Index k = 0;
+  for (; count >= lanes && k + lanes <= depth; k += lanes) pack(k, lanes, lanes);
+  for (; k < depth; k += lanes) pack(k, depth - k, count);
 }
 
 }  // namespace rnnops

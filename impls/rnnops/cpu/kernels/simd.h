@@ -24,6 +24,9 @@
 
 #define RNNOPS_OUTLINE __attribute__((noinline))
 
+// A loop that leaves its arrays in registers. A template with a lambda takes far longer to compile.
+#define RNNOPS_EACH(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < count; ++i)
+
 namespace rnnops {
 
 using Index = std::int64_t;
@@ -80,6 +83,8 @@ RNNOPS_INLINE void store(float* to, Vec v, Index count) {
   std::memcpy(to, &v, count * sizeof(float));
 #endif
 }
+
+RNNOPS_INLINE Vec abs(Vec x) { return Vec(Bits(x) & 0x7FFFFFFFu); }
 
 // Both give x when it is NaN.
 RNNOPS_INLINE Vec at_least(Vec x, float low) {
@@ -152,24 +157,33 @@ RNNOPS_INLINE Vec shuffle(Vec a, Vec b) {
 #endif
 }
 
-template <int From, int... Lane>
+// Deals out runs of `Unit` lanes from a and b in turn, from one half of each `Group` of lanes.
+template <int Half, int Unit, int Group, int... Lane>
 RNNOPS_INLINE Vec interleave(Vec a, Vec b, std::integer_sequence<int, Lane...>) {
-  return shuffle<(From + Lane / 2 + Lane % 2 * lanes)...>(a, b);
+  return shuffle<(Lane / Group * Group + Half * Group / 2 + Lane % Group / (2 * Unit) * Unit +
+                  Lane % Unit + Lane / Unit % 2 * lanes)...>(a, b);
 }
 
-RNNOPS_INLINE void transpose(Vec (&square)[lanes]) {
-  constexpr int half = lanes / 2;
-#pragma GCC unroll 4
-  for (int round = 0; round < __builtin_ctz(lanes); ++round) {
+// Transposes the runs of `Unit` lanes within each `Group`, between vectors that lie `Unit` apart.
+template <int Unit, int Group>
+RNNOPS_INLINE void transpose_runs(Vec (&square)[lanes]) {
+  RNNOPS_EACH(round, __builtin_ctz(Group / Unit)) {
     Vec next[lanes];
-#pragma GCC unroll 8
-    for (int i = 0; i < half; ++i) {
-      next[2 * i] = interleave<0>(square[i], square[i + half], each_lane);
-      next[2 * i + 1] = interleave<half>(square[i], square[i + half], each_lane);
+    RNNOPS_EACH(pair, lanes / 2) {
+      const int group = pair / (Group / 2) * Group, i = pair % (Group / 2);
+      const Vec a = square[group + i], b = square[group + i + Group / 2];
+      const int to = group + i / Unit * 2 * Unit + i % Unit;
+      next[to] = interleave<0, Unit, Group>(a, b, each_lane);
+      next[to + Unit] = interleave<1, Unit, Group>(a, b, each_lane);
     }
-#pragma GCC unroll 16
-    for (int i = 0; i < lanes; ++i) square[i] = next[i];
+    RNNOPS_EACH(i, lanes) square[i] = next[i];
   }
+}
+
+// First within 128 bits, where shuffles are cheapest.
+RNNOPS_INLINE void transpose(Vec (&square)[lanes]) {
+  transpose_runs<1, 4>(square);
+  transpose_runs<4, lanes>(square);
 }
 
 // While it lives, this thread rounds to nearest, traps nothing and flushes denormals, which are

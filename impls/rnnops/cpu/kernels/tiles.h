@@ -6,6 +6,7 @@
 
 #include <array>
 
+#include "pairs.h"
 #include "product.h"
 
 namespace rnnops {
@@ -14,100 +15,130 @@ namespace tiles {
 constexpr int most_rows = registers == 32 ? 6 : 4, most_strips = 8;
 constexpr int most_narrow_rows = registers == 32 ? 8 : 4;  // of a tile with few strips
 
+// A tile asks for so many upcoming lines in so many steps of k: less than memory delivers.
+constexpr Index asked_lines = 24, asking_steps = 48;
+
 // From this depth on, L2 delivers one stream of bundles faster than two; L3 and memory, two.
 constexpr Index long_stream = 128;
 
-// A tile holds its sums, a vector of each strip and one element of A in registers.
-constexpr int widest(int rows) { return std::min(most_strips, (registers - 1) / (rows + 1)); }
+// How a tile multiplies: by bundles of 1, 3 or 4 strips, or by single strips as in pairs.h.
+template <int Bundle, bool Paired = false>
+struct Kind {
+  static constexpr int bundle = Bundle;
+  static constexpr bool paired = Paired;
 
-constexpr int tallest(Index strips) {
-  return strips <= widest(most_narrow_rows) ? most_narrow_rows : most_rows;
-}
+  // Besides its sums, a tile holds a vector of each strip and an element of A in registers. A
+  // paired one holds two of each, and the two factors of a few pairs.
+  static constexpr int widest(int rows) {
+    if (Paired) return rows > 5 ? 2 : 24 / (rows + 2);
+    return std::min(most_strips, (registers - 1) / (rows + 1));
+  }
 
-template <int Height, int Width, int Bundle>
+  static constexpr int tallest(Index strips) {
+    return Paired || strips <= widest(most_narrow_rows) ? most_narrow_rows : most_rows;
+  }
+
+  // Paired tiles of 6 rows load more for their arithmetic than those of 5.
+  static EvenCut cut_rows(Index rows, Index strips) {
+    const EvenCut tall(rows, tallest(Bundle > 1 ? Bundle : strips));
+    return Paired && rows % 5 == 0 && tall.shortest == 6 ? EvenCut(rows, 5) : tall;
+  }
+};
+
+template <class Kind, int Height, int Width>
 void tile(const Product& p, Index row, Index bundle) {
+  constexpr int Bundle = Kind::bundle, step = Kind::paired ? 3 : 1;
   const Index column = bundle * Bundle * lanes;
   const float* a[Height];
   Sums sums[Height][Width];
-#pragma GCC unroll 8
-  for (int r = 0; r < Height; ++r) {
+  RNNOPS_EACH(r, Height) {
     a[r] = p.a[row + r];
-#pragma GCC unroll 8
-    for (int s = 0; s < Width; ++s) sums[r][s] = Sums{};
+    RNNOPS_EACH(s, Width) sums[r][s] = Sums{};
   }
   for (int r = 0; Height > 1 && p.cold && r < Height; ++r) {
     prefetch<true>(p.c[row + r] + column, Width * lanes);
   }
   const Vec* b = p.b.data + bundle * p.b.across;
-  const Index depth = p.depth, a_step = Bundle == 1 ? p.a_step : 1, b_stride = p.b.across;
+  const Index depth = p.depth, b_stride = p.b.across;
+  const Index a_step = Bundle == 1 && !Kind::paired ? p.a_step : 1;
   const Vec* const end = b + depth * Bundle;
-  for (Index k = 0; b != end; k += a_step, b += Bundle) {
-    Vec weights[Width];
-#pragma GCC unroll 8
-    for (int s = 0; s < Width; ++s) {
-      weights[s] = b[s / Bundle * b_stride + s % Bundle];
-      if (Height > 1) weights[s] = in_register(weights[s]);
-    }
-#pragma GCC unroll 8
-    for (int r = 0; r < Height; ++r) {
-      const Vec element = broadcast_word(a[r] + k);
-#pragma GCC unroll 8
-      for (int s = 0; s < Width; ++s) sums[r][s] = dot(element, weights[s], sums[r][s]);
-    }
+  for (Index k = 0; b != end;) {
+    const bool asks = p.upcoming && p.upcoming->ask_for(asked_lines);
+    const Vec* const stop = asks ? std::min(end, b + asking_steps * Bundle) : end;
+    do {
+      Vec b0[Width], b1[Width];
+      if constexpr (Kind::paired) {
+        RNNOPS_EACH(s, Width) {
+          b0[s] = in_register(b[s * b_stride]), b1[s] = in_register(b[s * b_stride + 1]);
+        }
+        RNNOPS_EACH(r, Height) {
+          const Vec a0 = broadcast(a[r][k]), a1 = broadcast(a[r][k + 1]);
+          RNNOPS_EACH(s, Width) sums[r][s] = multiply_add(a0 + b1[s], a1 + b0[s], sums[r][s]);
+        }
+      }
+      RNNOPS_EACH(s, Width) {
+        b0[s] = b[s / Bundle * b_stride + s % Bundle + step - 1];
+        if (Height > 1) b0[s] = in_register(b0[s]);
+      }
+      RNNOPS_EACH(r, Height) {
+        const Vec element = broadcast_word(a[r] + k + step - 1);
+        RNNOPS_EACH(s, Width) sums[r][s] = dot(element, b0[s], sums[r][s]);
+      }
+    } while (k += step * a_step, (b += step * Bundle) != stop);
   }
+
   const bool accumulate = !narrows && p.accumulate;
+  const bool scaled = Kind::paired || (can_pair && Bundle == 1 && p.b.even);
   const Index last = Bundle == 1 ? p.columns - column - (Width - 1) * lanes : lanes;
   float* c[Height];
-#pragma GCC unroll 8
-  for (int r = 0; r < Height; ++r) c[r] = p.c[row + r] + column;
-#pragma GCC unroll 8
-  for (int s = 0; s < Width; ++s) {
+  RNNOPS_EACH(r, Height) c[r] = p.c[row + r] + column;
+  RNNOPS_EACH(s, Width) {
     const Index count = s == Width - 1 ? last : lanes;
     const Vec* const b_trailer = b + s / Bundle * b_stride + s % Bundle;
     Vec values[Height];
-#pragma GCC unroll 8
-    for (int r = 0; r < Height; ++r) values[r] = widen(sums[r][s], a[r] + depth, b_trailer, Bundle);
-    if (accumulate) {
-#pragma GCC unroll 8
-      for (int r = 0; r < Height; ++r) values[r] += load(c[r] + s * lanes, count);
+    RNNOPS_EACH(r, Height) values[r] = widen(sums[r][s], a[r] + depth, b_trailer, Bundle);
+    if (scaled) {
+      RNNOPS_EACH(r, Height) {
+        values[r] = pairs::finish<Kind::paired>(values[r], a[r] + depth, b_trailer);
+      }
     }
-#pragma GCC unroll 8
-    for (int r = 0; r < Height; ++r) store(c[r] + s * lanes, values[r], count);
+    if (accumulate) {
+      RNNOPS_EACH(r, Height) values[r] += load(c[r] + s * lanes, count);
+    }
+    RNNOPS_EACH(r, Height) store(c[r] + s * lanes, values[r], count);
   }
 }
 
-template <int Bundle, int Height, int... Count>
+template <class Kind, int Height, int... Count>
 constexpr auto tiles_of_height(std::integer_sequence<int, Count...>) {
-  return std::array{
-      &tile<Height, std::min(Count + 1, widest(Height) / Bundle) * Bundle, Bundle>...};
+  constexpr int most = Kind::widest(Height) / Kind::bundle;
+  return std::array{&tile<Kind, Height, std::min(Count + 1, most) * Kind::bundle>...};
 }
 
-template <int Bundle, int... Height>
+template <class Kind, int... Height>
 constexpr auto tabulate(std::integer_sequence<int, Height...>) {
-  constexpr auto counts = std::make_integer_sequence<int, most_strips / Bundle>{};
-  return std::array{tiles_of_height<Bundle, Height + 1>(counts)...};
+  constexpr auto counts = std::make_integer_sequence<int, most_strips / Kind::bundle>{};
+  return std::array{tiles_of_height<Kind, Height + 1>(counts)...};
 }
 
 // [rows - 1][bundles - 1]
-template <int Bundle>
-constexpr auto by_shape = tabulate<Bundle>(std::make_integer_sequence<int, tallest(Bundle)>{});
+template <class Kind>
+constexpr auto by_shape =
+    tabulate<Kind>(std::make_integer_sequence<int, Kind::tallest(Kind::bundle)>{});
 
-template <int Bundle>
+template <class Kind>
 RNNOPS_OUTLINE void cover(const Product& p) {
-  if constexpr (Bundle <= widest(most_rows)) {
-    const EvenCut down(p.rows, tallest(Bundle > 1 ? Bundle : vectors_for(p.columns)));
+  constexpr int Bundle = Kind::bundle;
+  if constexpr (Bundle <= Kind::widest(most_rows)) {
+    const EvenCut down = Kind::cut_rows(p.rows, vectors_for(p.columns));
     const bool one_stream =
         Bundle > 1 && !narrows && p.near && p.rows == 1 && p.depth >= long_stream;
     const EvenCut across(vectors_for(p.columns) / Bundle,
-                         one_stream ? 1 : widest(down.longest()) / Bundle);
-    Upcoming upcoming = p.upcoming;
-    const Index wanted = upcoming.count * upcoming.floats;
-    const Index ration = wanted ? wanted / (down.parts * across.parts) + 1 : 0;
+                         one_stream ? 1 : Kind::widest(down.longest()) / Bundle);
     for (Index j = 0; j < across.parts; ++j) {
       const Range bundles = across[p.backwards ? across.parts - 1 - j : j];
       for (Index i = 0; i < down.parts; ++i) {
-        upcoming.ask_for(ration);
-        by_shape<Bundle>[down[i].size() - 1][bundles.size() - 1](p, down[i].begin, bundles.begin);
+        by_shape<Kind>[down[i].size() - 1][bundles.size() - 1](p, down[i].begin, bundles.begin);
       }
     }
   }
@@ -118,16 +149,20 @@ RNNOPS_OUTLINE void cover(const Product& p) {
 // Single strips suit a tile of any width. Those that are always used `together` are bundled: that
 // makes fewer streams, which L2 delivers faster to a product of one or two rows.
 inline Strips lay_out_strips(Arena& arena, Index strips, Index depth, Index together = 1) {
-  const Index bundle = together >= 3 && together <= tiles::widest(tiles::most_rows) ? together : 1;
+  const Index bundle =
+      together >= 3 && together <= tiles::Kind<1>::widest(tiles::most_rows) ? together : 1;
   const Grid grid = arena.grid(strips / bundle, depth * bundle);
   return {grid.data, grid.stride, bundle, bundle};
 }
 
 RNNOPS_INLINE void multiply(const Product& p) {
   if (!p.rows || !p.columns) return;
-  if (p.b.bundle == 4) return tiles::cover<4>(p);
-  if (p.b.bundle == 3) return tiles::cover<3>(p);
-  tiles::cover<1>(p);
+  if constexpr (can_pair) {
+    if (p.paired) return tiles::cover<tiles::Kind<1, true>>(p);
+  }
+  if (p.b.bundle == 4) return tiles::cover<tiles::Kind<4>>(p);
+  if (p.b.bundle == 3) return tiles::cover<tiles::Kind<3>>(p);
+  tiles::cover<tiles::Kind<1>>(p);
 }
 
 }  // namespace rnnops
