@@ -15,6 +15,7 @@ from rnnbench.report import wording
 from rnnbench.report.findings import Finding, findings, omissions, tallies
 from rnnbench.results import Run
 from rnnbench.text import inert
+from rnnbench.timing.limits import PAIRED
 from rnnbench.timing.standings import League, Mean, Row, leagues, thread_ceilings
 from rnnops.implementation import PRECISIONS
 
@@ -116,7 +117,7 @@ def _print_limits(run: Run) -> None:
     counts = sorted({each.threads for each in run.limits})
     rates: dict[str, dict[int, str]] = defaultdict(dict)
     for each in run.limits:
-        arithmetic = each.name in PRECISIONS
+        arithmetic = each.name in (*PRECISIONS, PAIRED)
         name = f"{each.name}, {each.vector_bits} bits" if arithmetic else f"reading {each.name}"
         rates[name][each.threads] = wording.count(each.per_second, "op/s" if arithmetic else "B/s")
     rows = [[name, *(own.get(each, "-") for each in counts)] for name, own in rates.items()]

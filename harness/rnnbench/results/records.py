@@ -88,7 +88,7 @@ class Machine:
 class Limit:
     """One measured rate of the machine."""
 
-    name: str  # a precision, for arithmetic; else "L1", "L2", "L3" or "memory", for reading
+    name: str  # a precision or "paired", for arithmetic; "L1", "L2", "L3" or "memory", for reading
     threads: int
     vector_bits: int
     per_second: float  # operations, or bytes

@@ -43,7 +43,10 @@ class _Source(NamedTuple):
         """Only weights that are `lasting`, for many calls, repay a look for infinities and NaN."""
         recurrent = (each for each in self.arrays[1::_ARRAYS] if each is not None)
         finite = lasting and all(max(each.max(), -each.min()) < _FINITE for each in recurrent)
-        description = _DESCRIPTION.pack(*self.description, finite, lasting, *packing, for_backward)
+        tail = self.shape.tail(paired=packing.pairs_recurrent)
+        description = _DESCRIPTION.pack(
+            *self.description, tail, finite, lasting, *packing, for_backward
+        )
         return self.library.pack(_lent(), description, self.options, *self.arrays)
 
 
@@ -85,7 +88,7 @@ def _source_of(library: Library, rnn: RNN, directions: Sequence[Weights], thread
         rnn.num_layers,
         library.pairs,
     )
-    description = (kind, *sizes, rnn.reversed[0], usual, shape.tail)
+    description = (kind, *sizes, rnn.reversed[0], usual)
     return _Source(library, shape, description, options, _contiguous(directions))
 
 

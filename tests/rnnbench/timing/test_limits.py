@@ -30,6 +30,16 @@ def test_a_batch_is_bound_by_the_peak_of_its_precision_and_width(name, precision
     assert found == (pytest.approx(operations / peak), "arithmetic")
 
 
+@pytest.mark.parametrize(
+    ("name", "precision", "peak"),
+    [("torch", "float32", 300e9), ("avx2", "float32", 100e9), ("native", "int8", 800e9)],
+)
+def test_paired_products_raise_the_peak_of_the_widest_float32(name, precision, peak):
+    token, limits = "tanh-t10-n64-i100-h100", (*LIMITS, Limit("paired", 1, 512, 300e9))
+    found = with_limit(timed(name, token, 1, 1, precision), parse(token), 0, limits)
+    assert found.limit_seconds == pytest.approx(2 * 64 * 19 * 100 * 100 / peak, rel=1e-4)
+
+
 def test_each_step_reads_what_the_caches_cannot_keep_of_its_recurrent_matrix():
     # 8 MB of weights once and 4 MB in eight more steps, each less the 1 MB that the cache keeps.
     assert bound("tanh-t10-n1-i1000-h1000") == (pytest.approx((7e6 + 8 * 3e6) / 10e9), "memory")

@@ -30,8 +30,9 @@ shapes = st.builds(
 def test_every_plan_is_one_that_the_kernels_can_run(shape, steps, batch):
     there, back = plan_training(shape, steps, batch)
     assert there.groups == back.groups
-    assert 1 <= shape.tail <= shape.lanes
-    assert (shape.blocks - 1) * shape.lanes + shape.tail >= shape.hidden
+    for tail in shape.tail(), shape.tail(paired=True):
+        assert 1 <= tail <= shape.lanes
+        assert (shape.blocks - 1) * shape.lanes + tail >= shape.hidden
     for plan in plan_inference(shape, steps, batch), there, back:
         assert 1 <= plan.shares <= plan.threads <= shape.threads
         assert 1 <= plan.groups <= batch

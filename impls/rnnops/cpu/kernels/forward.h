@@ -67,6 +67,7 @@ class Forward {
   // and would take lines away from their writer.
   static constexpr Index gap = 2048 / sizeof(Vec);
   static constexpr Index prefetched_rows = 12;
+  static constexpr Index many_floats = 1024;
   static constexpr Index fed_ahead = 4;  // steps, to cover the way from another core
 
   // What all threads of a chain read.
@@ -180,12 +181,12 @@ class Forward {
                    portions_[task.team].from_input[(task.phase + 1) % 2].from(own.begin), false);
   }
 
-  // A row or two are stored before the next step needs the room, unless their lines lie on another
-  // core: they do if the last call wrote them in another pattern.
+  // A few lines are stored before the next step needs the room, unless they lie on another core:
+  // they do if the last call wrote them in another pattern.
   bool y_is_far(const Chain& chain) const {
     const Group& group = chain.group;
     const bool irregular = chain.record.sums || group.entries < plan_.steps * group.rows;
-    return group.rows > 2 || (plan_.threads > 1 && irregular);
+    return group.rows * layer_.width >= many_floats || (plan_.threads > 1 && irregular);
   }
 
   // One piece of these rounds of these steps, which lie in this chunk.
@@ -214,7 +215,7 @@ class Forward {
     Product first = product(0, layer_.width, w.recurrent, strips, from_state);
     first.near = plan_.near;
     Upcoming upcoming;
-    first.upcoming = &upcoming;
+    if (asks_for_y || record.sums) first.upcoming = &upcoming;
 
     // Only this piece's blocks read its part of the input product, so that needs no phase.
     const bool lacks_input =

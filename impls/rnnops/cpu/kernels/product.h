@@ -74,22 +74,27 @@ RNNOPS_OUTLINE inline void pack_transposed(Rows from, Index count, Index depth, 
                                            Index strip) {
   Vec* next = &to.at(strip / to.bundle, 0) + strip % to.bundle;
   const float* rows[lanes];
-  RNNOPS_EACH(i, lanes) rows[i] = i < count ? from[i] : from.data;
+  for (Index i = 0; i < lanes; ++i) rows[i] = i < count ? from[i] : from.data;
   const Index following = lanes * from.stride, down = to.down;
-  const auto pack = [&](Index k, Index floats, Index kept) RNNOPS_INLINED {
-    Vec square[lanes];
-    RNNOPS_EACH(i, lanes) {
-      square[i] = i < kept ? load(rows[i] + k, floats) : Vec{};
-      __builtin_prefetch(rows[i] + k + following);
+  for (Index k = 0; k < depth; k += lanes, next += lanes * down) {
+    // Edges go through memory, which keeps their loops from being unrolled.
+    const bool is_edge = count < lanes || k + lanes > depth;
+    Vec square[lanes], edge[lanes];
+    if (is_edge) {
+      for (Index i = 0; i < lanes; ++i) edge[i] = i < count ? load(rows[i] + k, depth - k) : Vec{};
+      RNNOPS_EACH(i, lanes) square[i] = edge[i];
+    } else {
+      RNNOPS_EACH(i, lanes) square[i] = load(rows[i] + k);
     }
+    RNNOPS_EACH(i, lanes) __builtin_prefetch(rows[i] + k + following);
     transpose(square);
-    RNNOPS_EACH(i, lanes) {
-      if (i < floats) *next = square[i], next += down;
+    if (is_edge) {
+      RNNOPS_EACH(i, lanes) edge[i] = square[i];
+      for (Index i = 0; i < std::min<Index>(lanes, depth - k); ++i) next[i * down] = edge[i];
+    } else {
+      RNNOPS_EACH(i, lanes) next[i * down] = square[i];
     }
-  };
-  Index k = 0;
-  for (; count >= lanes && k + lanes <= depth; k += lanes) pack(k, lanes, lanes);
-  for (; k < depth; k += lanes) pack(k, depth - k, count);
+  }
 }
 
 }  // namespace rnnops

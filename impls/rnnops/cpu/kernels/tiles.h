@@ -15,7 +15,8 @@ namespace tiles {
 constexpr int most_rows = registers == 32 ? 6 : 4, most_strips = 8;
 constexpr int most_narrow_rows = registers == 32 ? 8 : 4;  // of a tile with few strips
 
-// A tile asks for so many upcoming lines in so many steps of k: less than memory delivers.
+// A paired tile asks for so many upcoming lines in so many steps of k: less than memory delivers.
+// Plain ones may be too short to afford that, so the asking comes between them.
 constexpr Index asked_lines = 24, asking_steps = 48;
 
 // From this depth on, L2 delivers one stream of bundles faster than two; L3 and memory, two.
@@ -45,27 +46,31 @@ struct Kind {
   }
 };
 
+// Where the rows of a tile start. Finding them in each tile would double the time to compile it.
+struct Band {
+  const float* a[most_narrow_rows];
+  float* c[most_narrow_rows];
+};
+
 template <class Kind, int Height, int Width>
-void tile(const Product& p, Index row, Index bundle) {
+void tile(const Product& p, const Band& band, Index bundle) {
   constexpr int Bundle = Kind::bundle, step = Kind::paired ? 3 : 1;
   const Index column = bundle * Bundle * lanes;
   const float* a[Height];
   Sums sums[Height][Width];
   RNNOPS_EACH(r, Height) {
-    a[r] = p.a[row + r];
+    a[r] = band.a[r];
     RNNOPS_EACH(s, Width) sums[r][s] = Sums{};
-  }
-  for (int r = 0; Height > 1 && p.cold && r < Height; ++r) {
-    prefetch<true>(p.c[row + r] + column, Width * lanes);
   }
   const Vec* b = p.b.data + bundle * p.b.across;
   const Index depth = p.depth, b_stride = p.b.across;
   const Index a_step = Bundle == 1 && !Kind::paired ? p.a_step : 1;
   const Vec* const end = b + depth * Bundle;
-  for (Index k = 0; b != end;) {
-    const bool asks = p.upcoming && p.upcoming->ask_for(asked_lines);
-    const Vec* const stop = asks ? std::min(end, b + asking_steps * Bundle) : end;
-    do {
+  Index k = 0;
+  do {
+    const bool asks = Kind::paired && p.upcoming && p.upcoming->ask_for(asked_lines);
+    const Vec* const stop = asks ? std::min(end, b + asking_steps) : end;
+    for (; b != stop; k += step * a_step, b += step * Bundle) {
       Vec b0[Width], b1[Width];
       if constexpr (Kind::paired) {
         RNNOPS_EACH(s, Width) {
@@ -84,14 +89,14 @@ void tile(const Product& p, Index row, Index bundle) {
         const Vec element = broadcast_word(a[r] + k + step - 1);
         RNNOPS_EACH(s, Width) sums[r][s] = dot(element, b0[s], sums[r][s]);
       }
-    } while (k += step * a_step, (b += step * Bundle) != stop);
-  }
+    }
+  } while (Kind::paired && b != end);
 
   const bool accumulate = !narrows && p.accumulate;
   const bool scaled = Kind::paired || (can_pair && Bundle == 1 && p.b.even);
   const Index last = Bundle == 1 ? p.columns - column - (Width - 1) * lanes : lanes;
   float* c[Height];
-  RNNOPS_EACH(r, Height) c[r] = p.c[row + r] + column;
+  RNNOPS_EACH(r, Height) c[r] = band.c[r] + column;
   RNNOPS_EACH(s, Width) {
     const Index count = s == Width - 1 ? last : lanes;
     const Vec* const b_trailer = b + s / Bundle * b_stride + s % Bundle;
@@ -135,10 +140,20 @@ RNNOPS_OUTLINE void cover(const Product& p) {
         Bundle > 1 && !narrows && p.near && p.rows == 1 && p.depth >= long_stream;
     const EvenCut across(vectors_for(p.columns) / Bundle,
                          one_stream ? 1 : Kind::widest(down.longest()) / Bundle);
+    Band band;
     for (Index j = 0; j < across.parts; ++j) {
       const Range bundles = across[p.backwards ? across.parts - 1 - j : j];
       for (Index i = 0; i < down.parts; ++i) {
-        by_shape<Kind>[down[i].size() - 1][bundles.size() - 1](p, down[i].begin, bundles.begin);
+        const Index row = down[i].begin, height = down[i].size();
+        for (Index r = 0; (j == 0 || down.parts > 1) && r < height; ++r) {
+          band.a[r] = p.a[row + r], band.c[r] = p.c[row + r];
+        }
+        for (Index r = 0; p.cold && height > 1 && r < height; ++r) {
+          prefetch<true>(band.c[r] + bundles.begin * Bundle * lanes,
+                         bundles.size() * Bundle * lanes);
+        }
+        if (!Kind::paired && p.upcoming) p.upcoming->ask_for(2 * asked_lines);
+        by_shape<Kind>[height - 1][bundles.size() - 1](p, band, bundles.begin);
       }
     }
   }

@@ -32,18 +32,18 @@ class Upcoming {
 
   void clear() { count_ = 0; }
 
-  // Says whether there were any.
+  // Says whether any are left.
   RNNOPS_INLINE bool ask_for(Index lines) {
-    if (!count_) return false;
-    Span& span = spans_[count_ - 1];
-    const std::uintptr_t stop = std::min(span.end, span.next + lines * cache_line);
-    std::uintptr_t line = span.next;
-    do {
-      void* const address = reinterpret_cast<void*>(line);
-      span.use == written ? __builtin_prefetch(address, 1) : __builtin_prefetch(address);
-    } while ((line += cache_line) < stop);
-    span.next = line, count_ -= line >= span.end;
-    return true;
+    for (; count_; --count_) {
+      Span& span = spans_[count_ - 1];
+      const auto [first, end, use] = span;
+      for (std::uintptr_t line = first; line < end; line += cache_line) {
+        if (!lines--) return span.next = line, true;
+        void* const address = reinterpret_cast<void*>(line);
+        use == written ? __builtin_prefetch(address, 1) : __builtin_prefetch(address);
+      }
+    }
+    return false;
   }
 
  private:
