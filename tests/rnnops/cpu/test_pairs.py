@@ -1,4 +1,4 @@
-"""Paired products, on any CPU: they are as accurate as plain ones, or they give way to them."""
+"""Paired products, on any CPU: they stay near the accuracy of plain ones, or give way to them."""
 
 from dataclasses import replace
 
@@ -87,7 +87,7 @@ SPREAD = {
     "normal": lambda x, w: (x, w),
     "positive": lambda x, w: (abs(x), abs(w)),
     "offset": lambda x, w: (x + 50, w),
-    "half zeros": lambda x, w: (np.maximum(x, 0), w),
+    "a third zeros": lambda x, w: (x * (x > -0.4), w),
     "rows of any size": lambda x, w: (x * np.geomspace(1e-18, 1e18, len(x))[:, None], w),
     "units of any size": lambda x, w: (x, w * np.geomspace(1e-18, 1e18, len(w))[:, None]),
 }
@@ -113,6 +113,10 @@ UNEVEN = {
     "an outlier": lambda x, w: (spike(x, 7), spike(w, 7, size=1e-6)),
     "unscaled features": lambda x, w: (x * FEATURES, w / FEATURES),
     "a pair of peaks": lambda x, w: (spike(np.sign(x), 3, 4, size=20), w),
+    "one feature in 16": lambda x, w: (
+        spike(x, *range(0, 96, 16), size=256),
+        spike(w, *range(0, 96, 16), size=1 / 256),
+    ),
     "identity": lambda x, w: (x, np.eye(len(w), 96, dtype=np.float32)),
     "blocks": lambda x, w: (spike(x, *range(48)), spike(w, *range(48), size=0)),
     "squares that overflow": lambda x, w: (x * 1e36, w / 100),
@@ -134,18 +138,38 @@ def test_only_the_uneven_rows_and_strips_give_way(impl):
     assert plain_places(impl, x, weight) == ([3, 4, 29], [*strip])
 
 
-def test_the_worst_values_that_count_as_even_lose_a_bounded_amount(impl):
+def test_values_in_step_with_the_signs_give_way(impl):
+    x = np.tile(np.float32([1, 1, 1, 1, -1, 1]), 500) + normal(8, 3000) / 20
+    assert len(plain_places(impl, x, normal(32, 3000))[0]) == 8
+
+
+@pytest.mark.parametrize("share", [0.03, 0.1, 0.15, 0.2])
+def test_the_worst_values_that_count_as_even_lose_a_bounded_amount(impl, share):
     """The large inputs meet just the weights that are zero."""
-    worst = []
-    for size in np.geomspace(1, 1e4, 30):
-        x, weight = normal(16, 600), normal(32, 600)
-        x, weight = (
-            spike(x, *range(0, 600, 30), size=size),
-            spike(weight, *range(0, 600, 30), size=0),
-        )
-        worst.append(errors(impl, x, weight).max())
-    assert max(worst) < 100
+    places = np.flatnonzero(np.random.default_rng(0).random(1500) < share)
+    weight = spike(normal(32, 1500), *places, size=0)
+    sizes = np.geomspace(1, 1e3, 30)
+    worst = [
+        errors(impl, spike(normal(8, 1500), *places, size=size), weight).max() for size in sizes
+    ]
+    assert max(worst) < 50
     assert worst[-1] < 5
+
+
+def test_sparse_gradients_are_paired_only_with_dense_weights(impl, monkeypatch):
+    dy = normal(1, 20, 300) * (normal(1, 20, 300, seed=1) > 0.8)
+
+    def is_plain(weight):
+        rnn, found = RNN(VanillaCell(), [[Weights(weight, np.zeros((300, 300)))]]), []
+        for paired in True, False:
+            monkeypatch.setattr(layer, "plan_packing", packing(paired))
+            found.append(rnnops.compile(rnn, impl).vjp(np.zeros((1, 20, 32)))[1](dy).x)
+        np.testing.assert_allclose(*found, atol=1e-4)
+        return np.array_equal(*found)
+
+    weight = normal(300, 32)
+    assert not is_plain(weight)
+    assert is_plain(weight * (normal(300, 32, seed=1) > -1.2))
 
 
 def test_zeros_infinities_and_nan_come_out_as_from_a_plain_product(impl):

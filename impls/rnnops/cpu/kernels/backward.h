@@ -39,7 +39,7 @@ class Backward {
     const Index paired = std::max(w.input.even ? slab : 0, w.recurrent.even ? rows : 0);
     for (Index seat = 0; seat < plan.threads; ++seat) {
       Arena::fill(memory_, seat, [&](Arena& arena) {
-        const Desk desk{Operand(arena, paired, gate_rows_, true)};
+        const Desk desk{Operand(arena, paired, gate_rows_, true, pairs::of_gradients)};
         if (arena.placing()) desks_.push_back(desk);
       });
     }
@@ -181,7 +181,7 @@ class Backward {
   }
 
   // What this piece reads in the step that has these entries.
-  void expect(const Place& at, Range entries, Upcoming& upcoming) const {
+  void list_reads(const Place& at, Range entries, Upcoming& upcoming) const {
     const auto add = [&](Rows rows, Index floats) {
       const Range own = floats_of(at.piece.of(vectors_for(floats)), floats);
       upcoming.add(Upcoming::read, rows.from(0, own.begin), entries.size(), own.size());
@@ -195,7 +195,7 @@ class Backward {
   // Completes the gradient of the state that this step started from.
   void pass_through_recurrence(const Place& at, Index step) const {
     Upcoming upcoming;
-    if (step + 1 < plan_.steps) expect(at, at.entries(step + 1), upcoming);
+    if (step + 1 < plan_.steps) list_reads(at, at.entries(step + 1), upcoming);
     through_gates(at, gradient_of(0, at.d_sums(step)), at.entries(step),
                   {0, code_.gates - code_.reset_before}, at.w.recurrent,
                   padded(at.piece.of(layer_.h_blocks)), at.s.dh, true, &upcoming);

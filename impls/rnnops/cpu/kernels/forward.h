@@ -115,10 +115,11 @@ class Forward {
   }
 
   Desk lay_out_desk(Arena& arena, Index rows) const {
-    return {
-        arena.grid(rows, layer_.code.reset_before ? 0 : all_strips()),
-        Operand(arena, rows * plan_.chunk, layer_.inputs, weights_of(0).input.even),
-        Operand(arena, rows, std::max(layer_.width, layer_.hidden), weights_of(0).recurrent.even)};
+    return {arena.grid(rows, layer_.code.reset_before ? 0 : all_strips()),
+            Operand(arena, rows * plan_.chunk, layer_.inputs, weights_of(0).input.even,
+                    pairs::of_values),
+            Operand(arena, rows, std::max(layer_.width, layer_.hidden),
+                    weights_of(0).recurrent.even, pairs::of_values)};
   }
 
   void read_states(Index index) const {

@@ -165,7 +165,7 @@ struct Layer {
         }
       }
       pack_transposed(narrows ? room : rows, count, words_for(floats) + trailer, into, strip);
-      pair(into, {strip, strip + 1}, floats);
+      pair(into, {strip, strip + 1}, floats, pairs::of_values);
     };
     const Range own = part.of(blocks), strips = strips_of(own);
     for (Index s = strips.begin; s < strips.end; ++s) {
@@ -201,15 +201,15 @@ struct Layer {
       pack(from.weight_ih + g * hidden * inputs, hidden, inputs,
            to.input.from(0, gradient_place(code.gates, code.sums, g) * hidden));
     }
-    pair(to.input, part.of(x_blocks), code.gates * hidden);
+    pair(to.input, part.of(x_blocks), code.gates * hidden, pairs::of_gradients);
     pack(from.weight_hh, code.gates * hidden, width, to.recurrent);
-    pair(to.recurrent, part.of(h_blocks), code.gates * hidden);
+    pair(to.recurrent, part.of(h_blocks), code.gates * hidden, pairs::of_gradients);
     if (projects) pack(from.projection, width, hidden, to.projection);
   }
 
-  static void pair(const Strips& matrix, Range strips, Index depth) {
+  static void pair(const Strips& matrix, Range strips, Index depth, pairs::Evenness evenness) {
     for (Index s = strips.begin; can_pair && matrix.even && s < strips.end; ++s) {
-      matrix.even[s] = pairs::pair_strip(&matrix.at(s, 0), depth);
+      matrix.even[s] = pairs::pair_strip(&matrix.at(s, 0), depth, evenness.column);
     }
   }
 

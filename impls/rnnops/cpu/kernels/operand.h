@@ -12,12 +12,13 @@ class Operand {
   // Two sets of rows with one name, that start at one address, are the same.
   struct Name {
     Index chain;
-    Range place;
+    Range place;  // entries, or a step and a round
   };
 
-  Operand(Arena& arena, Index rows, Index floats, bool paired)
+  Operand(Arena& arena, Index rows, Index floats, bool paired, pairs::Evenness evenness)
       : narrowed_(arena.grid(rows, narrowed_vectors(floats))),
-        paired_(arena, can_pair && paired ? rows : 0, can_pair && paired ? floats : 0) {}
+        paired_(arena, can_pair && paired ? rows : 0, can_pair && paired ? floats : 0,
+                evenness.row) {}
 
   // Computes the product, with these rows as its A.
   RNNOPS_INLINE void multiply(Product& p, Rows rows, Index floats, Name name) {
@@ -37,6 +38,8 @@ class Operand {
   }
 
  private:
+  static constexpr Index mixed_vectors = 4096;  // of B
+
   // In parts, so that only even rows meet even strips in pairs.
   RNNOPS_OUTLINE void multiply_paired(const Product& whole) {
     const bool* const even = whole.b.even;
@@ -44,7 +47,7 @@ class Operand {
     const Index all = vectors_for(whole.columns);
     // With both kinds of row, a part is read twice, and should still be in L2 the second time.
     const bool mixed = paired_.even() && paired_.even() < whole.rows;
-    const Index longest = mixed ? 4 * (1 + 1024 / whole.depth) : all;
+    const Index longest = mixed ? 4 * (1 + mixed_vectors / 4 / whole.depth) : all;
     for (Index first = 0, end; first < all; first = end) {
       end = std::find(even + first, even + std::min(all, first + longest), !even[first]) - even;
       const Range columns = floats_of({first, end}, whole.columns);

@@ -6,8 +6,8 @@
 //
 // The rounding errors are then in proportion to the sizes of the whole row and column, and not to
 // those of the terms. So both are scaled to a mean square near 1, by a power of two, and only
-// "even" ones are paired: those whose values are so widely spread that the terms are that large
-// too. Any other gets plain multiplications, from the same layout.
+// "even" ones are paired: those whose values are so widely spread that the terms cannot all be far
+// smaller. Any other gets plain multiplications, from the same layout.
 #pragma once
 
 #include "memory.h"
@@ -25,15 +25,24 @@ constexpr bool can_pair = false;
 
 namespace rnnops::pairs {
 
-// A scaled value fills its place from `size` up, and below that in part. As the two shares add up
-// to 1.05, the sizes of the terms of a sum add up to at least depth / 2560.
+// A scaled value fills its place from `size` up, and below that in part.
 struct Filling {
   float size, share;
 };
-constexpr Filling of_row{1 / 4.0f, 0.1f}, of_column{1 / 32.0f, 0.95f};
 
-// The sum of the squares of a0 a1, over depth times the mean square squared. Typically it is 1/3.
-constexpr float most_crossed = 3;
+// The two shares add up to more than 1, so a row and a column must meet in places that both fill.
+struct Evenness {
+  Filling row, column;
+};
+
+// The sizes of the terms of a sum then add up to at least depth / 160, and typically depth / 2.
+constexpr Evenness of_values{{1 / 4.0f, 0.4f}, {1 / 4.0f, 0.7f}};
+// Saturated gates leave most of a gradient near zero, so the weights must do more: depth / 2560.
+constexpr Evenness of_gradients{{1 / 4.0f, 0.1f}, {1 / 32.0f, 0.95f}};
+
+// The a0 a1 pass through the running sum. These bound the sum of their squares and the square of
+// their sum, over depth times the mean square squared. Typically both are 1/3.
+constexpr float most_crossed = 3, most_drift = 8;
 
 constexpr Index padded(Index depth) { return (depth + 2) / 3 * 3; }
 
@@ -58,7 +67,9 @@ struct Scale {
   RNNOPS_INLINE Scale(Vec squares, Index depth) {
     const Vec mean = abs(squares * (1.0f / depth));
     const Bits half_exponent = Bits(mean) >> 24;
-    there = Vec((190 - half_exponent) << 23), back = Vec((64 + half_exponent) << 23);
+    constexpr int bias = 127;
+    const Bits exponent = half_exponent + (bias + 1) / 2;  // of the root of the mean
+    back = Vec(exponent << 23), there = Vec((2 * bias - exponent) << 23);
     mean_square = at_most(mean * there * there, 2.0f);
   }
 };
@@ -79,8 +90,9 @@ struct Survey {
 
   // Zeros and NaN are even as well: the first are unscaled by 0, and the second reach every result.
   RNNOPS_INLINE Ints even(Index depth, const Scale& scale) const {
-    const Vec crossed_limit = most_crossed * depth * scale.mean_square * scale.mean_square;
-    const Ints spread = filled > least.share * least.size * depth && crossed < crossed_limit;
+    const Vec unit = float(depth) * scale.mean_square * scale.mean_square;
+    const Ints spread = filled > least.share * least.size * depth &&
+                        crossed < most_crossed * unit && offset * offset < most_drift * unit;
     return spread || filled == 0 || filled != filled;
   }
 
@@ -89,15 +101,15 @@ struct Survey {
 
 // Turns a packed strip, with room for its padding and its trailer, into a paired one.
 // Says whether all its columns are even.
-RNNOPS_OUTLINE inline bool pair_strip(Vec* values, Index depth) {
+RNNOPS_OUTLINE inline bool pair_strip(Vec* values, Index depth, Filling least) {
   const Index end = padded(depth);
   std::fill(values + depth, values + end, Vec{});
   Vec squares[3] = {};
   for (Index k = 0; k < end; k += 3) {
-    RNNOPS_EACH(i, 3) { squares[i] = multiply_add(values[k + i], values[k + i], squares[i]); }
+    RNNOPS_EACH(i, 3) squares[i] = multiply_add(values[k + i], values[k + i], squares[i]);
   }
   const Scale scale(squares[0] + squares[1] + squares[2], depth);
-  Survey survey{of_column};
+  Survey survey{least};
   Vec signed_scale = scale.there * sign_at(1);
   for (Vec* v = values; v != values + end; v += 3, signed_scale = -signed_scale) {
     v[0] *= scale.there, v[1] *= signed_scale, v[2] *= scale.there;
@@ -111,8 +123,9 @@ RNNOPS_OUTLINE inline bool pair_strip(Vec* values, Index depth) {
 // The rows of an A, with the even ones first.
 class EvenFirst {
  public:
-  EvenFirst(Arena& arena, Index rows, Index depth)
-      : values_(arena.grid(rows, depth ? (depth + trailer + span + 1) / span * 3 : 0)),
+  EvenFirst(Arena& arena, Index rows, Index depth, Filling least)
+      : least_(least),
+        values_(arena.grid(rows, depth ? 3 * spans_for(padded(depth) + trailer) : 0)),
         places_(arena.array<Index>(rows)),
         index_(arena.array<Index>(rows)) {}
 
@@ -146,7 +159,9 @@ class EvenFirst {
   }
 
  private:
+  // Rows are read and written in whole spans, which hold whole triples and whole vectors.
   static constexpr Index span = 3 * lanes;
+  static Index spans_for(Index floats) { return (floats + span - 1) / span; }
 
   template <int... Lane>
   RNNOPS_INLINE static Vec signs(int vector, std::integer_sequence<int, Lane...>) {
@@ -184,19 +199,21 @@ class EvenFirst {
   }
 
   // Says whether the row is even.
-  RNNOPS_INLINE static bool write(const float* from, Index depth, Scale scale, Vec* to) {
+  RNNOPS_INLINE bool write(const float* from, Index depth, Scale scale, Vec* to) const {
     float* const end = reinterpret_cast<float*>(to) + padded(depth);
-    Survey survey{of_row};
+    Survey survey{least_};
     each_span(from, depth, [&](Vec(&v)[3]) RNNOPS_INLINED {
-      RNNOPS_EACH(i, 3)* to++ = v[i] *= scale.there * signs(i, each_lane);
+      RNNOPS_EACH(i, 3) to[i] = v[i] *= scale.there * signs(i, each_lane);
+      to += 3;
       survey.count(v[0], v[1], v[2]);
       survey.pair(every_third<0>(v, each_lane), every_third<1>(v, each_lane));
     });
-    survey = {of_row, total(survey.offset), total(survey.crossed), total(survey.filled)};
+    survey = {least_, total(survey.offset), total(survey.crossed), total(survey.filled)};
     end[0] = survey.offset[0], end[1] = survey.unscale(scale)[0];
     return survey.even(depth, scale)[0];
   }
 
+  Filling least_;
   Grid values_;
   Index *places_, *index_;
   Index even_ = 0;
