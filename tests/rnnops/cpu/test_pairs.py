@@ -120,6 +120,10 @@ UNEVEN = {
     "identity": lambda x, w: (x, np.eye(len(w), 96, dtype=np.float32)),
     "blocks": lambda x, w: (spike(x, *range(48)), spike(w, *range(48), size=0)),
     "squares that overflow": lambda x, w: (x * 1e36, w / 100),
+    "huge values that never meet": lambda x, w: (
+        spike(x * 1e25, *range(48), size=0),
+        spike(w * 1e25, *range(48, 96), size=0),
+    ),
     "squares that vanish": lambda x, w: (x * 1e-30, w),
 }
 

@@ -66,7 +66,7 @@ struct Scale {
 
   RNNOPS_INLINE Scale(Vec squares, Index depth) {
     const Vec mean = abs(squares * (1.0f / depth));
-    const Bits half_exponent = Bits(mean) >> 24;
+    const Bits half_exponent = Bits(at_most(mean, 0x1p126f)) >> 24;  // so two `back` have a product
     constexpr int bias = 127;
     const Bits exponent = half_exponent + (bias + 1) / 2;  // of the root of the mean
     back = Vec(exponent << 23), there = Vec((2 * bias - exponent) << 23);
