@@ -26,6 +26,7 @@ class Backward {
         arrays_(arrays),
         gate_rows_(code_.gates * layer.hidden),
         totals_(code_.sums + 3),
+        slab_(std::clamp<Index>(layer.inputs / 4, 48, 96)),
         dx_{arrays.dx},
         scratch_(tape.count) {
     for (Index i = 0; i < tape.count; ++i) {
@@ -36,7 +37,7 @@ class Backward {
     }
     const Direction& w = layer.weights(0, 0);
     const Index rows = tape[0].group.rows;
-    const Index paired = std::max(w.input.even ? slab : 0, w.recurrent.even ? rows : 0);
+    const Index paired = std::max(w.input.even ? slab_ : 0, w.recurrent.even ? rows : 0);
     for (Index seat = 0; seat < plan.threads; ++seat) {
       Arena::fill(memory_, seat, [&](Arena& arena) {
         const Desk desk{Operand(arena, paired, gate_rows_, true, pairs::of_gradients)};
@@ -58,8 +59,6 @@ class Backward {
   }
 
  private:
-  static constexpr Index slab = 96;  // entries, of which an Operand has to hold a copy
-
   // A thread's own.
   struct alignas(cache_line) Desk {
     Operand d_sums;
@@ -263,7 +262,7 @@ class Backward {
 
   void input_gradient(const Place& at) const {
     const Range own = at.piece.of(at.chunk.size());
-    const EvenCut cut(own.size(), at.w.input.even ? slab : own.size());
+    const EvenCut cut(own.size(), at.w.input.even ? slab_ : own.size());
     for (Index i = 0; i < cut.parts; ++i) {
       const Range entries = cut[i] + own.begin + at.chunk.begin;
       const Rows dx{dx_[at.chain.direction], layer_.inputs, at.chain.group.source + entries.begin};
@@ -342,6 +341,7 @@ class Backward {
   const BackwardArrays& arrays_;
   const Index gate_rows_;
   const Index totals_;  // for each block
+  const Index slab_;    // entries whose dx is paired at once: more repay a pass over larger weights
   Buffers<0> memory_;
   float* dx_[2];  // by direction
   std::vector<Scratch> scratch_;
