@@ -106,7 +106,7 @@ def clang_mkl(session: nox.Session) -> None:
     check_variant(session, "clang-mkl", extras="mkl")
 
 
-@nox.session
+@nox.session(tags=["long"])
 def sanitize(session: nox.Session) -> None:
     """Build the CPU kernels with ASan and UBSan, and check them."""
     check_variant(session, "sanitize")
@@ -134,7 +134,7 @@ def peers(session: nox.Session) -> None:
     run_main_job(session)
 
 
-@nox.session(tags=["x86", "gpu"])
+@nox.session(tags=["x86", "gpu", "long"])
 def cuda(session: nox.Session) -> None:
     """With a GPU, check and time beside cuDNN. Without one, only compile the kernels."""
     if has_gpu():
@@ -180,7 +180,7 @@ def publish(session: nox.Session) -> None:
         session.error(f"rnnbench publish exited with {status}")
 
 
-@nox.session(tags=["x86"])
+@nox.session(tags=["x86", "long"])
 def package(session: nox.Session) -> None:
     """Install the wheel into empty environments, bare and with each extra, and run it there."""
     session.install(*requirements({"package"}))
