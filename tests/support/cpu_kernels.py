@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from rnnops import DarknetCell, GRUCell, LSTMCell, VanillaCell
+import rnnops
+from rnnops import RNN, DarknetCell, GRUCell, LSTMCell, VanillaCell, Weights
 from rnnops.cpu.plan import Packing, Plan
 from rnnops.options import why_no_gradient
 from rnnops.reference.bounds import expect
@@ -36,6 +37,13 @@ ODD_PLANS = [
 def packing(paired):
     """Stands in for `plan_packing`, with the choices that it makes only for large layers."""
     return lambda shape, steps, batch, groups=1, back=False: Packing(3, groups, paired, paired)
+
+
+def product(impl, precision, x, weight):
+    """x times the transpose of weight, through a cell that does nothing else."""
+    units = len(weight)
+    rnn = RNN(VanillaCell("affine"), [[Weights(weight, np.zeros((units, units), np.float32))]])
+    return rnnops.compile(rnn, impl, precision)(x[None]).y[0]
 
 
 def leeway(impl):

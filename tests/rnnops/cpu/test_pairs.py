@@ -8,7 +8,7 @@ import pytest
 import rnnops
 from rnnops import RNN, GRUCell, LSTMCell, VanillaCell, Weights
 from rnnops.cpu import GENERIC, NATIVE, FusedCPU, build, layer
-from support import specimens
+from support import cpu_kernels, specimens
 from support.cpu_kernels import CELLS, ODD_PLANS, assert_right, packing
 from support.specimens import arguments
 
@@ -30,12 +30,9 @@ def normal(*shape, seed=0):
 
 
 def product(impl, x, weight, paired=True):
-    """x times the transpose of weight, through a cell that does nothing else."""
-    recurrent = np.zeros((len(weight),) * 2, np.float32)
-    rnn = RNN(VanillaCell("affine"), [[Weights(weight, recurrent)]])
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(layer, "plan_packing", packing(paired))
-        return rnnops.compile(rnn, impl)(x[None]).y[0]
+        return cpu_kernels.product(impl, "float32", x, weight)
 
 
 def errors(impl, x, weight, paired=True):

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 import rnnops
-from rnnops import RNN, LSTMCell, VanillaCell, Weights
+from rnnops import RNN, LSTMCell, VanillaCell
 from rnnops.cpu import AVX2, CLANG, GENERIC, MKL, NATIVE, FusedCPU, Variant, layer
 from rnnops.reference.bounds import expect
 from support import specimens
-from support.cpu_kernels import CELLS, ODD_PLANS
+from support.cpu_kernels import CELLS, ODD_PLANS, product
 from support.specimens import arguments
 
 lower = pytest.mark.parametrize("precision", ["bfloat16", "int8"])
@@ -33,13 +33,6 @@ def bytewise(request):
     if reason := request.param.unavailable():
         pytest.skip(reason)
     return request.param
-
-
-def product(impl, precision, x, weight):
-    """x times the transpose of weight, through a cell that does nothing else."""
-    units = len(weight)
-    rnn = RNN(VanillaCell("affine"), [[Weights(weight, np.zeros((units, units), np.float32))]])
-    return rnnops.compile(rnn, impl, precision)(x[None]).y[0]
 
 
 def assert_right(run, given):

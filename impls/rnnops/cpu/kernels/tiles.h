@@ -46,7 +46,7 @@ struct Kind {
   }
 };
 
-// Where the rows of a tile start. Finding them in each tile would double the time to compile it.
+// Where the rows of a tile start. Finding them in each tile would lengthen the build.
 struct Band {
   const float* a[most_narrow_rows];
   float* c[most_narrow_rows];
