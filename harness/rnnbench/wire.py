@@ -17,6 +17,7 @@ def encode_rnn(rnn: RNN) -> Plain:
         "direction": rnn.direction,
         "dropout": rnn.dropout,
         "weights": encode_weights(rnn.weights),
+        "initial_state": rnn.initial_state,
     }
 
 
@@ -27,6 +28,7 @@ def decode_rnn(plain: Plain) -> RNN:
         direction=plain["direction"],
         dropout=plain["dropout"],
         reverse_cell=plain["reverse_cell"] and _decode_cell(plain["reverse_cell"]),
+        **plain["initial_state"],  # mostly empty, and a gate's base may not know the keywords
     )
 
 

@@ -1,6 +1,7 @@
 """`compile`, and the callable RNN that it returns."""
 
 import os
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Protocol, overload
@@ -21,7 +22,7 @@ from rnnops.implementation import (
 )
 from rnnops.inputs import Converter, Signature, host_converter
 from rnnops.registry import find
-from rnnops.repeats import Repeat, never, repeat_of
+from rnnops.repeats import Repeat, never, repeat_of, with_stored_state
 from rnnops.rnn import RNN
 from rnnops.stream import Stream
 
@@ -86,7 +87,7 @@ def compile(
         from rnnops.network.compiled import compile_network
 
         return compile_network(rnn, implementation, precision, int(threads), batch_first, borrow)
-    if reason := implementation.unsupported(rnn, precision):
+    if reason := implementation.unsupported(rnn.without_initial_state(), precision):
         raise UnsupportedError(f"{implementation.name} cannot run this RNN: {reason}")
     kind = CompiledRNN
     if device_of(implementation) == "cuda":
@@ -113,13 +114,15 @@ class CompiledRNN:
         self.threads = threads
         self.batch_first = batch_first
         self._borrow = borrow
-        self.rnn = self._adopt(rnn)
-        self._signature = Signature(rnn, batch_first, self._converter())
-        self.kernel = implementation.prepare(self.rnn, precision, threads)
+        self.rnn = stateless = self._adopt(rnn.without_initial_state())
+        if stored := rnn.initial_state:
+            self.rnn = replace(stateless, **{k: to_host(v).copy() for k, v in stored.items()})  # type: ignore[arg-type]
+        self._signature = Signature(self.rnn, batch_first, self._converter())
+        self.kernel = implementation.prepare(stateless, precision, threads)
         if os.environ.get("RNNOPS_CHECK") == "1":
             from rnnops.selfcheck import checked
 
-            self.kernel = checked(self.kernel, implementation.name, self.rnn, precision)
+            self.kernel = checked(self.kernel, implementation.name, stateless, precision)
         # Borrowed weights may be read again, which a repeat would miss.
         kernel = self.kernel
         self._repeatable = kernel if isinstance(kernel, HostStack) and not borrow else None
@@ -145,7 +148,10 @@ class CompiledRNN:
         if x.shape != self._last_shape:
             self._last_shape, self._repeat = x.shape, never
         elif self._repeat is never:
-            self._repeat = repeat_of(stack, x, h, c, self.batch_first)
+            repeat = repeat_of(stack, x, h, c, self.batch_first)
+            if self.rnn.initial_state:
+                repeat = with_stored_state(repeat, self._signature, x.shape[1])
+            self._repeat = repeat
 
     def stream(self, h0: Any = None, c0: Any = None) -> Stream:
         """A callable that carries the state from one chunk of steps to the next."""
@@ -153,7 +159,7 @@ class CompiledRNN:
             raise UnsupportedError(
                 f"a {self.rnn.direction} RNN needs the whole sequence; only a forward one streams"
             )
-        return Stream(self._results if self._repeatable else self, h0, c0)
+        return Stream(self._results if self._repeatable else self, h0, c0, self.rnn)
 
     def vjp(
         self,

@@ -7,7 +7,7 @@ import numpy as np
 
 from rnnops.arrays import Array, on_gpu, require_floats
 from rnnops.errors import InputError, InputTypeError
-from rnnops.rnn import RNN
+from rnnops.rnn import RNN, state_for_batch
 
 # (argument name, what the caller passed) -> an array of a type that the kernel takes
 Converter: TypeAlias = Callable[[str, Any], Array]
@@ -37,7 +37,7 @@ def host_converter(dtype: np.dtype[Any]) -> Converter:
 
 
 class Signature:
-    """The shapes that one RNN takes."""
+    """The shapes that one RNN takes, and its own states for a call that omits them."""
 
     def __init__(self, rnn: RNN, batch_first: bool, convert: Converter) -> None:
         self._convert = convert
@@ -47,6 +47,8 @@ class Signature:
         self._h_size = rnn.state_size
         self._c_size = rnn.hidden_size if rnn.has_cell_state else 0
         self._cell_name = rnn.cell.name
+        self._h0 = None if rnn.h0 is None else convert("h0", rnn.h0)
+        self._c0 = None if rnn.c0 is None else convert("c0", rnn.c0)
 
     def call(self, x: Any, h0: Any, c0: Any, lengths: Any) -> CheckedCall:
         """The arguments as a kernel takes them."""
@@ -62,9 +64,19 @@ class Signature:
             h0 = self._state("h0", h0, shape[1], self._h_size)
         if c0 is not None:
             c0 = self._state("c0", c0, shape[1], self._c_size)
+        if self._h0 is not None or self._c0 is not None:
+            h0, c0 = self.filled(h0, c0, shape[1])
         if lengths is not None:
             lengths = checked_lengths(lengths, shape[0], shape[1])
         return x, h0, c0, lengths
+
+    def filled(self, h0: Any, c0: Any, batch: int) -> tuple[Any, Any]:
+        """The states, with the RNN's own, if it has them, in place of None."""
+        if h0 is None and self._h0 is not None:
+            h0 = state_for_batch("h0", self._h0, batch)
+        if c0 is None and self._c0 is not None:
+            c0 = state_for_batch("c0", self._c0, batch)
+        return h0, c0
 
     def upstream(
         self, y_shape: tuple[int, ...], dy: Any, dh: Any, dc: Any

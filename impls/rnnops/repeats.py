@@ -10,7 +10,9 @@ import numpy as np
 
 from rnnops.arrays import Array
 from rnnops.driver import HostStack
+from rnnops.errors import InputError
 from rnnops.implementation import KernelOutputs
+from rnnops.inputs import Signature
 
 # (x, h0, c0) -> the results, or None if the call has to go the long way
 Repeat: TypeAlias = Callable[[Any, Any, Any], KernelOutputs | None]
@@ -40,3 +42,16 @@ def repeat_of(stack: HostStack, x: Array, h: Array, c: Array | None, batch_first
         return y.swapaxes(0, 1), h, c
 
     return repeat
+
+
+def with_stored_state(repeat: Repeat, signature: Signature, batch: int) -> Repeat:
+    """For an RNN with an initial state of its own."""
+    try:
+        stored_h0, stored_c0 = signature.filled(None, None, batch)
+    except InputError:  # it is for another batch, and the long way says so if it is needed
+        return never
+
+    def repeat_from_stored(x: Any, h0: Any, c0: Any) -> KernelOutputs | None:
+        return repeat(x, stored_h0 if h0 is None else h0, stored_c0 if c0 is None else c0)
+
+    return repeat_from_stored

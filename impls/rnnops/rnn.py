@@ -1,4 +1,4 @@
-"""What an RNN is: a cell, a direction and weights."""
+"""What an RNN is: a cell, a direction, weights and perhaps an initial state."""
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
@@ -51,6 +51,8 @@ class RNN:
     """A stack of recurrent layers. `weights[layer][direction]` lists forward before reverse.
 
     `reverse_cell` gives the second direction of a bidirectional RNN activations of its own.
+    `h0` and `c0` are used, each in place of zeros, by a call or stream that does not give that
+    state. A state with one row serves every row of a batch.
     """
 
     cell: Cell
@@ -59,6 +61,8 @@ class RNN:
     direction: Direction = "forward"
     dropout: float = 0.0
     reverse_cell: Cell | None = None
+    h0: Array | None = None  # [layers * directions, 1 or batch, state_size]
+    c0: Array | None = None  # [layers * directions, 1 or batch, hidden_size]
 
     def __post_init__(self) -> None:
         if self.reverse_cell == self.cell:
@@ -66,6 +70,9 @@ class RNN:
         _check_options(self)
         object.__setattr__(self, "weights", _nested(self.weights, self.num_directions))
         _check_weights(self)
+        for name, state in self.initial_state.items():
+            object.__setattr__(self, name, as_array(name, state))
+        _check_initial_state(self)
 
     @classmethod
     def random(
@@ -161,8 +168,18 @@ class RNN:
         """Whether each direction walks from the last step to the first."""
         return (self.direction == "reverse", True)[: self.num_directions]
 
+    @property
+    def initial_state(self) -> dict[str, Array]:
+        """Those of `h0` and `c0` that the RNN carries, by name."""
+        states = {"h0": self.h0, "c0": self.c0}
+        return {name: state for name, state in states.items() if state is not None}
+
+    def without_initial_state(self) -> "RNN":
+        """The RNN as an implementation sees it. Its kernel gets the state as an argument."""
+        return self if self.h0 is None and self.c0 is None else replace(self, h0=None, c0=None)
+
     def map_weights(self, function: Callable[[Array], Array]) -> "RNN":
-        """The same RNN with `function` applied to every array."""
+        """The same RNN with `function` applied to every weight. The initial state is kept."""
         weights = tuple(tuple(each.map(function) for each in layer) for layer in self.weights)
         return replace(self, weights=weights)
 
@@ -177,6 +194,7 @@ class RNN:
             f"RNN({self.cell}, input_size={self.input_size}, hidden_size={self.hidden_size}, "
             f"num_layers={self.num_layers}, direction={self.direction!r}, bias={self.has_bias}"
             + "".join(f", {name}={value}" for name, value in extras.items() if value)
+            + "".join(f", {name} of shape {s.shape}" for name, s in self.initial_state.items())
             + ")"
         )
 
@@ -196,6 +214,17 @@ def weight_shapes(
     if projection_size:
         shapes["projection"] = (projection_size, hidden_size)
     return shapes
+
+
+def state_for_batch(name: str, stored: Array, batch: int) -> Array:
+    """A new array with an RNN's own `h0` or `c0` for each row of a call."""
+    rows = stored.shape[1]
+    if rows not in (1, batch):
+        raise InputError(
+            f"x has a batch of {batch}; expected {rows}, the rows of the {name} stored in the RNN. "
+            f"For another batch, pass {name}"
+        )
+    return stored.copy() if rows == batch else stored.repeat(batch, axis=1)
 
 
 def require_rnn(rnn: object) -> None:
@@ -272,6 +301,23 @@ def _check_weights(rnn: RNN) -> None:
                     raise InputError(
                         f"{place}.{name} has shape {array.shape}; expected {shapes[name]}"
                     )
+
+
+def _check_initial_state(rnn: RNN) -> None:
+    if rnn.c0 is not None and not rnn.has_cell_state:
+        raise InputError(f"c0 is given for a {rnn.cell.name} cell; expected None")
+    for name, state in rnn.initial_state.items():
+        require_floats(name, state)
+        count = rnn.num_layers * rnn.num_directions
+        width = rnn.state_size if name == "h0" else rnn.hidden_size
+        if state.ndim != 3 or state.shape[::2] != (count, width) or not state.size:
+            raise InputError(
+                f"{name} has shape {state.shape}; expected ({count}, 1 or batch, {width}), "
+                "which is (layers x directions, rows, width)"
+            )
+    batches = [state.shape[1] for state in rnn.initial_state.values()]
+    if len(set(batches) - {1}) > 1:
+        raise InputError(f"c0 has {batches[1]} rows; expected 1 or {batches[0]}, as h0")
 
 
 def _check_first_weights(rnn: RNN, first: dict[str, Array]) -> None:

@@ -9,19 +9,25 @@ from rnnops.arrays import Array, on_gpu
 from rnnops.errors import InputError
 from rnnops.implementation import KernelOutputs
 from rnnops.inputs import host_array
+from rnnops.rnn import RNN
 
 
 class Stream:
-    """Keeps `h` and `c` between calls. They are None while they are zeros of no known batch."""
+    """Keeps `h` and `c` between calls.
+
+    One that was not given is None until the first chunk. It stands for the RNN's own initial
+    state, or for zeros.
+    """
 
     h: Any
     c: Any
 
     def __init__(
-        self, run: Callable[[Any, Any, Any, Any], KernelOutputs], h0: Any, c0: Any
+        self, run: Callable[[Any, Any, Any, Any], KernelOutputs], h0: Any, c0: Any, rnn: RNN
     ) -> None:
         self._run = run
         self._first = (_copy("h0", h0), _copy("c0", c0))
+        self._stored = (rnn.h0, rnn.c0)
         self.reset()
 
     def __call__(self, chunk: Any, lengths: Any = None) -> Array:
@@ -35,6 +41,8 @@ class Stream:
         if rows is None:
             self.h, self.c = _copy("h0", h0), _copy("c0", c0)
         else:
+            h0 = self._stored[0] if h0 is None else h0
+            c0 = self._stored[1] if c0 is None else c0
             self.h, self.c = _with_rows_of(h0, self.h, rows), _with_rows_of(c0, self.c, rows)
 
 
@@ -57,8 +65,12 @@ def _with_rows_of(first: Any, state: Any, rows: Any) -> Any:
         raise InputError(f"rows is {rows!r}; expected indices or a mask of {batch} rows") from None
     if not chosen:
         return state
+    if first is not None and first.shape[1] != 1:
+        if first.shape[1] != batch:
+            raise InputError(f"the state has {batch} rows; expected {first.shape[1]}, as at first")
+        first = first[:, chosen]
     state = _copy("state", state)  # the caller may still hold the old one
-    state[:, chosen] = 0 if first is None else _like(state, first[:, chosen])
+    state[:, chosen] = 0 if first is None else _like(state, first)
     return state
 
 

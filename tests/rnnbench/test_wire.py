@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -27,3 +28,8 @@ def test_an_rnn_crosses_without_any_class_of_the_library(rnn):
     back = decode_rnn(pickle.loads(message))
     assert repr(back) == repr(rnn)
     np.testing.assert_equal(vars(back.weights[-1][-1]), vars(rnn.weights[-1][-1]))
+
+
+def test_an_initial_state_crosses():
+    rnn = replace(RNNS[0], c0=np.arange(8.0).reshape(2, 1, 4))
+    np.testing.assert_equal(decode_rnn(encode_rnn(rnn)).initial_state, {"c0": rnn.c0})

@@ -25,7 +25,7 @@ from rnnops.reference.noise import (
 )
 from rnnops.reference.parts import Part, exact, named_arrays, split
 from rnnops.reference.sequence import ReferenceKernel
-from rnnops.rnn import RNN
+from rnnops.rnn import RNN, state_for_batch
 
 Upstream: TypeAlias = tuple[Array, Array | None, Array | None]
 
@@ -120,8 +120,12 @@ def expect(
 ) -> Expectation:
     """The expectation for one time-major call; with `upstream=(dy, dh, dc)`, for gradients too."""
     arithmetic, training = ARITHMETIC[precision], upstream is not None
-    rnn = rnn.map_weights(exact)
     steps, batch, _ = x.shape
+    if h0 is None and rnn.h0 is not None:
+        h0 = state_for_batch("h0", rnn.h0, batch)
+    if c0 is None and rnn.c0 is not None:
+        c0 = state_for_batch("c0", rnn.c0, batch)
+    rnn = rnn.without_initial_state().map_weights(exact)
     ends = np.full(batch, steps) if lengths is None else np.asarray(to_host(lengths))
     valid = np.arange(steps)[:, None, None] < ends[:, None]
     given = [None if each is None else exact(each) for each in (x, h0, c0, *(upstream or ()))]
