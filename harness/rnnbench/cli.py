@@ -68,7 +68,7 @@ def main() -> None:
         app(prog_name="rnnbench")
     except Exception as error:
         if os.environ.get("RNNBENCH_TRACEBACK") == "1":
-            traceback.print_exc()
+            print(inert(traceback.format_exc()), end="", file=sys.stderr)
         message, code = _explain(error)
         print(inert(f"error: {message}"), file=sys.stderr)
         sys.exit(code)

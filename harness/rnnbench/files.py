@@ -1,23 +1,57 @@
-"""Writing output so that a reader, or an interrupt, never meets half a file."""
+"""Writing output: nobody meets half a file, and a full disk costs no verdict."""
 
 import os
+import sys
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from rnnbench.exit_codes import ExitCode, worst
+from rnnbench.text import one_line
 from rnnops import InputError
 
 
+class Outputs:
+    """What a command prints and writes at its end. One that fails does not stop the others."""
+
+    def __init__(self) -> None:
+        self.failed = False
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        try:
+            yield
+            sys.stdout.flush()
+        except OSError as error:
+            self.failed = True
+            warn(f"error: {error}")
+
+    def exit_code(self, verdict: ExitCode) -> ExitCode:
+        return worst([verdict, ExitCode.BROKEN]) if self.failed else verdict
+
+
+def warn(message: str) -> None:
+    """One line on standard error, in one piece. That may be on the full disk too, or be gone."""
+    with suppress(OSError):
+        print(f"{one_line(message)}\n", end="", file=sys.stderr, flush=True)
+
+
 def write_atomically(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.draft")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
             file.write(text)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
+    except OSError as error:
+        stale = "; the file that is there is out of date" * path.is_file()
+        raise OSError(f"cannot write {path}: {error.strerror}{stale}") from error
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
 
 
 def require_writable(path: Path) -> None:

@@ -10,6 +10,8 @@ import rich.progress
 from rich.console import Console
 from rich.markup import escape
 
+from rnnbench.files import warn
+
 Item = TypeVar("Item")
 
 SECONDS_BETWEEN_LINES = 10.0
@@ -33,7 +35,7 @@ def _with_bar(iterable: Iterable[Item], description: str, total: int) -> Iterato
 
 def _with_lines(iterable: Iterable[Item], description: str, total: int) -> Iterator[Item]:
     def show(text: str) -> None:
-        print(f"{description}: {text}\n", end="", file=sys.stderr, flush=True)  # in one piece
+        warn(f"{description}: {text}")
 
     started = shown = time.monotonic()
     done = 0

@@ -1,17 +1,24 @@
-"""Text from users, files and kernels, made safe for a terminal or a CI log."""
+"""Text from users, files and kernels, made safe for a terminal, a CI log or a report."""
 
 import re
 
 from rnnops.formats.reading import printable
 
 # GitHub's runner obeys `::name` at the start of a line and `##[name]` anywhere; Azure's, `##vso[`.
-_COMMAND = re.compile(r"^ *(?=::)|##(?=(?:vso)?\[)", re.IGNORECASE)
+_COMMAND = re.compile(r"^ *(?=::)|##(?=(?:vso)?\[)", re.IGNORECASE | re.MULTILINE)
+
+
+def without_controls(text: str) -> str:
+    """The same lines, with spaces for tabs and `?` for other control characters."""
+    lines = re.split(r"\r?\n", text)
+    return "\n".join(
+        each if each.isprintable() else printable(each.expandtabs(4)) for each in lines
+    )
 
 
 def inert(text: str) -> str:
     """The same lines, with `?` for control characters and a backslash in CI's log commands."""
-    lines = (printable(line.expandtabs(4)) for line in re.split(r"\r?\n", text))
-    return "\n".join(_COMMAND.sub(r"\g<0>\\", line) for line in lines)
+    return _COMMAND.sub(r"\g<0>\\", without_controls(text))
 
 
 def one_line(text: str) -> str:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from rnnbench.process_group import ProcessGroup
 from rnnops import Error
 
 _LAST_WORDS = 600  # bytes of a dead process's output that go into its error
@@ -124,8 +125,7 @@ class _Process:
         self._channel = self._socket.makefile("rwb")
         module = ["-P", "-m", "rnnbench.worker_process", str(theirs.fileno()), contestant.impl]
         with theirs:
-            # A group of its own: an interrupt reaches only us, and signals reach its children.
-            self._popen = subprocess.Popen(
+            self._group = ProcessGroup(
                 [contestant.python, *module],
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,
@@ -133,12 +133,11 @@ class _Process:
                 pass_fds=[theirs.fileno()],
                 env=_environment(contestant),
                 cwd=contestant.source_root,
-                process_group=0,
             )
 
     def exchange(self, request: object, timeout: float) -> Any:
         if self._paused:
-            self._signal(signal.SIGCONT)
+            self._group.send(signal.SIGCONT)
             self._paused = False
         self._socket.settimeout(timeout)
         pickle.dump(request, self._channel, protocol=5)
@@ -146,13 +145,13 @@ class _Process:
         return pickle.load(self._channel)
 
     def pause(self) -> None:
-        self._signal(signal.SIGSTOP)
+        self._group.send(signal.SIGSTOP)
         self._paused = True
 
     def account_of_death(self) -> str:
         with contextlib.suppress(subprocess.TimeoutExpired):
-            self._popen.wait(_SECONDS_TO_EXIT)
-        match self._popen.returncode:
+            self._group.leader.wait(_SECONDS_TO_EXIT)
+        match self._group.leader.returncode:
             case None:
                 cause = "the process closed its connection"
             case status if status < 0:
@@ -168,16 +167,11 @@ class _Process:
         return f"{cause}: {last_words}" if last_words else cause
 
     def kill(self) -> None:
-        self._signal(signal.SIGKILL)
-        self._popen.wait()
+        self._group.kill()
         with contextlib.suppress(OSError):  # closing flushes, and nobody reads any more
             self._channel.close()
         self._socket.close()
         self._output.close()
-
-    def _signal(self, number: signal.Signals) -> None:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(self._popen.pid, number)
 
 
 def _environment(contestant: Contestant) -> dict[str, str]:

@@ -1,15 +1,10 @@
 """The far end of a `Worker`: it answers calls until the connection closes."""
 
-import ctypes
-import os
 import pickle
 import pkgutil
 import resource
-import select
-import signal
 import socket
 import sys
-import threading
 import traceback
 from functools import cached_property
 from pathlib import Path
@@ -17,8 +12,6 @@ from typing import Any
 
 import rnnops
 from rnnbench.blame import line_of_kernel
-
-_PR_SET_PDEATHSIG = 1
 
 
 class Session:
@@ -55,22 +48,12 @@ def _answer(session: Session, target: str, args: tuple[Any, ...]) -> bytes:
         return pickle.dumps((None, raised, origin))
 
 
-def _die_with_parent(connection: socket.socket) -> None:
-    """A kernel that hangs must not outlive a harness that was killed."""
-    poll = select.poll()
-    poll.register(connection, select.POLLHUP)
-    poll.poll()
-    os.kill(os.getpid(), signal.SIGKILL)
-
-
 def main() -> None:
     descriptor, impl = sys.argv[1:]
     connection = socket.socket(fileno=int(descriptor))
     connection.set_inheritable(False)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # crashes are routine here
     sys.path.append(str(Path.cwd()))  # for --impl MODULE:OBJECT; last, so that it shadows nothing
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGCONT)  # or, if paused, it could not die
-    threading.Thread(target=_die_with_parent, args=[connection], daemon=True).start()
     serve(connection, Session(impl))
 
 

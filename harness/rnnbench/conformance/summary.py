@@ -11,7 +11,7 @@ from rnnbench.conformance.cases import Case
 from rnnbench.conformance.outcomes import IN_SHRUNK_CASE, CaseResult, Outcome
 from rnnbench.exit_codes import ExitCode
 from rnnbench.report.wording import plural
-from rnnbench.text import inert, one_line
+from rnnbench.text import inert, one_line, without_controls
 from rnnops import InputError
 
 MOST_FINDINGS = 20
@@ -190,4 +190,4 @@ def add_junit_case(
 
 def xml_text(text: str) -> str:
     """XML 1.0 cannot hold control characters, even escaped, and a crash may print any."""
-    return re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]", "?", text)
+    return without_controls(text)
