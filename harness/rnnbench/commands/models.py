@@ -7,7 +7,7 @@ from typing import Annotated, TypeAlias
 import typer
 
 from rnnbench.report.terminal import print_table
-from rnnbench.timing.models import ModelOptions, listing, read_models
+from rnnbench.timing.models import ModelOptions, Models, listing, read_models
 from rnnbench.timing.workloads import Workload
 
 Steps: TypeAlias = Annotated[
@@ -42,8 +42,12 @@ Nonlinearity: TypeAlias = Annotated[
 
 
 def listed_workloads(paths: Sequence[Path], options: ModelOptions) -> Sequence[Workload]:
-    """The models' workloads. Their layers are shown now, before the long part of a run."""
+    return listed(paths, options).workloads
+
+
+def listed(paths: Sequence[Path], options: ModelOptions) -> Models:
+    """What the model files hold. Their layers are shown now, before the long part of a run."""
     models = read_models(paths, options)
     if models.layers:
         print_table(*listing(models.layers))
-    return models.workloads
+    return models

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from urllib.parse import parse_qsl, urlencode
@@ -57,6 +57,7 @@ class FoundLayer:
 class Models:
     layers: Sequence[FoundLayer] = ()
     workloads: Sequence[Workload] = ()
+    omissions: dict[str, str] = field(default_factory=dict)  # layers that are not timed, and why
 
 
 def read_models(paths: Sequence[Path], options: ModelOptions | None = None) -> Models:
