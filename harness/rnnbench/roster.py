@@ -38,9 +38,13 @@ class Roster:
     def contestants(self) -> list[Contestant]:
         return [Contestant(each.implementation) for each in self.present]
 
+    @property
+    def deciding(self) -> set[str]:
+        return {each.implementation for each in self.entrants if each.decides}
+
     def exit_code(self, results: Sequence[CaseResult]) -> ExitCode:
         """The verdict on the implementations that decide."""
-        deciding = {each.implementation for each in self.entrants if each.decides}
+        deciding = self.deciding
         lacking = any(each.absence for each in self.entrants if each.decides)
         counted = [each for each in results if each.implementation in deciding]
         tried = {each.implementation for each in counted if each.outcome is not Outcome.UNSUPPORTED}

@@ -9,7 +9,7 @@ import socket
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -28,6 +28,7 @@ class Contestant:
     impl: str
     python: str = sys.executable
     source_root: Path | None = None
+    environment: tuple[tuple[str, str], ...] = field(default=(), repr=False)  # in place of ours
 
 
 class WorkerError(Exception):
@@ -178,7 +179,8 @@ def _environment(contestant: Contestant) -> dict[str, str]:
     from rnnbench.variants import startup_environment  # workers import this module too
 
     directory = contestant.source_root or Path()
-    environment = dict(os.environ) | startup_environment(contestant.impl, directory)
+    environment = dict(contestant.environment or os.environ)
+    environment |= startup_environment(contestant.impl, directory)
     if root := contestant.source_root:
         inherited = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
         paths = [root / "impls", root / "src", root, *map(Path, inherited)]

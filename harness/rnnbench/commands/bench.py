@@ -1,5 +1,6 @@
 """`rnnbench bench`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -7,8 +8,8 @@ import typer
 
 from rnnbench import results
 from rnnbench.commands import models, options
-from rnnbench.files import require_writable
-from rnnbench.report.terminal import print_summary
+from rnnbench.files import Outputs, require_writable
+from rnnbench.report.terminal import print_results, print_verdict
 from rnnbench.results.surroundings import available_cpus
 from rnnbench.roster import muster
 from rnnbench.timing.benchmark import Benchmark, programme
@@ -35,6 +36,7 @@ def bench(
     seconds: options.Seconds = Effort.seconds,
     timeout: options.Timeout = Effort.timeout,
     seed: options.Seed = Effort.seed,
+    machine: options.MachineName = "",
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a results file here.")
     ] = None,
@@ -45,14 +47,15 @@ def bench(
     """
     precisions = options.checked_precisions(precision)
     about_models = ModelOptions(steps or (), batch or (), input, weights, dialect, nonlinearity)
-    own = models.listed_workloads(model or (), about_models)
+    own = models.listed(model or (), about_models)
     chosen = programme(
-        *(suite or (), shape or (), own),
+        *(suite or (), shape or (), own.workloads),
         usual=not (suite or shape or model),
         seed=seed,
         timeout=timeout,
         compare_on=compare_on or (),
     )
+    chosen = replace(chosen, omissions=chosen.omissions | own.omissions)
     if out:
         require_writable(out)
     effort = Effort(processes, seconds, timeout, max(threads or [available_cpus()]), seed)
@@ -61,13 +64,15 @@ def bench(
         if out:
             results.save(out, [run])
 
-    def publish(run: results.Run) -> None:
-        save(run)
-        print_summary([run])
+    def conclude(run: results.Run) -> None:
+        with outputs.attempt():
+            save(run)
+        with outputs.attempt():
+            print_results([run])
+            print_verdict([run], outputs.exit_code(run.exit_code))
 
-    benchmark = Benchmark("bench", muster(impl or (), also or ()), chosen, effort, save)
-    with benchmark.kept_if_interrupted(publish):
+    outputs = Outputs()
+    benchmark = Benchmark("bench", muster(impl or (), also or ()), chosen, effort, save, machine)
+    with benchmark.concluded_by(conclude):
         benchmark.time(precisions, threads or ())
-    run = benchmark.record()
-    publish(run)
-    raise typer.Exit(run.exit_code)
+    raise typer.Exit(outputs.exit_code(benchmark.record().exit_code))

@@ -14,8 +14,11 @@ from rnnbench.conformance.export import save_case
 from rnnbench.conformance.known import read_known_failures
 from rnnbench.conformance.suite import TIMEOUT, run_suites
 from rnnbench.conformance.summary import example_of, findings, junit_xml, text_summary
-from rnnbench.files import require_writable, write_atomically
-from rnnbench.roster import muster
+from rnnbench.exit_codes import ExitCode, worst
+from rnnbench.files import Outputs, require_writable, write_atomically
+from rnnbench.interrupts import always_concluded
+from rnnbench.report.wording import interrupted
+from rnnbench.roster import Roster, muster
 from rnnbench.text import inert, one_line
 from rnnops import InputError, Precision
 
@@ -46,6 +49,7 @@ def conform(
     ] = False,
     diagnose: Annotated[bool, typer.Option(help="Shrink failures and name their causes.")] = True,
     timeout: options.Timeout = TIMEOUT,
+    machine: options.MachineName = "",
     json: Annotated[Path | None, typer.Option(help="Write a results file here.")] = None,
     junit: Annotated[Path | None, typer.Option(help="Write JUnit XML here.")] = None,
     save: Annotated[
@@ -69,44 +73,63 @@ def conform(
     for spec in impl or () if known_failures else ():
         read_known_failures(cast(Path, known_failures), spec)  # refuse it before any build
 
-    run = results_file.start_run("conform", seed=seed, budget=budget)
+    run = results_file.start_run("conform", machine, seed=seed, budget=budget)
     roster = muster(impl or ())
-    suites = run_suites(
-        roster.contestants,
-        precisions,
-        seed=seed,
-        budget=budget,
-        shard=part,
-        cases=named or None,
-        max_size=max_size,
-        known_failures=known_failures,
-        strict=strict,
-        diagnose=diagnose,
-        timeout=timeout,
-    )
-    results = [result for suite in suites for result in suite]
-    code = roster.exit_code(results)
-    absent = [each for each in roster.entrants if each.absence]
-    typer.echo(text_summary(results, verbose) or "no case ran")
-    for entrant in absent:
-        typer.echo(inert(f"{entrant.implementation} did not run: {entrant.absence}"))
-    if json:
-        run = replace(run, exit_code=code, entrants=roster.entrants, conformance=tuple(results))
-        results_file.save(json, [run])
-    if junit:
-        missing = [
-            CaseResult(
-                e.implementation, precisions[0], "", (), Outcome.UNAVAILABLE, message=e.absence
-            )
-            for e in absent
-            if e.decides
-        ]
-        deciding = {each.implementation for each in roster.entrants if each.decides}
-        write_atomically(junit, junit_xml([*results, *missing], deciding))
-    if save:
-        _save(results, bool(named), save)
-    typer.echo(f"verdict: {code.name.lower()}")
-    raise typer.Exit(code)
+    results: list[CaseResult] = []
+    outputs = Outputs()
+
+    def keep(so_far: list[CaseResult]) -> None:
+        results[:] = so_far
+
+    def conclude(partial: bool) -> None:
+        if partial and not results:
+            return  # an earlier run's files stay as they are
+        code = worst([roster.exit_code(results), *[ExitCode.BROKEN] * partial])
+        with outputs.attempt():
+            typer.echo(text_summary(results, verbose) or "no case ran")
+            for entrant in (each for each in roster.entrants if each.absence):
+                typer.echo(inert(f"{entrant.implementation} did not run: {entrant.absence}"))
+        if json:
+            judged = replace(run, entrants=roster.entrants, conformance=tuple(results))
+            with outputs.attempt():
+                results_file.save(json, [replace(judged, exit_code=code, partial=partial)])
+        if junit:
+            cases = [*results, *_missing(roster, precisions[0])]
+            with outputs.attempt():
+                write_atomically(junit, junit_xml(cases, roster.deciding, partial))
+        if save:
+            with outputs.attempt():
+                _save(results, bool(named), save)
+        with outputs.attempt():
+            lost = "; not everything could be written" * outputs.failed
+            typer.echo(interrupted(code) if partial else f"verdict: {code.name.lower()}{lost}")
+
+    with always_concluded(conclude):
+        run_suites(
+            roster.contestants,
+            precisions,
+            keep,
+            seed=seed,
+            budget=budget,
+            shard=part,
+            cases=named or None,
+            max_size=max_size,
+            known_failures=known_failures,
+            strict=strict,
+            diagnose=diagnose,
+            timeout=timeout,
+        )
+    raise typer.Exit(outputs.exit_code(roster.exit_code(results)))
+
+
+def _missing(roster: Roster, precision: Precision) -> list[CaseResult]:
+    return [
+        CaseResult(
+            each.implementation, precision, "", (), Outcome.UNAVAILABLE, message=each.absence
+        )
+        for each in roster.entrants
+        if each.absence and each.decides
+    ]
 
 
 def _save(results: list[CaseResult], everything: bool, folder: Path) -> None:

@@ -102,6 +102,14 @@ Timeout: TypeAlias = Annotated[
 Seed: TypeAlias = Annotated[
     int, typer.Option(min=0, max=2**32 - 1, help="The seed of weights and inputs.")
 ]
+MachineName: TypeAlias = Annotated[
+    str,
+    typer.Option(
+        "--machine",
+        metavar="NAME",
+        help="What reports call this machine. They keep it apart from others of its kind.",
+    ),
+]
 Site: TypeAlias = Annotated[
     Path, typer.Option("--out", metavar="DIR", help="Where index.html and results.json go.")
 ]

@@ -1,5 +1,6 @@
 """`rnnbench run`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -8,10 +9,12 @@ import typer
 from rnnbench import results
 from rnnbench.commands import models, options
 from rnnbench.conformance.suite import run_suites
-from rnnbench.report.site import PAGE, RESULTS, require_site, write_site
-from rnnbench.report.terminal import print_summary
+from rnnbench.files import Outputs
+from rnnbench.report.site import PAGE, RESULTS, require_site, write_pages
+from rnnbench.report.terminal import print_results, print_verdict
 from rnnbench.results.surroundings import available_cpus
 from rnnbench.roster import muster
+from rnnbench.text import one_line
 from rnnbench.timing.benchmark import Benchmark, programme
 from rnnbench.timing.models import ModelOptions
 from rnnbench.timing.plan import Effort
@@ -40,6 +43,7 @@ def run(
         Path | None, typer.Option(exists=True, help="As for conform.")
     ] = None,
     max_size: Annotated[int | None, typer.Option(min=0, help="As for conform.")] = None,
+    machine: options.MachineName = "",
     out: options.Site = options.DEFAULT_SITE,
 ) -> None:
     """Build, check and time, and write a report.
@@ -48,38 +52,46 @@ def run(
     """
     precisions = options.checked_precisions(precision)
     about_models = ModelOptions(steps or (), batch or (), input, weights, dialect, nonlinearity)
-    own = models.listed_workloads(model or (), about_models)
+    own = models.listed(model or (), about_models)
     chosen = programme(
-        *(suite or (), shape or (), own),
+        *(suite or (), shape or (), own.workloads),
         usual=not (suite or shape),
         seed=seed,
         timeout=timeout,
         compare_on=compare_on or (),
     )
+    chosen = replace(chosen, omissions=chosen.omissions | own.omissions)
     require_site(out)
     roster = muster(impl or (), also or ())
     effort = Effort(processes, seconds, timeout, max(threads or [available_cpus()]), seed)
 
-    def publish(record: results.Run) -> None:
-        write_site(out, [record])
-        print_summary([record])
-        print(f"Report: {out / PAGE}")
-
     def save(record: results.Run) -> None:
         results.save(out / RESULTS, [record])
 
-    benchmark = Benchmark("run", roster, chosen, effort, save)
-    with benchmark.kept_if_interrupted(publish):
-        for cases in run_suites(
+    def conclude(record: results.Run) -> None:
+        """The pages come late: they are slow to draw, and a cancelled job is soon killed."""
+        with outputs.attempt():
+            save(record)
+        with outputs.attempt():
+            print_results([record])
+        with outputs.attempt():
+            write_pages(out, [record])
+        with outputs.attempt():
+            print_verdict([record], outputs.exit_code(record.exit_code))
+            if not outputs.failed:
+                print(one_line(f"Report: {out / PAGE}"))
+
+    outputs = Outputs()
+    benchmark = Benchmark("run", roster, chosen, effort, save, machine)
+    with benchmark.concluded_by(conclude):
+        run_suites(
             roster.contestants,
             precisions,
+            benchmark.set_conformance,
             seed=seed,
             max_size=max_size,
             known_failures=known_failures,
             timeout=timeout,
-        ):
-            benchmark.add_conformance(cases)
+        )
         benchmark.time(precisions, threads or ())
-    record = benchmark.record()
-    publish(record)
-    raise typer.Exit(record.exit_code)
+    raise typer.Exit(outputs.exit_code(benchmark.record().exit_code))

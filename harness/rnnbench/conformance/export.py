@@ -1,5 +1,6 @@
 """A case as files that need only ONNX and NumPy, to send to whoever maintains a runtime."""
 
+import io
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 import rnnops
 from rnnbench.conformance.cases import Case
 from rnnbench.conformance.problems import problems_of
+from rnnbench.files import write_atomically
 from rnnops import Precision
 from rnnops.formats.onnx import why_not_onnx
 from rnnops.reference.parts import named_arrays
@@ -31,11 +33,13 @@ def save_case(case: Case, precision: Precision, folder: Path) -> list[Path]:
         if array is not None
     }
     arrays |= {f"expected_{name}": each for name, each in named_arrays(*problem.solve()).items()}
-    folder.mkdir(parents=True, exist_ok=True)
     archive, model = folder / f"{case.token}.npz", folder / f"{case.token}.onnx"
-    np.savez(archive, **arrays)  # type: ignore[arg-type]
+    zipped = io.BytesIO()
+    np.savez(zipped, **arrays)  # type: ignore[arg-type]
+    write_atomically(archive, zipped.getvalue())
     if why_not_onnx(problem.rnn):
         return [archive]
     inputs = {name: name in arrays for name in ("h0", "c0", "lengths")}
-    model.write_bytes(rnnops.to_onnx(problem.rnn, precision=dtype, **inputs).SerializeToString())
+    graph = rnnops.to_onnx(problem.rnn, precision=dtype, **inputs)
+    write_atomically(model, graph.SerializeToString())
     return [archive, model]

@@ -2,8 +2,9 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
 from itertools import takewhile
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
@@ -143,15 +144,15 @@ class _Entrant:
 
     def run(self, trial: Trial) -> None:
         result = trial.run(self._subject, strict=self._strict, explain=self._diagnose)
+        self.results.append(result)  # now, since an interrupt may come while it is shrunk
         if self._seconds_left > 0 and self._is_news(result):
             started, seconds = time.monotonic(), min(SHRINK_SECONDS, self._seconds_left)
-            result = with_shrunk_case(
+            self.results[-1] = result = with_shrunk_case(
                 result, trial.case, self._subject, trial.precision, self._strict, seconds
             )
             features = Case.parse(result.shrunk or result.token).features
             self._shrunk.append((result.outcome, result.diagnosis, set(features)))
             self._seconds_left -= time.monotonic() - started
-        self.results.append(result)
 
     def _is_news(self, result: CaseResult) -> bool:
         """Whether a failure is unlike all that were shrunk."""
@@ -160,6 +161,21 @@ class _Entrant:
             and (cause == result.diagnosis if result.diagnosis else features <= {*result.features})
             for outcome, cause, features in self._shrunk
         )
+
+
+@dataclass
+class SuiteState:
+    """A running suite as another thread, or the handler of an interrupt, may see it."""
+
+    entrants: list[tuple[_Entrant, list[Entry]]] = field(default_factory=list)
+    stopped: bool = False
+
+    def results(self) -> list[CaseResult]:
+        return [
+            result
+            for entrant, known in self.entrants
+            for result in apply_known_failures(entrant.results.copy(), known)
+        ]
 
 
 def run_suite(
@@ -175,6 +191,7 @@ def run_suite(
     strict: bool = False,
     diagnose: bool = True,
     timeout: float = TIMEOUT,
+    state: SuiteState | None = None,
 ) -> list[CaseResult]:
     """Run `cases`, or the default ones for `seed`, and then random ones for `budget` seconds.
 
@@ -184,7 +201,7 @@ def run_suite(
         read_known_failures(known_failures, each.impl) if known_failures else []
         for each in contestants
     ]
-    shard = shard or Shard()
+    shard, state = shard or Shard(), state or SuiteState()
 
     def wanted(case: Case) -> bool:
         return case in shard and (max_size is None or case.size <= max_size)
@@ -198,8 +215,13 @@ def run_suite(
             for worker, entries in zip(workers, known, strict=True)
         ]
 
+        state.entrants = list(zip(entrants, known, strict=True))
+
+        def goes_on(_: Case) -> bool:
+            return not state.stopped and any(each.available for each in entrants)
+
         def run(chosen: Iterable[Case]) -> None:
-            for case in takewhile(lambda _: any(each.available for each in entrants), chosen):
+            for case in takewhile(goes_on, chosen):
                 trial = Trial(case, precision)
                 for entrant in entrants:
                     if entrant.available:
@@ -207,27 +229,38 @@ def run_suite(
 
         run(track(fixed, f"conformance in {precision}", len(fixed)))
         run(filter(wanted, _for_seconds(random_cases(seed), budget)))
-    return [
-        result
-        for entrant, entries in zip(entrants, known, strict=True)
-        for result in apply_known_failures(entrant.results, entries)
-    ]
+    return state.results()
 
 
 def run_suites(
-    contestants: Sequence[Contestant], precisions: Sequence[Precision], **options: Any
-) -> Iterator[list[CaseResult]]:
-    """`run_suite` in each precision, side by side, since one keeps only one core busy."""
+    contestants: Sequence[Contestant],
+    precisions: Sequence[Precision],
+    keep: Callable[[list[CaseResult]], None],
+    **options: Any,
+) -> None:
+    """`run_suite` in each precision, side by side, since one keeps only one core busy.
 
-    def run(precision: Precision) -> list[CaseResult]:
-        return run_suite(contestants, precision=precision, **options)
+    `keep` is given all results so far: after each precision, and if the run is cut short.
+    """
+    states = {precision: SuiteState() for precision in precisions}
 
-    if (threads := min(len(precisions), len(os.sched_getaffinity(0)))) == 1:
-        yield from map(run, precisions)
-        return
-    # An interrupt does not wait for this kind of pool.
-    with threadpool_limits(1), ThreadPool(threads) as pool:
-        yield from pool.imap(run, precisions)
+    def run(precision: Precision) -> None:
+        run_suite(contestants, precision=precision, state=states[precision], **options)
+
+    def so_far() -> list[CaseResult]:
+        return [result for state in states.values() for result in state.results()]
+
+    threads = min(len(precisions), len(os.sched_getaffinity(0)))
+    try:
+        # An interrupt does not wait for this kind of pool. A progress bar needs the main thread.
+        with threadpool_limits(1), ThreadPool(threads) as pool:
+            for _ in pool.imap(run, precisions) if threads > 1 else map(run, precisions):
+                keep(so_far())
+    except BaseException:
+        for state in states.values():
+            state.stopped = True
+        keep(so_far())
+        raise
 
 
 def _for_seconds(cases: Iterable[Case], seconds: float) -> Iterator[Case]:

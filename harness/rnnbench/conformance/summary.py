@@ -134,7 +134,9 @@ def tally(found: Iterable[StrEnum], order: Iterable[StrEnum]) -> str:
     return ", ".join(f"{counts[each]} {each}" for each in order if counts[each])
 
 
-def junit_xml(results: Sequence[CaseResult], deciding: Collection[str]) -> str:
+def junit_xml(
+    results: Sequence[CaseResult], deciding: Collection[str], partial: bool = False
+) -> str:
     """A test suite for each implementation and precision.
 
     Only a pass is a bare test case. What does not decide the exit code is marked as skipped.
@@ -149,6 +151,8 @@ def junit_xml(results: Sequence[CaseResult], deciding: Collection[str]) -> str:
             add_junit_case(suite, result.token or "availability", result.seconds, *kind)
         if decides and not any(each.outcome is Outcome.PASSED for each in run):
             add_junit_case(suite, "something passes", 0, "error", "nothing passed", "")
+        if partial:
+            add_junit_case(suite, "the suite finishes", 0, "error", "it was interrupted", "")
     return junit_text(root)
 
 

@@ -8,7 +8,7 @@ from rnnbench.files import require_writable, write_atomically
 from rnnbench.report import tables
 from rnnbench.report.archive import Archive, of_runs
 from rnnbench.report.chapter import Chapter
-from rnnbench.results.file import ForeignFileError, read_plain
+from rnnbench.results.file import ForeignFileError, anonymous, read_plain
 from rnnops import InputError
 
 PAGE, RESULTS = "index.html", "results.json"
@@ -18,10 +18,9 @@ def require_site(directory: Path) -> None:
     _require_own(directory / name for name in (PAGE, RESULTS, *tables.NAMES))
 
 
-def write_site(directory: Path, runs: Sequence[results.Run]) -> None:
-    """The pages are made from what was saved, so they hold nothing that the file may not."""
-    saved = results.save(directory / RESULTS, runs)
-    _publish(directory, _render(of_runs(saved), complete=True))
+def write_pages(directory: Path, runs: Sequence[results.Run]) -> None:
+    """All but the results file. The pages hold nothing that it may not."""
+    _publish(directory, _render(of_runs(anonymous(runs)), complete=True))
 
 
 def write_history(directory: Path, archive: Archive) -> None:

@@ -10,19 +10,18 @@ from rich.table import Table
 from rich.text import Text
 
 from rnnbench.conformance.outcomes import Outcome
-from rnnbench.exit_codes import worst
+from rnnbench.exit_codes import ExitCode, worst
 from rnnbench.report import wording
 from rnnbench.report.findings import Finding, findings, omissions, tallies
 from rnnbench.results import Run
+from rnnbench.results.doubts import impossible_times
 from rnnbench.text import inert
-from rnnbench.timing.limits import PAIRED
 from rnnbench.timing.standings import League, Mean, Row, leagues, thread_ceilings
-from rnnops.implementation import PRECISIONS
 
 _LOG_WIDTH = 400  # a log scrolls sideways; a terminal's own width is respected
 
 
-def print_summary(runs: Sequence[Run]) -> None:
+def print_results(runs: Sequence[Run]) -> None:
     for run in runs:
         _print_tallies(run)
         _print_leagues(run)
@@ -31,11 +30,17 @@ def print_summary(runs: Sequence[Run]) -> None:
     if left_out := omissions(runs):
         print("\nNot run")
         print(inert("\n".join(f"  {each.what}: {each.why}" for each in left_out)))
+
+
+def print_verdict(runs: Sequence[Run], exit_code: ExitCode) -> None:
+    """`exit_code` is worse than that of the runs if their results could not be written."""
     code = worst(run.exit_code for run in runs)
     if any(run.partial for run in runs):
-        print("\nInterrupted: these results are partial")
-    else:
-        print(f"\n{wording.VERDICTS[code]} (exit code {code})")
+        print(f"\n{wording.interrupted(code)}")
+        return
+    impossible = sum(len(impossible_times(run.measurements)) for run in runs)
+    lost = "; not everything could be written" * (exit_code != code)
+    print(f"\n{wording.verdict(code, impossible)}{lost} (exit code {exit_code})")
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
@@ -117,7 +122,7 @@ def _print_limits(run: Run) -> None:
     counts = sorted({each.threads for each in run.limits})
     rates: dict[str, dict[int, str]] = defaultdict(dict)
     for each in run.limits:
-        arithmetic = each.name in (*PRECISIONS, PAIRED)
+        arithmetic = not each.is_bandwidth
         name = f"{each.name}, {each.vector_bits} bits" if arithmetic else f"reading {each.name}"
         rates[name][each.threads] = wording.count(each.per_second, "op/s" if arithmetic else "B/s")
     rows = [[name, *(own.get(each, "-") for each in counts)] for name, own in rates.items()]

@@ -14,6 +14,20 @@ VERDICTS = {
 }
 
 
+def verdict(code: ExitCode, impossible_times: int = 0) -> str:
+    if not impossible_times:
+        return VERDICTS[code]
+    beat = "beats" if impossible_times == 1 else "beat"
+    link = {ExitCode.OK: ", but", ExitCode.UNDECIDED: ":"}.get(code, "; and")
+    return f"{VERDICTS[code]}{link} {plural(impossible_times, 'time')} {beat} the machine's limit"
+
+
+def interrupted(code: ExitCode) -> str:
+    return "Interrupted: these results are partial" + ", and some are wrong" * (
+        code is ExitCode.WRONG
+    )
+
+
 def duration(seconds: float) -> str:
     seconds = float(f"{seconds:.3g}")  # first, or 999.7 us would come out as 1e+03 us
     units = ((1.0, "s"), (1e-3, "ms"), (1e-6, "\N{MICRO SIGN}s"))

@@ -28,9 +28,13 @@ class ForeignFileError(InputError):
     """Sound JSON, but some other program's."""
 
 
-def save(path: Path, runs: Sequence[Run]) -> tuple[Run, ...]:
-    """Returns the runs as the file holds them, which is without this machine's names."""
-    runs = _anonymous(tuple(runs), anonymiser())
+def anonymous(runs: Sequence[Run]) -> tuple[Run, ...]:
+    """The runs as a file holds them, which is without this machine's names."""
+    return tuple(_anonymous(tuple(runs), anonymiser()))
+
+
+def save(path: Path, runs: Sequence[Run]) -> None:
+    runs = anonymous(runs)
     section = {
         "format": FORMAT_VERSION,
         "exit_code": int(worst(run.exit_code for run in runs)),
@@ -38,7 +42,6 @@ def save(path: Path, runs: Sequence[Run]) -> tuple[Run, ...]:
     }
     document = pytest_benchmark_sections(runs) | {"rnnbench": section}
     write_atomically(path, json.dumps(document, separators=(",", ":"), allow_nan=False) + "\n")
-    return tuple(runs)
 
 
 def load(path: Path) -> tuple[Run, ...]:

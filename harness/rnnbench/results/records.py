@@ -76,23 +76,43 @@ class Measurement(CaseResult):
 
 
 @dataclass(frozen=True)
+class Processor:
+    """As /proc/cpuinfo numbers it. On Arm these are the implementer, architecture and part."""
+
+    vendor: str = ""
+    family: str = ""
+    model: str = ""
+    instruction_sets: tuple[str, ...] = ()
+    caches: dict[str, int] = field(default_factory=dict)  # by level, the bytes of one data cache
+
+
+@dataclass(frozen=True)
 class Machine:
     cpu: str
     cpus: int  # that the run could use
     architecture: str
     system: str
     python: str
+    processor: Processor | None = None  # releases up to 0.3.0 recorded none
+    name: str = ""  # as given to --machine
+
+
+LEVELS = ("L1", "L2", "L3", "L4", "memory")  # of memory, the fastest first
 
 
 @dataclass(frozen=True)
 class Limit:
     """One measured rate of the machine."""
 
-    name: str  # a precision or "paired", for arithmetic; "L1", "L2", "L3" or "memory", for reading
+    name: str  # one of LEVELS, for reading; else a kind of arithmetic, such as a precision
     threads: int
     vector_bits: int
     per_second: float  # operations, or bytes
     capacity: int = 0  # of a cache, in bytes, for all of these threads
+
+    @property
+    def is_bandwidth(self) -> bool:
+        return self.name in LEVELS
 
 
 @dataclass(frozen=True)
@@ -168,6 +188,7 @@ class GateRecord:
     old_failures: tuple[str, ...] = ()  # the tokens that base fails too
     comparisons: tuple[Comparison, ...] = ()
     notes: tuple[str, ...] = ()
+    first: bool = False  # base has no such implementation, so nothing was compared
 
 
 @dataclass(frozen=True)

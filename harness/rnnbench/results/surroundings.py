@@ -15,6 +15,7 @@ import numpy as np
 import rnnbench
 from rnnbench.exit_codes import ExitCode
 from rnnbench.repository import Repository
+from rnnbench.results.processor import this_processor
 from rnnbench.results.records import Commit, Machine, Run
 from rnnops import UnavailableError
 
@@ -23,13 +24,13 @@ def available_cpus() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def start_run(command: str, **settings: float) -> Run:
+def start_run(command: str, machine_name: str = "", /, **settings: float) -> Run:
     """A run that has judged nothing yet. Fill it in with `dataclasses.replace`."""
     return Run(
         id=uuid.uuid4().hex,
         started=datetime.now(UTC).isoformat(timespec="seconds"),
         command=command,
-        machine=_machine(),
+        machine=_machine(machine_name),
         exit_code=ExitCode.BROKEN,
         commit=_commit(),
         versions={"rnnbench": rnnbench.__version__, "numpy": np.__version__},
@@ -57,7 +58,7 @@ def anonymiser() -> Callable[[str], str]:
     return lambda text: pattern.sub(lambda found: stand_ins[found[0]], text)
 
 
-def _machine() -> Machine:
+def _machine(name: str) -> Machine:
     named = re.search(r"^model name\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     return Machine(
         cpu=named[1].strip() if named else platform.machine(),
@@ -65,6 +66,8 @@ def _machine() -> Machine:
         architecture=platform.machine(),
         system=platform.system(),
         python=platform.python_version(),
+        processor=this_processor(),
+        name=" ".join(name.split()),
     )
 
 

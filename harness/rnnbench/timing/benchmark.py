@@ -1,15 +1,17 @@
 """A whole benchmark, from the chosen workloads and implementations to the record of a run."""
 
-import signal
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 
 from rnnbench.conformance.outcomes import CaseResult
 from rnnbench.exit_codes import ExitCode, worst
+from rnnbench.files import warn
+from rnnbench.interrupts import always_concluded
 from rnnbench.peers.availability import why_missing
 from rnnbench.results import Run, start_run
+from rnnbench.results.doubts import impossible_times
 from rnnbench.results.records import Limit
 from rnnbench.roster import Roster
 from rnnbench.timing.checking import Table
@@ -87,8 +89,9 @@ class Benchmark:
         programme: Programme,
         effort: Effort,
         checkpoint: Callable[[Run], None],
+        machine_name: str = "",
     ) -> None:
-        self._run = start_run(command, **vars(effort))
+        self._run = start_run(command, machine_name, **vars(effort))
         self._roster = roster
         self._programme = replace(programme, workloads=with_full_twins(programme.workloads))
         self._effort = effort
@@ -98,22 +101,19 @@ class Benchmark:
         self._limits: tuple[Limit, ...] = ()
         self._omissions = dict(programme.omissions)
 
-    @contextmanager
-    def kept_if_interrupted(self, keep: Callable[[Run], None]) -> Iterator[None]:
-        """An earlier run's results stay as they are until this one has some."""
-        usual = signal.signal(signal.SIGTERM, _exit_on_signal)
-        try:
-            yield
-        except BaseException:
-            if self._cases or self._table:
-                keep(self.record(partial=True))
-            raise
-        finally:
-            signal.signal(signal.SIGTERM, usual)
+    def concluded_by(self, conclude: Callable[[Run], None]) -> AbstractContextManager[None]:
+        """Around the work. An earlier run's results stay as they are until this one has some."""
 
-    def add_conformance(self, cases: Iterable[CaseResult]) -> None:
-        self._cases += cases
-        self._checkpoint(self.record(partial=True))
+        def if_any(partial: bool) -> None:
+            if self._cases or self._table or not partial:
+                conclude(self.record(partial))
+
+        return always_concluded(if_any)
+
+    def set_conformance(self, cases: Iterable[CaseResult]) -> None:
+        self._cases = list(cases)
+        if self._cases:
+            self._save()
 
     def time(self, precisions: Sequence[Precision], thread_counts: Sequence[int] = ()) -> None:
         """`thread_counts` are those below the ceiling that every implementation is timed at too."""
@@ -134,7 +134,7 @@ class Benchmark:
         self._note_what_is_not_compared(precisions)
         for _ in stages(lanes, heats, self._effort, self._table, takes_part):
             self._measure_limits()  # again and again, since the machine's speed drifts
-            self._checkpoint(self.record(partial=True))
+            self._save()
 
     def record(self, partial: bool = False) -> Run:
         seed = self._effort.seed
@@ -145,10 +145,13 @@ class Benchmark:
             with_limit(each, heat.workload, seed, self._limits, taken[heat, lane.threads])
             for (heat, lane), each in self._table.items()
         )
-        code = self._roster.exit_code([*self._cases, *measurements])
+        codes = [self._roster.exit_code([*self._cases, *measurements])]
+        codes += [ExitCode.BROKEN] * partial
+        if self._roster.deciding & {each.implementation for each in impossible_times(measurements)}:
+            codes.append(ExitCode.UNDECIDED)
         return replace(
             self._run,
-            exit_code=worst([code, ExitCode.BROKEN]) if partial else code,
+            exit_code=worst(codes),
             entrants=self._roster.entrants,
             workloads=tuple(each.record(seed) for each in self._programme.workloads),
             measurements=measurements,
@@ -157,6 +160,13 @@ class Benchmark:
             limits=self._limits,
             partial=partial,
         )
+
+    def _save(self) -> None:
+        """There may be room again by the end, and if not, the verdict can still be printed."""
+        try:
+            self._checkpoint(self.record(partial=True))
+        except OSError as error:
+            warn(f"warning: {error}; the run goes on")
 
     def _note_what_is_not_compared(self, precisions: Sequence[Precision]) -> None:
         if not (suites := ", ".join(self._programme.compared_on)):
@@ -177,7 +187,3 @@ class Benchmark:
             self._omissions[_LIMITS] = str(error)
         else:
             self._limits = highest([*self._limits, *found])
-
-
-def _exit_on_signal(number: int, _: object) -> None:
-    raise SystemExit(128 + number)

@@ -9,7 +9,7 @@ import pytest
 from rnnbench import results
 from rnnbench.commands.report import report
 from rnnbench.report import archive
-from rnnbench.report.site import require_site, write_site
+from rnnbench.report.site import require_site, write_pages
 from rnnops import InputError
 from support.pages import HOSTILE, Page
 from support.sample_runs import at_commit, full_run, renamed, run_of, timed
@@ -55,7 +55,7 @@ def test_only_its_own_stale_pages_are_removed():
     shutil.copy(next(SITE.glob("machine-another*")), SITE / "machine-kept.html")
     for name in ("machine-mine.html", "notes.txt"):
         (SITE / name).write_text("mine")
-    write_site(SITE, [full_run()])
+    write_pages(SITE, [full_run()])
     assert contents(SITE).keys() == OWN | {"machine-kept.html", "machine-mine.html", "notes.txt"}
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import rnnops
 from rnnbench import results
-from rnnbench.report.terminal import print_summary
+from rnnbench.report.terminal import print_results
 from rnnbench.results import Entrant, Role
 from rnnbench.roster import Roster
 from rnnbench.timing import benchmark, room
@@ -91,7 +91,7 @@ def test_a_stream_has_percentiles_and_a_result_its_limit(wide_run, capsys):
         if steps := each.percentiles:
             assert 0 < steps.median < steps.p99
             assert steps.steps >= 6
-    print_summary([run])
+    print_results([run])
     said = capsys.readouterr().out
     for phrase in ("b, float32, CPU, 1 thread", "b, float32, CPU, 2 threads", "p99", "op/s"):
         assert phrase in said
