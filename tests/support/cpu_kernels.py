@@ -4,7 +4,7 @@ import numpy as np
 
 import rnnops
 from rnnops import RNN, DarknetCell, GRUCell, LSTMCell, VanillaCell, Weights
-from rnnops.cpu.plan import Packing, Plan
+from rnnops.cpu.plan import Plan
 from rnnops.options import why_no_gradient
 from rnnops.reference.bounds import expect
 from support import specimens
@@ -32,11 +32,6 @@ ODD_PLANS = [
         (6, 2, 3, 2, 3, True),
     ]
 ]
-
-
-def packing(paired):
-    """Stands in for `plan_packing`, with the choices that it makes only for large layers."""
-    return lambda shape, steps, batch, groups=1, back=False: Packing(3, groups, paired, paired)
 
 
 def product(impl, precision, x, weight):

@@ -8,7 +8,7 @@ from rnnbench.timing.workloads import Workload
 from rnnops.cpu import AVX2
 
 ARITHMETIC, MEMORY = "arithmetic", "memory"
-PAIRED = "paired"  # float32, with the adders doing a third of the multiplications
+PAIRED = "paired"  # only in stored results
 
 _LEVELS = ("L1", "L2", "L3", "L4", MEMORY)
 _BYTES_A_WEIGHT = {"float32": 4, "bfloat16": 2, "int8": 1}
@@ -54,9 +54,6 @@ def with_limit(
     peak = arithmetic_peak(measurement, limits)
     if not peak or not measurement.samples:
         return measurement
-    if measurement.implementation != AVX2.name:
-        paired = arithmetic_peak(replace(measurement, precision=PAIRED), limits)
-        peak = max(peak, paired or 0)
     levels = [
         each for each in limits if each.name in _LEVELS and each.threads == measurement.threads
     ]

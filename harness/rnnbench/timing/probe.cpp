@@ -130,20 +130,6 @@ EXPORT double peak_float32(int threads, int trials) {
   return peak(threads, trials, 2, [](Vec a, Vec b, Vec sum) { return multiply_add(a, b, sum); });
 }
 
-// As in the kernels' pairs.h: two additions and two multiply-adds do the work of three of those.
-EXPORT double peak_paired([[maybe_unused]] int threads, [[maybe_unused]] int trials) {
-#if defined(RNNOPS_PAIRS)
-  return peak(threads, trials, 6, [](Vec a, Vec b, Vec sum) {
-    conceal(a);
-    const Vec first = a + b;
-    conceal(a);
-    return multiply_add(a, b, multiply_add(first, a + b, sum));
-  });
-#else
-  return 0;
-#endif
-}
-
 EXPORT double peak_bfloat16([[maybe_unused]] int threads, [[maybe_unused]] int trials) {
 #if defined(__AVX512BF16__)
   return peak(threads, trials, 4,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rnnbench.results.records import Limit
 from rnnbench.results.surroundings import available_cpus
-from rnnbench.timing.limits import MEMORY, PAIRED
+from rnnbench.timing.limits import MEMORY
 from rnnops.cpu import AVX2, NATIVE, FusedCPU
 from rnnops.cpu.build import build
 from rnnops.cpu.machine import cpu_identity
@@ -24,13 +24,13 @@ def measure_limits(thread_counts: Sequence[int], with_avx2: bool) -> list[Limit]
     probe = _load(NATIVE)
     bits = probe.vector_bits()
     # A matrix unit would let a peer pass the peak of the vector instructions.
-    lower = [] if "amx_tile" in cpu_identity() else ["bfloat16", "int8"]
+    precisions = ["float32"] if "amx_tile" in cpu_identity() else ["float32", "bfloat16", "int8"]
     limits = []
     for threads in thread_counts:
         team = min(threads, available_cpus())
-        for name in ["float32", PAIRED, *lower]:
-            if peak := getattr(probe, f"peak_{name}")(team, _TRIALS):
-                limits.append(Limit(name, threads, bits, peak))
+        for precision in precisions:
+            if peak := getattr(probe, f"peak_{precision}")(team, _TRIALS):
+                limits.append(Limit(precision, threads, bits, peak))
         if with_avx2 and (narrow := _load(AVX2)).vector_bits() < bits:
             peak = narrow.peak_float32(team, _TRIALS)
             limits.append(Limit("float32", threads, narrow.vector_bits(), peak))
@@ -45,7 +45,7 @@ def measure_limits(thread_counts: Sequence[int], with_avx2: bool) -> list[Limit]
 
 def _load(implementation: FusedCPU) -> ctypes.CDLL:
     probe = ctypes.CDLL(str(build(implementation.variant, _SOURCE)))
-    for name in ("peak_float32", "peak_paired", "peak_bfloat16", "peak_int8", "read_rate"):
+    for name in ("peak_float32", "peak_bfloat16", "peak_int8", "read_rate"):
         getattr(probe, name).restype = ctypes.c_double
     return probe
 

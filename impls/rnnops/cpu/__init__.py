@@ -81,4 +81,4 @@ MKL = FusedCPU("mkl", replace(GCC.variant, blas="mkl"))
 CLANG_MKL = FusedCPU("clang-mkl", replace(CLANG.variant, blas="mkl"))
 # With the default vectors, since the sanitizers do not look at AVX-512's masked loads and stores.
 _SANITIZING = ("-O1", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
-SANITIZE = FusedCPU("sanitize", Variant("g++", (*_SANITIZING, builder.PAIRS)))
+SANITIZE = FusedCPU("sanitize", Variant("g++", _SANITIZING))

@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple
 from rnnops.cache import cached_file
 from rnnops.cells import HEADER_DIRECTORY
 from rnnops.cpu import mkl
-from rnnops.cpu.machine import cpu_identity, has_spare_adders
+from rnnops.cpu.machine import cpu_identity
 from rnnops.errors import BuildError, UnavailableError
 from rnnops.implementation import Precision
 
@@ -25,7 +25,6 @@ COMMON_FLAGS = (
     "-fno-tree-slp-vectorize",  # it merges scalar fields into loads that stall every step
     *("-shared", "-fPIC", "-fvisibility=hidden", "-pthread"),
 )
-PAIRS = "-DRNNOPS_PAIRS"  # see kernels/pairs.h
 _DIAGNOSTIC_LINES = 30
 
 
@@ -44,10 +43,7 @@ class Variant:
 
     @property
     def all_flags(self) -> tuple[str, ...]:
-        if self.blas:
-            return (*COMMON_FLAGS, "-DRNNOPS_MKL", *self.flags)
-        pairs = "-march=native" in self.flags and has_spare_adders()
-        return (*COMMON_FLAGS, *([PAIRS] if pairs else []), *self.flags)
+        return (*COMMON_FLAGS, *(["-DRNNOPS_MKL"] if self.blas else []), *self.flags)
 
     @property
     def link_flags(self) -> tuple[str, ...]:
@@ -64,7 +60,6 @@ class Library(NamedTuple):
 
     lanes: int
     per_word: int  # weights in 32 bits
-    pairs: bool  # it has the products of kernels/pairs.h
     pack: Callable[..., object]
     forward: Callable[..., None]
     record: Any = None  # only float32 has these two

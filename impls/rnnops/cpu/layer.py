@@ -22,11 +22,9 @@ from rnnops.rnn import RNN, Weights
 
 _FLOAT = np.dtype(np.float32)
 _KINDS = ("vanilla", "lstm", "gru", "gru_reset_before", "darknet")  # `CellKind` in pointwise.h
-_DESCRIPTION = struct.Struct("15q")  # `Description` in layer.h
+_DESCRIPTION = struct.Struct("13q")  # `Description` in layer.h
 _ARRAYS = len(fields(Weights))  # `Arrays` in layer.h
 _FINITE = 3.38e38  # in bfloat16 too
-# x's shape, y's shape, the plan and the packing.
-_NO_CALL: tuple[tuple[int, ...], tuple[int, ...], bytes, Packing] = ((), (), b"", Packing(1, 1))
 _lent = LENT_THREADS.get
 
 
@@ -43,10 +41,7 @@ class _Source(NamedTuple):
         """Only weights that are `lasting`, for many calls, repay a look for infinities and NaN."""
         recurrent = (each for each in self.arrays[1::_ARRAYS] if each is not None)
         finite = lasting and all(max(each.max(), -each.min()) < _FINITE for each in recurrent)
-        tail = self.shape.tail(paired=packing.pairs_recurrent)
-        description = _DESCRIPTION.pack(
-            *self.description, tail, finite, lasting, *packing, for_backward
-        )
+        description = _DESCRIPTION.pack(*self.description, finite, lasting, *packing, for_backward)
         return self.library.pack(_lent(), description, self.options, *self.arrays)
 
 
@@ -86,9 +81,8 @@ def _source_of(library: Library, rnn: RNN, directions: Sequence[Weights], thread
         threads,
         library.per_word,
         rnn.num_layers,
-        library.pairs,
     )
-    description = (kind, *sizes, rnn.reversed[0], usual)
+    description = (kind, *sizes, rnn.reversed[0], usual, shape.tail)
     return _Source(library, shape, description, options, _contiguous(directions))
 
 
@@ -120,20 +114,21 @@ class FusedLayer:
         self._shape = source.shape
         self._forward = source.library.forward
         self._weights_change = False
-        self._packed: dict[Packing, object] = {}  # for inference
-        self._pack(plan_packing(self._shape, 1, 1))  # so that a stream's first step is quick too
+        self._packed: object = None  # for inference
+        self._pack_for_inference()
         self._outputs = source.shape.directions * source.shape.width
-        self._recent = _NO_CALL
+        # Of the last call: x's shape, y's shape and the plan.
+        self._recent: tuple[tuple[int, ...], tuple[int, ...], bytes] = ((), (), b"")
 
     def reload(self) -> None:
         """From now on each call packs for itself, and nothing packed is kept."""
-        self._packed, self._weights_change = {}, True
-        self._source = _Source(*self._source[:-1], _contiguous(self._directions))
+        self._packed, self._weights_change = None, True
+        arrays = _contiguous(self._directions)
+        self._source = _Source(*self._source[:-1], arrays)
 
-    def _pack(self, packing: Packing) -> object:
-        packed = self._source.pack(packing, lasting=not self._weights_change)
-        if not self._weights_change:
-            self._packed[packing] = packed
+    def _pack_for_inference(self) -> object:
+        packed = self._source.pack(plan_packing(self._shape), lasting=not self._weights_change)
+        self._packed = None if self._weights_change else packed
         return packed
 
     def forward(
@@ -145,25 +140,23 @@ class FusedLayer:
         h: Array,
         c: Array | None,
     ) -> Array:
-        x_shape, y_shape, plan, packing = self._recent
+        x_shape, y_shape, plan = self._recent
         if x.shape != x_shape:
-            y_shape, plan, packing = self._plan(*x.shape[:2])
-            if not x_shape and packing not in self._packed:
-                self._packed = {}  # the packing that was made in advance may never be wanted
-            self._recent = (x.shape, y_shape, plan, packing)
-        y, packed = np.empty(y_shape, _FLOAT), self._packed.get(packing) or self._pack(packing)
+            y_shape, plan = self._plan(*x.shape[:2])
+            self._recent = (x.shape, y_shape, plan)
+        y, packed = np.empty(y_shape, _FLOAT), self._packed or self._pack_for_inference()
         self._forward(packed, _lent(), plan, x, h0, c0, y, h, c, *_sorted(lengths))
         return y
 
     def bind(self, steps: int, batch: int) -> tuple[tuple[int, ...], Callable[..., object]]:
         """It runs on the pool's threads, since lent ones are lent for a single call."""
-        y_shape, plan, packing = self._plan(steps, batch)
-        packed = self._packed.get(packing) or self._pack(packing)
-        return y_shape, partial(self._forward, packed, None, plan)
+        y_shape, plan = self._plan(steps, batch)
+        return y_shape, partial(
+            self._forward, self._packed or self._pack_for_inference(), None, plan
+        )
 
-    def _plan(self, steps: int, batch: int) -> tuple[tuple[int, ...], bytes, Packing]:
-        plan = bytes(plan_inference(self._shape, steps, batch))
-        return (steps, batch, self._outputs), plan, plan_packing(self._shape, steps, batch)
+    def _plan(self, steps: int, batch: int) -> tuple[tuple[int, ...], bytes]:
+        return (steps, batch, self._outputs), bytes(plan_inference(self._shape, steps, batch))
 
     def vjp(
         self,
@@ -177,12 +170,11 @@ class FusedLayer:
         steps, batch, _ = x.shape
         there, back = plan_training(self._shape, steps, batch)
         y = np.empty((steps, batch, self._outputs), _FLOAT)
-        self._packed = {}  # so that only one pass's packed weights take memory at a time
-        source, packing = self._source, plan_packing(self._shape, steps, batch, there.groups)
+        self._packed = None  # so that only one pass's packed weights take memory at a time
+        source, packing = self._source, plan_packing(self._shape, there.groups)
         tape = source.library.record(
             source.pack(packing), _lent(), bytes(there), x, h0, c0, y, h, c, *_sorted(lengths)
         )
-        packing = plan_packing(self._shape, steps, batch, back.groups, back=True)
         return y, partial(_pull_back, source, packing, tape, bytes(back), x)
 
 

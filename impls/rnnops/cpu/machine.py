@@ -24,15 +24,6 @@ def cpu_identity() -> tuple[str, ...]:
         )
 
 
-def has_spare_adders() -> bool:
-    """Whether 512-bit additions have units of their own, beside those that multiply and add.
-
-    Intel's share them. AMD's family 26 is Zen 5; the gain on earlier ones has not been measured.
-    """
-    identity = cpu_identity()
-    return identity[:2] == ("AuthenticAMD", "26") and "avx512f" in identity
-
-
 @cache
 def l2_bytes() -> int:
     try:

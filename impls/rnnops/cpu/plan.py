@@ -1,7 +1,7 @@
 """How a call's work is cut up and shared among threads, by rules about caches and registers.
 
-No choice here but pairing changes a forward result, and that by rounding. Times are rough, in
-processor cycles; only their ratios matter.
+No choice here changes a forward result. Times are rough, in processor cycles; only their ratios
+matter.
 """
 
 import struct
@@ -34,14 +34,6 @@ _CELL_CYCLES_PER_GATE = 13  # for a vector of units
 _TILE_ROWS = 6
 _TILE_STRIPS = 4
 _PACKING_BYTES_PER_THREAD = 1 << 17
-# The least that repays making the operands of kernels/pairs.h.
-_PAIRED_ENTRIES = 16
-_PAIRED_ROWS = 6
-_PAIRED_DEPTH = 32
-_PAIRED_COLUMNS = 128
-_PAIRED_WEIGHTS = 1 << 14
-_DISTANT_L2S = 8
-_PAIRED_TIME = 0.76  # of a plain product's
 
 
 class Shape(NamedTuple):
@@ -58,7 +50,6 @@ class Shape(NamedTuple):
     threads: int
     per_word: int = 1  # weights in 32 bits
     layers: int = 1  # of the stack, whose weights take turns in the caches
-    pairs: bool = False  # the kernels can pair their products
 
     @property
     def width(self) -> int:
@@ -68,20 +59,20 @@ class Shape(NamedTuple):
     def blocks(self) -> int:
         return ceil(self.hidden / self.lanes)
 
-    def tail(self, paired: bool = False) -> int:
+    @property
+    def tail(self) -> int:
         """The room for each gate of the last block in a product.
 
         Without padding, the strips cannot be bundled, so it goes only where that saves enough.
-        Paired strips are never bundled.
         """
         tight = ceil(self.gates * self.hidden / self.lanes)
-        saves = tight < (1 if paired else 0.93) * self.gates * self.blocks
+        saves = tight < 0.93 * self.gates * self.blocks
         return self.hidden % self.lanes if saves else self.lanes
 
     @property
     def input_bytes(self) -> int:
         """One direction's packed input weights."""
-        columns = self.gates * ((self.blocks - 1) * self.lanes + self.tail())
+        columns = self.gates * ((self.blocks - 1) * self.lanes + self.tail)
         return 4 * columns * self.inputs // self.per_word
 
     @property
@@ -118,8 +109,6 @@ class Plan(NamedTuple):
 class Packing(NamedTuple):
     threads: int
     copies: int  # of each direction's weights
-    pairs_input: bool = False
-    pairs_recurrent: bool = False
 
 
 class _Division(NamedTuple):
@@ -133,30 +122,11 @@ _ALONE = _Division(1, 1, 1)
 
 
 @lru_cache(maxsize=1024)
-def plan_packing(
-    shape: Shape, steps: int, batch: int, groups: int = 1, back: bool = False
-) -> Packing:
+def plan_packing(shape: Shape, groups: int = 1) -> Packing:
     """Groups get copies of large weights: packing costs less than fetching from another core."""
     copies = 1 if shape.stays_in_l2() else groups
     size = copies * shape.directions * shape.weight_bytes
-    threads = max(1, min(shape.threads, size // _PACKING_BYTES_PER_THREAD))
-    return Packing(threads, copies, *_pairing(shape, steps, batch, back))
-
-
-def _pairing(shape: Shape, steps: int, batch: int, back: bool = False) -> tuple[bool, bool]:
-    """Whether the input and the recurrent product are paired. Threads must play no part in it."""
-
-    def pays(floats: int, rows: int) -> bool:
-        sums = shape.gates * shape.hidden
-        depth, columns = (sums, floats) if back else (floats, sums)
-        large = depth >= _PAIRED_DEPTH and columns >= _PAIRED_COLUMNS
-        # Rows that wait for a distant matrix lose nothing, and it is spared one more packing.
-        distant = 4 * depth * columns >= _DISTANT_L2S * shape.l2_bytes
-        return large and depth * columns >= _PAIRED_WEIGHTS and (rows >= _PAIRED_ROWS or distant)
-
-    if not shape.pairs or steps * batch < _PAIRED_ENTRIES:
-        return False, False
-    return pays(shape.inputs, steps * batch), pays(shape.width, batch)
+    return Packing(max(1, min(shape.threads, size // _PACKING_BYTES_PER_THREAD)), copies)
 
 
 @lru_cache(maxsize=1024)
@@ -248,12 +218,12 @@ def _cycles(shape: Shape, steps: int, batch: int, division: _Division, training:
     cells = _CELL_CYCLES_PER_GATE * shape.gates * part * shape.blocks * rows
     w_ih, w_hh = part * shape.input_bytes, part * shape.recurrent_bytes
     others = (shape.layers - 1) * (w_ih + w_hh)
-    pairs_input, pairs_state = _pairing(shape, steps, batch)
-    step = _product_cycles(shape, rows, w_hh, (w_ih + others) / steps, pairs_state)
-    step += rows * _row_cycles(shape, shape.width, pairs_state)
-    recurrence = steps * (step + cells + _STEP_CYCLES)
-    inputs = _product_cycles(shape, steps * rows, w_ih, w_hh + others, pairs_input)
-    inputs += steps * rows * _row_cycles(shape, shape.inputs, pairs_input)
+    recurrence = steps * (
+        _product_cycles(shape, rows, w_hh, (w_ih + others) / steps) + cells + _STEP_CYCLES
+    )
+    recurrence += steps * rows * _row_cycles(shape, shape.width)
+    inputs = _product_cycles(shape, steps * rows, w_ih, w_hh + others)
+    inputs += steps * rows * _row_cycles(shape, shape.inputs)
     chain = (inputs + recurrence) * (3 if training else 1)
     if fed:
         chunks = ceil(steps / _fed_chunk(shape, steps, rows))
@@ -280,21 +250,17 @@ def _helping_cycles(shape: Shape, steps: int, rows: int, threads: int) -> float:
     return _HANDOVER_CYCLES * sqrt(threads - 1) + lines
 
 
-def _row_cycles(shape: Shape, floats: int, paired: bool = False) -> float:
-    """What a row of an operand costs each thread that uses it: its addresses, and any copy."""
-    if paired:
-        return 3 * _ROW_CYCLES + 4 * floats / shape.lanes
+def _row_cycles(shape: Shape, floats: int) -> float:
+    """What a row of an operand costs each thread that uses it: its addresses, and its narrowing."""
     return shape.per_word * (_ROW_CYCLES + (shape.per_word > 1) * floats / shape.lanes)
 
 
-def _product_cycles(
-    shape: Shape, rows: int, weight_bytes: float, beside: float = 0, paired: bool = False
-) -> float:
+def _product_cycles(shape: Shape, rows: int, weight_bytes: float, beside: float = 0) -> float:
     """The first tile of rows waits for the weights, and the others only compute.
 
     `beside` is the bytes of other weights that pass through L2 between two such products.
     """
-    per_row = weight_bytes / (4 * shape.lanes) / _FMAS_PER_CYCLE * (_PAIRED_TIME if paired else 1)
+    per_row = weight_bytes / (4 * shape.lanes) / _FMAS_PER_CYCLE
     near = weight_bytes * min(1, _USABLE_L2 * shape.l2_bytes / (weight_bytes + beside))
     fetch = near / _L2_BYTES_PER_CYCLE + (weight_bytes - near) / _L3_BYTES_PER_CYCLE
     first = min(rows, _TILE_ROWS)

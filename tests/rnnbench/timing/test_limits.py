@@ -1,9 +1,13 @@
+import re
+
 import pytest
 
+from rnnbench import results
+from rnnbench.report.terminal import print_summary
 from rnnbench.results.records import Limit
 from rnnbench.timing.limits import highest, with_limit
 from rnnbench.timing.workloads import parse
-from support.sample_runs import timed
+from support.sample_runs import run_of, timed
 
 LIMITS = (
     Limit("float32", 1, 512, 200e9),
@@ -30,16 +34,6 @@ def test_a_batch_is_bound_by_the_peak_of_its_precision_and_width(name, precision
     assert found == (pytest.approx(operations / peak), "arithmetic")
 
 
-@pytest.mark.parametrize(
-    ("name", "precision", "peak"),
-    [("torch", "float32", 300e9), ("avx2", "float32", 100e9), ("native", "int8", 800e9)],
-)
-def test_paired_products_raise_the_peak_of_the_widest_float32(name, precision, peak):
-    token, limits = "tanh-t10-n64-i100-h100", (*LIMITS, Limit("paired", 1, 512, 300e9))
-    found = with_limit(timed(name, token, 1, 1, precision), parse(token), 0, limits)
-    assert found.limit_seconds == pytest.approx(2 * 64 * 19 * 100 * 100 / peak, rel=1e-4)
-
-
 def test_each_step_reads_what_the_caches_cannot_keep_of_its_recurrent_matrix():
     # 8 MB of weights once and 4 MB in eight more steps, each less the 1 MB that the cache keeps.
     assert bound("tanh-t10-n1-i1000-h1000") == (pytest.approx((7e6 + 8 * 3e6) / 10e9), "memory")
@@ -60,3 +54,13 @@ def test_without_a_measured_peak_there_is_no_limit():
 def test_the_highest_of_repeated_measurements_stands():
     again = [Limit("float32", 1, 512, 210e9), Limit("float32", 1, 256, 90e9)]
     assert highest([*LIMITS, *again]) == (again[0], *LIMITS[1:])
+
+
+def test_a_stored_run_keeps_a_kind_of_peak_that_is_no_longer_measured(tmp_path, capsys):
+    measured = timed("native", "tanh-t10-n64-i100-h100", 1, 1, limit_seconds=0.25)
+    run = run_of(measured, limits=(*LIMITS, Limit("paired", 1, 512, 300e9)))
+    results.save(tmp_path / "results.json", [run])
+    (stored,) = results.load(tmp_path / "results.json")
+    assert (stored.limits, stored.measurements) == (run.limits, (measured,))
+    print_summary([stored])
+    assert re.search(r"paired, 512 bits +300 Gop/s", capsys.readouterr().out)

@@ -6,9 +6,11 @@ import pytest
 import rnnops
 from rnnops import RNN, GRUCell, LSTMCell, VanillaCell
 from rnnops.cpu import AVX2, CLANG, GCC, GENERIC, MKL, NATIVE, layer
+from rnnops.cpu.plan import Packing
 from rnnops.options import ACTIVATIONS
+from rnnops.reference.bounds import expect
 from support import specimens
-from support.cpu_kernels import CELLS, ODD_PLANS, assert_right, leeway, packing
+from support.cpu_kernels import CELLS, ODD_PLANS, assert_right, leeway
 from support.specimens import arguments
 
 SPECIMENS = specimens.ONNX | specimens.PROJECTED
@@ -46,6 +48,25 @@ def test_ragged_rows_in_several_blocks_each_way(impl):
     assert_right(rnnops.compile(rnn, impl, threads=1), given)
 
 
+FEATURE_SCALES = {
+    "two large": np.where(np.isin(np.arange(128), (3, 4)), 50, 1),
+    "harmonic": 1 / np.arange(1, 129),
+    "any size": np.geomspace(1e-12, 1e12, 128),
+}
+
+
+@pytest.mark.parametrize("name", FEATURE_SCALES)
+@pytest.mark.parametrize("cell", [VanillaCell(), LSTMCell()], ids=lambda each: each.name)
+def test_unscaled_features_with_weights_that_make_up_for_them(impl, cell, name):
+    """The error must follow the size of the terms, and not that of a whole row."""
+    rnn, scales = RNN.random(cell, 128, 128), FEATURE_SCALES[name].astype(np.float32)
+    rnn.weights[0][0].weight_ih[...] /= scales
+    x = arguments(rnn, lengths=None, steps=8, batch=32)["x"] * scales
+    judgement = expect(rnn, x, None, None, None, "float32").judge(rnnops.compile(rnn, impl)(x))
+    assert (judgement.passed, judgement.judged) == (True, 1)
+    assert judgement.margin < 0.15
+
+
 def test_reload_reads_weights_that_had_to_be_converted():
     rnn = RNN.random(LSTMCell(), 3, 4).map_weights(np.asfortranarray)
     run, given = rnnops.compile(rnn, borrow=True), arguments(rnn)
@@ -61,7 +82,7 @@ def test_any_plan_is_right_and_gives_the_same_bits(impl, name, monkeypatch):
     cell, options = CELLS[name]
     rnn = RNN.random(cell, 21, 70, direction="bidirectional", **options)
     given = arguments(rnn, lengths=(7, 0, 3, 6, 1, 0, 6), steps=8, batch=7)
-    monkeypatch.setattr(layer, "plan_packing", packing(paired=False))
+    monkeypatch.setattr(layer, "plan_packing", lambda _, groups=1: Packing(3, groups))
     expected = rnnops.compile(rnn, impl, threads=1)(**given)
     for plan in ODD_PLANS:
         back = plan._replace(fed=False)
@@ -70,6 +91,31 @@ def test_any_plan_is_right_and_gives_the_same_bits(impl, name, monkeypatch):
         run = rnnops.compile(rnn, impl)
         assert_right(run, given)
         specimens.assert_all_close(run(**given), expected, leeway(impl))
+
+
+# Inputs, hidden units, layers, rows, and whether there are first states.
+STREAMED = [
+    (3, 20, 1, 1, True),
+    (40, 33, 2, 3, False),
+    (128, 128, 1, 1, False),
+    (130, 260, 1, 9, True),
+]
+
+
+@pytest.mark.parametrize("name", CELLS)
+def test_a_stream_gives_the_bits_of_the_whole_sequence(impl, name):
+    """Its calls are planned differently, and like ones in a row skip the checks."""
+    if impl.variant.blas:
+        pytest.skip("MKL's order of summation depends on the size of a product")
+    cell, options = CELLS[name]
+    for inputs, hidden, layers, batch, states in STREAMED:
+        rnn = RNN.random(cell, inputs, hidden, layers, **options)
+        given = arguments(rnn, states=states, lengths=None, steps=30, batch=batch)
+        whole, x = rnnops.compile(rnn, impl, threads=1)(**given), given.pop("x")
+        for threads in 1, 2, 3:
+            stream = rnnops.compile(rnn, impl, threads=threads).stream(**given)
+            y = np.concatenate([stream(chunk) for chunk in np.split(x, [1, 2, 3, 4, 4, 7, 25])])
+            specimens.assert_all_close([y, stream.h, stream.c], whole, 0)
 
 
 @pytest.mark.parametrize("kind", ["sigmoid", "tanh", "softplus", "elu"])

@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rnnops.cpu.plan import Shape, plan_inference, plan_packing, plan_training
+from rnnops.cpu.plan import Shape, plan_inference, plan_training
 
 
 def lstm(inputs, hidden, threads, directions=1):
@@ -30,9 +30,8 @@ shapes = st.builds(
 def test_every_plan_is_one_that_the_kernels_can_run(shape, steps, batch):
     there, back = plan_training(shape, steps, batch)
     assert there.groups == back.groups
-    for tail in shape.tail(), shape.tail(paired=True):
-        assert 1 <= tail <= shape.lanes
-        assert (shape.blocks - 1) * shape.lanes + tail >= shape.hidden
+    assert 1 <= shape.tail <= shape.lanes
+    assert (shape.blocks - 1) * shape.lanes + shape.tail >= shape.hidden
     for plan in plan_inference(shape, steps, batch), there, back:
         assert 1 <= plan.shares <= plan.threads <= shape.threads
         assert 1 <= plan.groups <= batch
@@ -68,18 +67,3 @@ def test_scratch_does_not_grow_with_the_steps():
 
 def test_training_copies_no_gradients_that_would_outweigh_the_tape():
     assert plan_training(lstm(1000, 1000, threads=8), 10, 64)[1].groups == 1
-
-
-@settings(derandomize=True, database=None, deadline=None)
-@given(shapes, sizes, sizes)
-def test_pairing_changes_rounding_so_it_does_not_follow_the_threads(shape, steps, batch):
-    shape = shape._replace(pairs=True)
-    alone = plan_packing(shape._replace(threads=1), steps, batch)
-    assert plan_packing(shape, steps, batch, groups=shape.threads)[2:] == alone[2:]
-
-
-def test_only_products_with_several_rows_are_paired():
-    shape = lstm(256, 256, threads=2)._replace(pairs=True)
-    paired = [plan_packing(shape, *call)[2:] for call in [(1, 1), (100, 1), (100, 8)]]
-    assert paired == [(False, False), (True, False), (True, True)]
-    assert plan_packing(shape._replace(pairs=False), 100, 8)[2:] == (False, False)

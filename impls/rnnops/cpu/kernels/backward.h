@@ -26,7 +26,6 @@ class Backward {
         arrays_(arrays),
         gate_rows_(code_.gates * layer.hidden),
         totals_(code_.sums + 3),
-        slab_(std::clamp<Index>(layer.inputs / 4, 48, 96)),
         dx_{arrays.dx},
         scratch_(tape.count) {
     for (Index i = 0; i < tape.count; ++i) {
@@ -35,21 +34,13 @@ class Backward {
         if (i == plan.groups) dx_[1] = arena.array<float>(plan.steps * plan.batch * layer.inputs);
       });
     }
-    const Direction& w = layer.weights(0, 0);
-    const Index rows = tape[0].group.rows;
-    const Index paired = std::max(w.input.even ? slab_ : 0, w.recurrent.even ? rows : 0);
-    for (Index seat = 0; seat < plan.threads; ++seat) {
-      Arena::fill(memory_, seat, [&](Arena& arena) {
-        const Desk desk{Operand(arena, paired, gate_rows_, true, pairs::of_gradients)};
-        if (arena.placing()) desks_.push_back(desk);
-      });
-    }
   }
 
-  void compute(const OpenMP* lent) {
+  void compute(const OpenMP* lent) const {
     for (Index i = 0; i < tape_.count; ++i) read_states(tape_[i], scratch_[i]);
     const Index phases = plan_.steps * layer_.rounds + plan_.chunks();
-    run(lent, plan_.split(tape_.count, phases), [this](const Task& task) { advance(task); });
+    run(lent, plan_.split(tape_.count, phases),
+        [this](const Task& task) { advance(task.team, task.phase, task.piece); });
     if (tape_.count > 1) {
       run(lent, {plan_.threads, 1, 1, plan_.threads, 1},
           [this](const Task& task) { merge_chains({task.piece, plan_.threads}); });
@@ -59,11 +50,6 @@ class Backward {
   }
 
  private:
-  // A thread's own.
-  struct alignas(cache_line) Desk {
-    Operand d_sums;
-  };
-
   struct Scratch {
     Grid d_sums, d_projected;  // [entry of the chunk]
     Strips x;                  // over the chunk's entries
@@ -74,8 +60,6 @@ class Backward {
 
   // A piece of a chain at work on one chunk.
   struct Place {
-    Index team;
-    Desk& desk;
     const Chain& chain;
     const Scratch& s;
     const Direction& w;
@@ -119,16 +103,13 @@ class Backward {
     }
   }
 
-  void advance(const Task& task) {
-    const auto [index, phase, piece, seat] = task;
+  void advance(Index index, Index phase, Index piece) const {
     const Chain& chain = tape_[index];
     const Index per_chunk = plan_.chunk * layer_.rounds + 1, into_chunk = phase % per_chunk;
     const Index first = phase / per_chunk * plan_.chunk, step = first + into_chunk / layer_.rounds;
     const Index round = into_chunk % layer_.rounds;
     const Walk walk{plan_, chain.group, !layer_.reversed(chain.direction)};
-    const Place at{index,
-                   desks_[seat],
-                   chain,
+    const Place at{chain,
                    scratch_[index],
                    layer_.weights(chain.direction, index),
                    walk,
@@ -145,26 +126,25 @@ class Backward {
     return Rows(d_sums).from(0, gradient_place(code_.gates, code_.sums, sum) * layer_.hidden);
   }
 
-  // c (+)= d times these gates' rows of a matrix, for some of its columns. A long product of wide
-  // tiles goes in slices, so that a tile's part of the matrix is still in L2 for the next one down.
-  void through_gates(const Place& at, Rows d, Range entries, Range gates, const Strips& matrix,
+  // c (+)= d times these gates' rows of a matrix, for some of its columns. A long product goes in
+  // slices, so that a tile's part of the matrix is still in L2 for the next tile down.
+  void through_gates(const Place& at, Rows d, Index rows, Range gates, const Strips& matrix,
                      Range columns, Rows c, bool accumulate, Upcoming* upcoming = nullptr) const {
     if (!columns.size()) return;
-    const Index depth = gates.size() * layer_.hidden;
-    const EvenCut cut(depth, matrix.even ? depth : 1024);
+    const EvenCut cut(gates.size() * layer_.hidden, 1024);
     for (Index i = 0; i < cut.parts; ++i) {
       const Range k = cut[at.backwards ? cut.parts - 1 - i : i];
-      Product product{entries.size(),
+      Product product{rows,
                       k.size(),
                       columns.size(),
-                      {},
+                      d.from(0, k.begin),
                       matrix.from(columns.begin / lanes, gates.begin * layer_.hidden + k.begin),
                       c.from(0, columns.begin),
                       accumulate || i,
                       at.backwards};
       product.cold = c.index && !product.accumulate;  // the first touch of dx
       product.upcoming = upcoming;
-      at.desk.d_sums.multiply(product, d.from(0, k.begin), k.size(), {at.team, entries});
+      multiply(product);
     }
   }
 
@@ -195,7 +175,7 @@ class Backward {
   void pass_through_recurrence(const Place& at, Index step) const {
     Upcoming upcoming;
     if (step + 1 < plan_.steps) list_reads(at, at.entries(step + 1), upcoming);
-    through_gates(at, gradient_of(0, at.d_sums(step)), at.entries(step),
+    through_gates(at, gradient_of(0, at.d_sums(step)), at.entries(step).size(),
                   {0, code_.gates - code_.reset_before}, at.w.recurrent,
                   padded(at.piece.of(layer_.h_blocks)), at.s.dh, true, &upcoming);
   }
@@ -220,7 +200,7 @@ class Backward {
       take_x(at, at.walk.time(step), entries);
       if (!layer_.projects) code_.backward(cell, panel);
     } else if (code_.reset_before) {
-      through_gates(at, gradient_of(2, panel.d_sums), entries, {2, 3}, at.w.recurrent,
+      through_gates(at, gradient_of(2, panel.d_sums), panel.rows, {2, 3}, at.w.recurrent,
                     padded(blocks), d_out, false);
       code_.reset_backward(cell, panel);
     } else {
@@ -262,13 +242,10 @@ class Backward {
 
   void input_gradient(const Place& at) const {
     const Range own = at.piece.of(at.chunk.size());
-    const EvenCut cut(own.size(), at.w.input.even ? slab_ : own.size());
-    for (Index i = 0; i < cut.parts; ++i) {
-      const Range entries = cut[i] + own.begin + at.chunk.begin;
-      const Rows dx{dx_[at.chain.direction], layer_.inputs, at.chain.group.source + entries.begin};
-      through_gates(at, at.s.d_sums.from(entries.begin - at.chunk.begin), entries, {0, code_.gates},
-                    at.w.input, {0, layer_.inputs}, dx, false);
-    }
+    const Rows dx{dx_[at.chain.direction], layer_.inputs,
+                  at.chain.group.source + at.chunk.begin + own.begin};
+    through_gates(at, at.s.d_sums.from(own.begin), own.size(), {0, code_.gates}, at.w.input,
+                  {0, layer_.inputs}, dx, false);
   }
 
   void weight_gradients(const Place& at, bool accumulate) const {
@@ -341,11 +318,9 @@ class Backward {
   const BackwardArrays& arrays_;
   const Index gate_rows_;
   const Index totals_;  // for each block
-  const Index slab_;    // entries whose dx is paired at once: more repay a pass over larger weights
   Buffers<0> memory_;
   float* dx_[2];  // by direction
   std::vector<Scratch> scratch_;
-  std::vector<Desk> desks_;
 };
 
 }  // namespace rnnops

@@ -116,10 +116,8 @@ class Forward {
 
   Desk lay_out_desk(Arena& arena, Index rows) const {
     return {arena.grid(rows, layer_.code.reset_before ? 0 : all_strips()),
-            Operand(arena, rows * plan_.chunk, layer_.inputs, weights_of(0).input.even,
-                    pairs::of_values),
-            Operand(arena, rows, std::max(layer_.width, layer_.hidden),
-                    weights_of(0).recurrent.even, pairs::of_values)};
+            Operand(arena, rows * plan_.chunk, layer_.inputs),
+            Operand(arena, rows, std::max(layer_.width, layer_.hidden))};
   }
 
   void read_states(Index index) const {
@@ -170,8 +168,9 @@ class Forward {
     const Rows x{arrays_.x, layer_.inputs, chains_[task.team].group.source + entries.begin};
     Product input = product(entries.size(), layer_.inputs, weights_of(task.team).input,
                             layer_.strips_of(blocks), to);
+    input.a = desks_[task.seat].x.of(x, input.rows, layer_.inputs, {task.team, entries});
     input.backwards = back, input.near = plan_.near, input.cold = plan_.fed;
-    desks_[task.seat].x.multiply(input, x, layer_.inputs, {task.team, entries});
+    multiply(input);
   }
 
   void feed(const Task& task) const {
@@ -229,6 +228,9 @@ class Forward {
       const Range entries = chain.group.at(t);
       const Index rows = first.rows = panel.rows = entries.size();
       const Grid &h = s.h[step & 1], &next_h = s.h[~step & 1];
+      const auto operand = [&](const Grid& state, Index floats, Index round) {
+        return desk.state.of(state, rows, floats, {task.team, {step, round}});
+      };
       first.backwards = (step + turn_) & 1;
       panel.h.data = h.data;
       panel.from_input.data = from_input[entries.begin - in_chunk.begin];
@@ -250,7 +252,8 @@ class Forward {
         if (step == 0 && !arrays_.h0 && layer_.finite) {
           for (Index r = 0; r < rows; ++r) std::fill_n(first.c[r], first.columns, 0.0f);
         } else {
-          desk.state.multiply(first, h, layer_.width, {task.team, {step, 0}});
+          first.a = operand(h, layer_.width, 0);
+          multiply(first);
         }
         if (input_last) multiply_input(task, in_chunk, blocks, from_input, true);
         panel.out = layer_.rounds == 1 ? next_h : s.middle;
@@ -263,8 +266,9 @@ class Forward {
             code.reset_before
                 ? product(rows, layer_.hidden, w.recurrent, blocks + 2 * layer_.blocks, from_state)
                 : product(rows, layer_.hidden, w.projection, h_blocks, next_h);
+        second.a = operand(s.middle, layer_.hidden, 1);
         second.backwards = first.backwards;
-        desk.state.multiply(second, s.middle, layer_.hidden, {task.team, {step, 1}});
+        multiply(second);
         if (code.reset_before) {
           panel.out = next_h;
           code.forward(w.cell, panel);

@@ -3,9 +3,9 @@
 
 #include <vector>
 
-#include "operand.h"
 #include "pointwise.h"
 #include "pool.h"
+#include "product.h"
 
 namespace rnnops {
 
@@ -13,10 +13,9 @@ namespace rnnops {
 struct Description {
   CellKind kind;
   Index inputs, hidden, projection, directions;  // projection is 0 for none
-  Index first_reversed, usual, tail;  // `usual` is as in cells.h, and `tail` as in CellWeights
-  Index finite, lasting;              // as in Layer, and in Arena::fill
-  Index threads, copies, pairs_input, pairs_recurrent;  // Packing in plan.py
-  Index for_backward;
+  Index first_reversed, usual, tail;    // `usual` is as in cells.h, and `tail` as in CellWeights
+  Index finite, lasting;                // as in Layer, and in Arena::fill
+  Index threads, copies, for_backward;  // the first two are Packing in plan.py
 };
 
 // One direction's arrays or their gradients, C-contiguous, as in `Weights`. Absent ones are null.
@@ -70,7 +69,7 @@ struct Layer {
                        tail,
                        arena.array<Vec>(blocks * code.sums),
                        arena.array<Vec>(own.peepholes ? blocks * 3 : 0)};
-            d.for_backward ? lay_out_backward(arena, d, to) : lay_out_forward(arena, d, to);
+            d.for_backward ? lay_out_backward(arena, to) : lay_out_forward(arena, to);
           },
           d.lasting);
     }
@@ -86,11 +85,7 @@ struct Layer {
       const Direction& to = packed_[i / parts];
       const Part part{i % parts, parts};
       pack_cell(from, to.cell, part);
-      if (d.for_backward) {
-        pack_backward(from, to, part);
-      } else {
-        pack_forward(from, to, part, task.seat);
-      }
+      d.for_backward ? pack_backward(from, to, part) : pack_forward(from, to, part, task.seat);
     });
   }
 
@@ -115,28 +110,20 @@ struct Layer {
   }
 
  private:
-  static Strips lay_out_matrix(Arena& arena, Index strips, Index floats, Index together,
-                               bool paired) {
-    if (!can_pair || !paired)
+  void lay_out_forward(Arena& arena, Direction& to) const {
+    const auto matrix = [&](Index strips, Index floats, Index together) {
       return lay_out_strips(arena, strips, words_for(floats) + trailer, together);
-    Strips matrix = lay_out_strips(arena, strips, pairs::padded(floats) + pairs::trailer);
-    matrix.even = arena.array<bool>(strips);
-    return matrix;
-  }
-
-  void lay_out_forward(Arena& arena, const Description& d, Direction& to) const {
-    const Index strips = blocks * code.gates, together = tail < lanes ? 1 : code.gates;
-    to.input = lay_out_matrix(arena, strips, inputs, together, d.pairs_input);
+    };
+    to.input = matrix(blocks * code.gates, inputs, tail < lanes ? 1 : code.gates);
     to.recurrent =
-        lay_out_matrix(arena, strips, width, code.reset_before ? 1 : together, d.pairs_recurrent);
-    to.projection = lay_out_matrix(arena, projects ? h_blocks : 0, hidden, 1, false);
+        matrix(blocks * code.gates, width, tail < lanes || code.reset_before ? 1 : code.gates);
+    to.projection = matrix(projects ? h_blocks : 0, hidden, 1);
   }
 
-  void lay_out_backward(Arena& arena, const Description& d, Direction& to) const {
-    to.input = lay_out_matrix(arena, x_blocks, code.gates * hidden, 1, d.pairs_input);
-    to.recurrent = lay_out_matrix(arena, h_blocks, code.gates * hidden, 1,
-                                  d.pairs_recurrent && !code.reset_before);
-    to.projection = lay_out_matrix(arena, blocks, projects ? width : 0, 1, false);
+  void lay_out_backward(Arena& arena, Direction& to) const {
+    to.input = lay_out_strips(arena, x_blocks, code.gates * hidden);
+    to.recurrent = lay_out_strips(arena, h_blocks, code.gates * hidden);
+    to.projection = lay_out_strips(arena, blocks, projects ? width : 0);
   }
 
   void pack_cell(const Arrays& from, const CellWeights& to, Part part) const {
@@ -165,7 +152,6 @@ struct Layer {
         }
       }
       pack_transposed(narrows ? room : rows, count, words_for(floats) + trailer, into, strip);
-      pair(into, {strip, strip + 1}, floats, pairs::of_values);
     };
     const Range own = part.of(blocks), strips = strips_of(own);
     for (Index s = strips.begin; s < strips.end; ++s) {
@@ -194,23 +180,15 @@ struct Layer {
   }
 
   void pack_backward(const Arrays& from, const Direction& to, Part part) const {
-    const auto pack = [&](float* given, Index depth, Index columns, const Strips& strips) {
+    const auto matrix = [&](float* given, Index depth, Index columns, const Strips& strips) {
       pack_strips({given, columns}, depth, columns, part.of(vectors_for(columns)), strips);
     };
     for (Index g = 0; g < code.gates; ++g) {
-      pack(from.weight_ih + g * hidden * inputs, hidden, inputs,
-           to.input.from(0, gradient_place(code.gates, code.sums, g) * hidden));
+      matrix(from.weight_ih + g * hidden * inputs, hidden, inputs,
+             to.input.from(0, gradient_place(code.gates, code.sums, g) * hidden));
     }
-    pair(to.input, part.of(x_blocks), code.gates * hidden, pairs::of_gradients);
-    pack(from.weight_hh, code.gates * hidden, width, to.recurrent);
-    pair(to.recurrent, part.of(h_blocks), code.gates * hidden, pairs::of_gradients);
-    if (projects) pack(from.projection, width, hidden, to.projection);
-  }
-
-  static void pair(const Strips& matrix, Range strips, Index depth, pairs::Evenness evenness) {
-    for (Index s = strips.begin; can_pair && matrix.even && s < strips.end; ++s) {
-      matrix.even[s] = pairs::pair_strip(&matrix.at(s, 0), depth, evenness.column);
-    }
+    matrix(from.weight_hh, code.gates * hidden, width, to.recurrent);
+    if (projects) matrix(from.projection, width, hidden, to.projection);
   }
 
   const bool first_reversed_;

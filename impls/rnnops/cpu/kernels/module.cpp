@@ -60,9 +60,9 @@ extern "C" __attribute__((visibility("default"))) PyObject* rnnops_library() {
   PyObject* const packs = python::function<PackCall, 0, pack>("pack");
   PyObject* const infers = python::function<ForwardCall, 1, forward>("forward");
 #if defined(RNNOPS_BFLOAT16) || defined(RNNOPS_INT8)
-  return Py_BuildValue("iiiNN", lanes, int{per_word}, 0, packs, infers);
+  return Py_BuildValue("iiNN", lanes, int{per_word}, packs, infers);
 #else
-  return Py_BuildValue("iiiNNNN", lanes, int{per_word}, int{can_pair}, packs, infers,
+  return Py_BuildValue("iiNNNN", lanes, int{per_word}, packs, infers,
                        python::function<ForwardCall, 1, record>("record"),
                        python::function<BackwardCall, 2, backward>("backward"));
 #endif

@@ -14,12 +14,11 @@ struct Strips {
   Vec* data = nullptr;
   Index across = 0, down = 1;  // vectors from bundle to bundle, and from k to k + 1
   Index bundle = 1;
-  bool* even = nullptr;  // for each strip, if they are paired: see pairs.h
 
   Vec& at(Index bundles, Index k) const { return data[bundles * across + k * down]; }
   Strips from(Index strip, Index k = 0) const {
-    return {data + (bundle == 1 ? strip : strip / bundle) * across + k * down, across, down, bundle,
-            even ? even + strip : nullptr};
+    return {data + (bundle == 1 ? strip : strip / bundle) * across + k * down, across, down,
+            bundle};
   }
 };
 
@@ -33,8 +32,36 @@ struct Product {
   Index a_step = 1;        // if it is not 1, the stride of `a` is
   bool cold = false;       // C may lie in another core's cache, or in none
   bool near = false;       // B stays in L2
-  bool paired = false;     // all rows of A and strips of B are even
   Upcoming* upcoming = nullptr;
+};
+
+// Rows of floats as the A of a product. Where that means narrowing them, it keeps the last ones,
+// which the next product is likely to ask for again.
+class Operand {
+ public:
+  // Two sets of rows with one name are the same.
+  struct Name {
+    Index chain;
+    Range place;
+  };
+
+  Operand(Arena& arena, Index rows, Index floats)
+      : room_(arena.grid(rows, narrowed_vectors(floats))) {}
+
+  RNNOPS_INLINE Rows of(Rows from, Index rows, Index floats, Name name) {
+    if constexpr (narrows) {
+      if (std::memcmp(&name, &held_, sizeof name)) {
+        for (Index r = 0; r < rows; ++r) narrow<Side::inputs>(from[r], floats, Rows(room_)[r]);
+        held_ = name;
+      }
+      return room_;
+    }
+    return from;
+  }
+
+ private:
+  Grid room_;
+  Name held_{-1, {}};
 };
 
 // Cuts a length into the fewest parts of at most `limit`, all within 1 of each other: a thin tile

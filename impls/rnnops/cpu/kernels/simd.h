@@ -84,8 +84,6 @@ RNNOPS_INLINE void store(float* to, Vec v, Index count) {
 #endif
 }
 
-RNNOPS_INLINE Vec abs(Vec x) { return Vec(Bits(x) & 0x7FFFFFFFu); }
-
 // Both give x when it is NaN.
 RNNOPS_INLINE Vec at_least(Vec x, float low) {
 #if defined(__AVX512F__)

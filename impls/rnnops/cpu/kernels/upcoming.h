@@ -32,18 +32,19 @@ class Upcoming {
 
   void clear() { count_ = 0; }
 
-  // Says whether any are left.
-  RNNOPS_INLINE bool ask_for(Index lines) {
+  RNNOPS_INLINE void ask_for(Index lines) {
     for (; count_; --count_) {
       Span& span = spans_[count_ - 1];
       const auto [first, end, use] = span;
       for (std::uintptr_t line = first; line < end; line += cache_line) {
-        if (!lines--) return span.next = line, true;
+        if (!lines--) {
+          span.next = line;
+          return;
+        }
         void* const address = reinterpret_cast<void*>(line);
         use == written ? __builtin_prefetch(address, 1) : __builtin_prefetch(address);
       }
     }
-    return false;
   }
 
  private:

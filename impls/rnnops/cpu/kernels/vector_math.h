@@ -94,7 +94,7 @@ RNNOPS_INLINE V tanh(V x) {
   return e.plus(-1.0f) / e.plus(1.0f);
 }
 
-using rnnops::abs;
+RNNOPS_INLINE Vec abs(Vec x) { return Vec(Bits(x) & 0x7FFFFFFFu); }
 
 RNNOPS_INLINE Vec log1p(Vec x) {
   for (int i = 0; i < lanes; ++i) x[i] = __builtin_log1pf(x[i]);
