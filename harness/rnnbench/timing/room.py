@@ -1,21 +1,11 @@
 """Whether there is the memory and the time to check a workload."""
 
-import os
-from pathlib import Path
-
 from rnnbench.timing.shapes import why_too_large
 from rnnbench.timing.workloads import Workload
+from rnnops.resources import memory_bytes
 
 _SLOW_RATE = 10e9  # operations a second of a slow peer, over the calls that one check makes
 _ALWAYS_TRIED = 60.0  # seconds at that rate, so that a strict timeout drops no ordinary workload
-
-
-def memory_bytes() -> int:
-    """The machine's, or the container's if that is less."""
-    total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    ceiling = Path("/sys/fs/cgroup/memory.max")
-    stated = ceiling.read_text().strip() if ceiling.exists() else ""
-    return min(total, int(stated)) if stated.isdigit() else total
 
 
 def bytes_to_check(workload: Workload) -> int:

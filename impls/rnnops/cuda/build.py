@@ -1,7 +1,6 @@
 """Compiling the kernels with NVRTC, which needs no GPU, through the per-user cache."""
 
 import hashlib
-import os
 import re
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -13,6 +12,7 @@ from rnnops.cache import cached_file
 from rnnops.cells import HEADER_DIRECTORY
 from rnnops.cuda.variants import Variant, all_variants
 from rnnops.errors import BuildError, InputError, UnavailableError, import_extra
+from rnnops.resources import available_cpus
 
 SOURCE_DIRECTORY = Path(__file__).parent / "kernels"
 OLDEST_ARCH, FIRST_ARCH_WITH_CLUSTERS = 80, 90
@@ -58,7 +58,7 @@ def build(variant: Variant, arch: int) -> Binary:
 
 def build_all(arch: int) -> dict[Variant, Binary]:
     variants = list(all_variants(clusters=arch >= FIRST_ARCH_WITH_CLUSTERS))
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:  # NVRTC releases the GIL
+    with ThreadPoolExecutor(available_cpus()) as pool:  # NVRTC releases the GIL
         return dict(zip(variants, pool.map(lambda each: build(each, arch), variants), strict=True))
 
 
