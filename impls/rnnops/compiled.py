@@ -22,7 +22,8 @@ from rnnops.implementation import (
 )
 from rnnops.inputs import Converter, Signature, host_converter
 from rnnops.registry import find
-from rnnops.repeats import Repeat, never, repeat_of, with_stored_state
+from rnnops.repeats import Repeats
+from rnnops.resources import available_cpus
 from rnnops.rnn import RNN
 from rnnops.stream import Stream
 
@@ -72,21 +73,19 @@ def compile(
 ) -> "CompiledRNN | CompiledNetwork":
     """Copy and pack the weights for one implementation.
 
-    `threads` is a ceiling, by default the CPUs that the process may use. `borrow` saves the
-    protective copies, for a caller who changes neither the weights nor the arguments and results
-    of `vjp` while they are in use.
+    `threads` is a ceiling, by default the CPUs that the process may use, within its container's
+    quota. `borrow` saves the protective copies, for a caller who changes neither the weights nor
+    the arguments and results of `vjp` while they are in use.
     """
     if precision not in PRECISIONS:
         raise InputError(f"precision is {precision!r}; expected one of {', '.join(PRECISIONS)}")
-    if threads is None:
-        threads = len(os.sched_getaffinity(0))
-    elif not isinstance(threads, Integral) or threads < 1:
+    if threads is not None and (not isinstance(threads, Integral) or threads < 1):
         raise InputError(f"threads is {threads!r}; expected a whole number from 1 up, or None")
     implementation = find(impl)
     if not isinstance(rnn, RNN):
         from rnnops.network.compiled import compile_network
 
-        return compile_network(rnn, implementation, precision, int(threads), batch_first, borrow)
+        return compile_network(rnn, implementation, precision, threads, batch_first, borrow)
     if reason := implementation.unsupported(rnn.without_initial_state(), precision):
         raise UnsupportedError(f"{implementation.name} cannot run this RNN: {reason}")
     kind = CompiledRNN
@@ -94,7 +93,7 @@ def compile(
         from rnnops.cuda import compiled_type
 
         kind = compiled_type()
-    return kind(implementation, rnn, precision, int(threads), batch_first, borrow)
+    return kind(implementation, rnn, precision, threads, batch_first, borrow)
 
 
 class CompiledRNN:
@@ -105,53 +104,44 @@ class CompiledRNN:
         implementation: Implementation,
         rnn: RNN,
         precision: Precision,
-        threads: int,
+        threads: int | None,
         batch_first: bool,
         borrow: bool,
     ) -> None:
         self.implementation = implementation
         self.precision = precision
-        self.threads = threads
+        self.threads = available_cpus() if threads is None else int(threads)
+        self._threads_asked = threads
         self.batch_first = batch_first
         self._borrow = borrow
         self.rnn = stateless = self._adopt(rnn.without_initial_state())
         if stored := rnn.initial_state:
             self.rnn = replace(stateless, **{k: to_host(v).copy() for k, v in stored.items()})  # type: ignore[arg-type]
         self._signature = Signature(self.rnn, batch_first, self._converter())
-        self.kernel = implementation.prepare(stateless, precision, threads)
+        self.kernel = implementation.prepare(stateless, precision, self.threads)
         if os.environ.get("RNNOPS_CHECK") == "1":
             from rnnops.selfcheck import checked
 
             self.kernel = checked(self.kernel, implementation.name, stateless, precision)
-        # Borrowed weights may be read again, which a repeat would miss.
+        self.repeats = Repeats(self._signature, batch_first)
+        # A borrower, such as a PyTorch layer, may lend its threads, which a repeat would not use.
         kernel = self.kernel
         self._repeatable = kernel if isinstance(kernel, HostStack) and not borrow else None
-        self._repeat: Repeat = never
-        self._last_shape: tuple[int, ...] = ()
 
     def __call__(self, x: Any, h0: Any = None, c0: Any = None, lengths: Any = None) -> Outputs:
         # Outputs(...) goes through a Python function, which a streaming step would notice.
-        return _new_tuple(Outputs, self._results(x, h0, c0, lengths))
-
-    def _results(self, x: Any, h0: Any, c0: Any, lengths: Any) -> KernelOutputs:
-        repeat = self._repeat
+        repeat = self.repeats.call
         if lengths is None and (results := repeat(x, h0, c0)):
-            return results
+            return _new_tuple(Outputs, results)
         x, h0, c0, lengths = self._signature.call(x, h0, c0, lengths)
         y, h, c = self.kernel(x, h0, c0, lengths)
         if self._repeatable and lengths is None and x.size:
-            self._expect_repeats(self._repeatable, x, h, c)
-        return y.swapaxes(0, 1) if self.batch_first else y, h, c
+            self.repeats.note(self._repeatable, x, h, c)
+        return _new_tuple(Outputs, (y.swapaxes(0, 1) if self.batch_first else y, h, c))
 
-    def _expect_repeats(self, stack: HostStack, x: Array, h: Array, c: Array | None) -> None:
-        """Once for each run of calls of one shape, at the second of them."""
-        if x.shape != self._last_shape:
-            self._last_shape, self._repeat = x.shape, never
-        elif self._repeat is never:
-            repeat = repeat_of(stack, x, h, c, self.batch_first)
-            if self.rnn.initial_state:
-                repeat = with_stored_state(repeat, self._signature, x.shape[1])
-            self._repeat = repeat
+    def advance(self, chunk: Any, h: Any, c: Any, lengths: Any) -> KernelOutputs:
+        """A call whose states go into the next one, and so must not be rounded on the way."""
+        return self(chunk, h, c, lengths)
 
     def stream(self, h0: Any = None, c0: Any = None) -> Stream:
         """A callable that carries the state from one chunk of steps to the next."""
@@ -159,7 +149,7 @@ class CompiledRNN:
             raise UnsupportedError(
                 f"a {self.rnn.direction} RNN needs the whole sequence; only a forward one streams"
             )
-        return Stream(self._results if self._repeatable else self, h0, c0, self.rnn)
+        return Stream(self, h0, c0)
 
     def vjp(
         self,
@@ -178,7 +168,7 @@ class CompiledRNN:
         ):
             raise InputError(f"dropout_seed is {dropout_seed!r}; expected a whole number from 0 up")
         x, h0, c0, lengths = self._signature.call(x, h0, c0, lengths)
-        self._repeat, self._last_shape = never, ()  # it holds packed weights, which training frees
+        self.repeats.forget()  # it holds packed weights, which training frees
         keep = self._kept
         (y, h, c), kernel_pullback = kernel_vjp(keep(x), keep(h0), keep(c0), lengths, dropout_seed)
         y = keep(y.swapaxes(0, 1) if self.batch_first else y)
@@ -192,9 +182,9 @@ class CompiledRNN:
         return Outputs(y, h, c), pullback
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Packed weights suit one machine, so a copy is compiled anew."""
+        """Packed weights and the default threads suit one machine, so a copy is compiled anew."""
         again = partial(compile, batch_first=self.batch_first)
-        return again, (self.rnn, self.implementation, self.precision, self.threads)
+        return again, (self.rnn, self.implementation, self.precision, self._threads_asked)
 
     def _kept(self, array: Array | None) -> Any:
         """An array that a pullback reads later must not be one that the caller can change."""

@@ -17,6 +17,7 @@ from rnnops.rnn import RNN, Weights
 LayerPullback: TypeAlias = Callable[
     [Array, Array | None, Array | None, Array, Array | None], tuple[Array, tuple[Weights, ...]]
 ]
+BoundCall: TypeAlias = Callable[[Array, Array | None, Array | None], KernelOutputs]
 
 
 class Layer(Protocol):
@@ -52,6 +53,9 @@ class Layer(Protocol):
 class HostLayer(Layer, Protocol):
     def bind(self, steps: int, batch: int) -> tuple[tuple[int, ...], Callable[..., object]]:
         """For full rows: the shape of y, and a function that fills its (x, h0, c0, y, h, c)."""
+
+    def reload(self) -> None:
+        """Drop what was packed from the weights, and read them again for the next call."""
 
 
 class Stack:
@@ -119,15 +123,27 @@ class HostStack(Stack):
 
     def __init__(self, rnn: RNN, layers: Sequence[HostLayer]) -> None:
         super().__init__(rnn, layers, np)
-        self._bindable = layers
+        self._host_layers = layers
+        self._when_stale: set[Callable[[], None]] = set()
+
+    def reload_weights(self) -> None:
+        """Take the weights as they are now, since they were changed in place."""
+        for layer in self._host_layers:
+            layer.reload()
+        while self._when_stale:
+            self._when_stale.pop()()
 
     def bind(
-        self, shape: tuple[int, ...], dtype: np.dtype[Any]
-    ) -> Callable[[Array, Array | None, Array | None], KernelOutputs]:
-        """A call for one shape of x, not empty, with full rows and with the weights as they are."""
+        self, shape: tuple[int, ...], dtype: np.dtype[Any], when_stale: Callable[[], None]
+    ) -> BoundCall:
+        """A call for one shape of x, not empty, with full rows and with the weights as they are.
+
+        `when_stale` is called when they are reloaded, after which the call must not be used.
+        """
+        self._when_stale.add(when_stale)
         steps, batch, _ = shape
         h_shape, c_shape = self._ends.state_shapes(batch)
-        bound = [layer.bind(steps, batch) for layer in self._bindable]
+        bound = [layer.bind(steps, batch) for layer in self._host_layers]
         layers = [(*each, own) for each, (_, own) in zip(bound, self._layers, strict=True)]
         only = bound[0] if len(bound) == 1 else None
         empty, contiguous = np.empty, np.ascontiguousarray

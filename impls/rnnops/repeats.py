@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from rnnops.arrays import Array
-from rnnops.driver import HostStack
+from rnnops.driver import BoundCall, HostStack
 from rnnops.errors import InputError
 from rnnops.implementation import KernelOutputs
 from rnnops.inputs import Signature
@@ -18,23 +18,60 @@ from rnnops.inputs import Signature
 Repeat: TypeAlias = Callable[[Any, Any, Any], KernelOutputs | None]
 
 
-def never(x: Any, h0: Any, c0: Any) -> None:
+class Repeats:
+    """Holds the short way for the latest shape, and with it a packing of the weights."""
+
+    def __init__(self, signature: Signature, batch_first: bool) -> None:
+        self._signature = signature
+        self._batch_first = batch_first
+        self.call: Repeat = _never
+        self._shape: tuple[int, ...] = ()
+
+    def note(self, stack: HostStack, x: Array, h: Array, c: Array | None) -> None:
+        """Told the time-major input and the states of each call that went the long way."""
+        if x.shape != self._shape:
+            self._shape, self.call = x.shape, _never
+        elif self.call is _never:
+            try:
+                stored = self._signature.filled(None, None, x.shape[1])
+            except InputError:  # the RNN's own state is for another batch
+                return
+            dtype = np.dtype(x.dtype.type)  # an unpickled array has a copy of its type
+            bound = stack.bind(x.shape, dtype, when_stale=self.forget)
+            self.call = _repeat_of(bound, dtype, x, h, c, stored, self._batch_first)
+
+    def forget(self) -> None:
+        self._shape, self.call = (), _never
+
+
+def _never(x: Any, h0: Any, c0: Any) -> None:
     return None
 
 
-def repeat_of(stack: HostStack, x: Array, h: Array, c: Array | None, batch_first: bool) -> Repeat:
-    """For plain arrays like these: the time-major input of a call that passed, and its states."""
-    plain, dtype = np.ndarray, np.dtype(x.dtype.type)  # an unpickled array has a copy of its type
-    bound = stack.bind(x.shape, dtype)
+def _repeat_of(
+    bound: BoundCall,
+    dtype: np.dtype[Any],
+    x: Array,
+    h: Array,
+    c: Array | None,
+    stored: tuple[Array | None, Array | None],
+    batch_first: bool,
+) -> Repeat:
+    """For plain arrays like these. It is one function, since a step would notice a second."""
+    plain, (stored_h0, stored_c0) = np.ndarray, stored
     x_shape = x.swapaxes(0, 1).shape if batch_first else x.shape
     h_shape, c_shape = h.shape, None if c is None else c.shape
 
     def repeat(x: Any, h0: Any, c0: Any) -> KernelOutputs | None:
-        if not (
-            (type(x) is plain and (x.dtype is dtype or x.dtype == dtype) and x.shape == x_shape)
-            and (h0 is None or (type(h0) is plain and h0.dtype is dtype and h0.shape == h_shape))
-            and (c0 is None or (type(c0) is plain and c0.dtype is dtype and c0.shape == c_shape))
-        ):
+        if not (type(x) is plain and (x.dtype is dtype or x.dtype == dtype) and x.shape == x_shape):
+            return None
+        if h0 is None:
+            h0 = stored_h0
+        elif not (type(h0) is plain and h0.dtype is dtype and h0.shape == h_shape):
+            return None
+        if c0 is None:
+            c0 = stored_c0
+        elif not (type(c0) is plain and c0.dtype is dtype and c0.shape == c_shape):
             return None
         if not batch_first:
             return bound(x, h0, c0)
@@ -42,16 +79,3 @@ def repeat_of(stack: HostStack, x: Array, h: Array, c: Array | None, batch_first
         return y.swapaxes(0, 1), h, c
 
     return repeat
-
-
-def with_stored_state(repeat: Repeat, signature: Signature, batch: int) -> Repeat:
-    """For an RNN with an initial state of its own."""
-    try:
-        stored_h0, stored_c0 = signature.filled(None, None, batch)
-    except InputError:  # it is for another batch, and the long way says so if it is needed
-        return never
-
-    def repeat_from_stored(x: Any, h0: Any, c0: Any) -> KernelOutputs | None:
-        return repeat(x, stored_h0 if h0 is None else h0, stored_c0 if c0 is None else c0)
-
-    return repeat_from_stored

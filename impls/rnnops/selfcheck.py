@@ -36,11 +36,20 @@ class _Checked:
     def __init__(self, kernel: Any, name: str, rnn: RNN, precision: Precision) -> None:
         self._kernel = kernel
         self._name = name
-        self._rnn = rnn.map_weights(lambda array: _copies(array)[0])
+        self._prepared = rnn
         self._precision = precision
+        self._copy_weights()
+
+    def _copy_weights(self) -> None:
+        self._rnn = self._prepared.map_weights(lambda array: _copies(array)[0])
+
+    def _reload_weights(self) -> None:
+        self._copy_weights()
+        self._kernel.reload_weights()
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "_kernel"), name)
+        member = getattr(object.__getattribute__(self, "_kernel"), name)
+        return self._reload_weights if name == "reload_weights" else member
 
     def __call__(
         self, x: Array, h0: Array | None, c0: Array | None, lengths: Array | None

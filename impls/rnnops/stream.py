@@ -1,49 +1,53 @@
 """Running a forward RNN a chunk at a time."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rnnops.arrays import Array, on_gpu
 from rnnops.errors import InputError
-from rnnops.implementation import KernelOutputs
 from rnnops.inputs import host_array
-from rnnops.rnn import RNN
+from rnnops.locking import Locked
+
+if TYPE_CHECKING:
+    from rnnops.compiled import CompiledRNN
 
 
-class Stream:
-    """Keeps `h` and `c` between calls.
+class Stream(Locked):
+    """Keeps `h` and `c` between calls. Calls and resets from several threads take turns.
 
-    One that was not given is None until the first chunk. It stands for the RNN's own initial
-    state, or for zeros.
+    A state that was not given is None until the first chunk. That stands for the RNN's own
+    initial state, or for zeros.
     """
 
     h: Any
     c: Any
 
-    def __init__(
-        self, run: Callable[[Any, Any, Any, Any], KernelOutputs], h0: Any, c0: Any, rnn: RNN
-    ) -> None:
+    def __init__(self, run: "CompiledRNN", h0: Any, c0: Any) -> None:
+        super().__init__()
         self._run = run
         self._first = (_copy("h0", h0), _copy("c0", c0))
-        self._stored = (rnn.h0, rnn.c0)
         self.reset()
 
     def __call__(self, chunk: Any, lengths: Any = None) -> Array:
         run = self._run
-        y, self.h, self.c = run(chunk, self.h, self.c, lengths)
+        with self._lock:
+            repeat = run.repeats.call  # trying it from here saves a call, which pays for the lock
+            results = repeat(chunk, self.h, self.c) if lengths is None else None
+            y, self.h, self.c = results or run.advance(chunk, self.h, self.c, lengths)
         return y
 
     def reset(self, rows: Any = None) -> None:
         """Put rows (indices or a mask; all by default) back to their first state."""
-        h0, c0 = self._first
-        if rows is None:
-            self.h, self.c = _copy("h0", h0), _copy("c0", c0)
-        else:
-            h0 = self._stored[0] if h0 is None else h0
-            c0 = self._stored[1] if c0 is None else c0
-            self.h, self.c = _with_rows_of(h0, self.h, rows), _with_rows_of(c0, self.c, rows)
+        (h0, c0), rnn = self._first, self._run.rnn
+        with self._lock:
+            if rows is None:
+                self.h, self.c = _copy("h0", h0), _copy("c0", c0)
+            else:
+                self.h, self.c = (
+                    _with_rows_of(rnn.h0 if h0 is None else h0, self.h, rows),
+                    _with_rows_of(rnn.c0 if c0 is None else c0, self.c, rows),
+                )
 
 
 def _copy(name: str, state: Any) -> Any:

@@ -56,8 +56,7 @@ class _Views:
         compiled = rnnops.compile(
             self.rnn, implementation, precision, threads, batch_first=batch_first, borrow=True
         )
-        # Asked of the type: the wrapper of RNNOPS_CHECK has weights of its own, which would age.
-        if compiled.rnn is self.rnn and hasattr(type(compiled.kernel), "reload_weights"):
+        if compiled.rnn is self.rnn and hasattr(compiled.kernel, "reload_weights"):
             self.reusable = settings, compiled
         return compiled
 

@@ -72,6 +72,22 @@ def test_an_unpickled_input_takes_it_too():
 def test_training_lets_go_of_the_weights_that_it_holds():
     x = np.ones((2, 1, 3), np.float32)
     run = warmed(RNNS["lstm"], {"x": x})
-    held = weakref.ref(run._repeat)
+    held = weakref.ref(run.repeats.call)
     run.vjp(x)
     assert held() is None
+
+
+@pytest.mark.parametrize("checked", ["0", "1"])
+@pytest.mark.parametrize("streamed", [False, True])
+def test_it_follows_every_reload_of_the_weights(streamed, checked, monkeypatch):
+    monkeypatch.setenv("RNNOPS_CHECK", checked)
+    x, run = np.ones((2, 1, 3), np.float32), rnnops.compile(RNNS["projected-stack"])
+    stream = run.stream()
+    for _ in range(3):
+        expected = rnnops.compile(run.rnn)(x).y
+        for _ in range(3):
+            stream.reset()
+            np.testing.assert_array_equal(stream(x) if streamed else run(x).y, expected)
+        for (weights,) in run.rnn.weights:
+            weights.weight_ih[...] += 0.25
+        run.kernel.reload_weights()

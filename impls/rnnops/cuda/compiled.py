@@ -7,8 +7,8 @@ import numpy as np
 
 from rnnops.compiled import CompiledRNN, Pullback
 from rnnops.cuda.arguments import FORMATS
-from rnnops.cuda.placement import Placement, cupy, is_cuda_tensor, is_like
-from rnnops.implementation import Gradients, Implementation, Outputs, Precision
+from rnnops.cuda.placement import Placement, cupy, is_cuda_tensor, is_like, mover
+from rnnops.implementation import Gradients, Implementation, KernelOutputs, Outputs, Precision
 from rnnops.inputs import Converter
 from rnnops.rnn import RNN
 
@@ -23,12 +23,18 @@ class GpuCompiledRNN(CompiledRNN):
     ) -> None:
         self._place = Placement(precision)
         self._place.run(super().__init__, implementation, rnn, precision, *others)
-        if not self._borrow:  # calls may come on any stream
-            cupy.cuda.get_current_stream().synchronize()
+        if self.rnn is not rnn:  # borrowed arrays are the caller's to look after
+            self._place.lend_to_any_stream(self)
 
     def __call__(self, x: Any, h0: Any = None, c0: Any = None, lengths: Any = None) -> Outputs:
         outputs = self._place.run(super().__call__, x, h0, c0, lengths)
         return outputs if is_like(x, outputs.y) else self._place.run(self._restored, x, outputs)
+
+    def advance(self, chunk: Any, h: Any, c: Any, lengths: Any) -> KernelOutputs:
+        outputs = self._place.run(super().__call__, chunk, h, c, lengths)
+        if is_like(chunk, outputs.y):
+            return outputs
+        return self._place.run(self._restored_unrounded, chunk, outputs)
 
     def vjp(
         self,
@@ -42,7 +48,8 @@ class GpuCompiledRNN(CompiledRNN):
         outputs, inner = place.run(super().vjp, x, h0, c0, lengths, dropout_seed)
 
         def pullback(dy: Any, dh: Any = None, dc: Any = None) -> Gradients:
-            gradients = place.run(inner, dy, dh, dc)
+            # Through `self`, whose death waits for the work that reads its weights.
+            gradients = self._place.run(inner, dy, dh, dc)
             if is_like(dy, gradients.x):
                 return gradients
             return place.run(partial(_restored_gradients, place), dy, gradients)
@@ -52,6 +59,10 @@ class GpuCompiledRNN(CompiledRNN):
     def _restored(self, x: Any, outputs: Outputs) -> Outputs:
         restore = self._place.restorer(x)
         return Outputs._make(None if each is None else restore(each) for each in outputs)
+
+    def _restored_unrounded(self, x: Any, outputs: Outputs) -> KernelOutputs:
+        (y, h, c), move = outputs, mover(x)
+        return self._place.restorer(x)(y), move(h), None if c is None else move(c)
 
     def _adopt(self, rnn: RNN) -> RNN:
         """The weights on this GPU, contiguous and of one type."""

@@ -14,6 +14,8 @@ Grid: TypeAlias = tuple[int, int, int]
 # An address, the numbers from one row to the next, and whether the matrix is used transposed.
 Operand: TypeAlias = tuple[int, int, bool]
 
+PER_THREAD_STREAM = 2  # CUDA's one handle for a different stream in each thread
+
 
 class Buffer(Protocol):
     """Device memory that is freed, in stream order, with its last reference."""

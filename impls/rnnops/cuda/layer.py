@@ -9,7 +9,7 @@ from rnnops.arrays import Array
 from rnnops.cells import recurrent_sums
 from rnnops.cuda.arguments import FLOAT32, Call, Format
 from rnnops.cuda.cost import best_plan
-from rnnops.cuda.device import Device
+from rnnops.cuda.device import PER_THREAD_STREAM, Device
 from rnnops.cuda.gradients import GradientProducts
 from rnnops.cuda.plan import Limits, Plan
 from rnnops.cuda.problem import Problem, problems_for
@@ -25,7 +25,6 @@ _Key: TypeAlias = tuple[int, bool, int, int]  # stream, backward, typical steps,
 
 MAX_POSITIONS = 2**30  # the kernels count steps x rows in an int, one step past either end
 _KEPT_RECURRENCES = 8  # each may hold a packed copy of the layer's weights
-_PER_THREAD_STREAM = 2  # CUDA's one handle for a different stream in each thread
 _FEW_STEPS, _MANY_STEPS = 8, 64  # plans differ only in whether loading the weights matters
 
 
@@ -114,7 +113,7 @@ class Layer:
     ) -> tuple[Recurrence, Converted | None]:
         """Packed weights, by stream: another stream could read them before they are written."""
         stream = self._device.stream()
-        stream = -get_ident() if stream == _PER_THREAD_STREAM else stream
+        stream = -get_ident() if stream == PER_THREAD_STREAM else stream
         key = (stream, backward, 1 if steps < _FEW_STEPS else _MANY_STEPS, batch)
         recurrence, weight_ih = prepared = self._prepared.get(key) or self._add(key)
         if recurrence not in self.loaded:

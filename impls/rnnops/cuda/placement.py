@@ -1,6 +1,7 @@
 """Bringing a caller's arrays to a GPU, and results back in the kind of array that came in."""
 
 import sys
+import weakref
 from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
@@ -9,6 +10,7 @@ import numpy as np
 
 from rnnops.arrays import Array, on_gpu, require_floats, to_host
 from rnnops.cuda.availability import import_cupy
+from rnnops.cuda.device import PER_THREAD_STREAM
 from rnnops.errors import DeviceMemoryError, InputError
 from rnnops.implementation import Precision
 from rnnops.inputs import host_array
@@ -25,6 +27,16 @@ class Placement:
         self._index = runtime.getDevice()
         self.widest = np.dtype("float64" if precision == "float64" else "float32")
         self._own = np.dtype(precision) if precision.endswith("float16") else self.widest
+        self._streams = {self._current_stream()}  # all that have been given work
+
+    def lend_to_any_stream(self, owner: object) -> None:
+        """Make the arrays that `owner` has just made safe to read on any stream.
+
+        When it dies they go back to the pool of this stream, whose next array could overwrite
+        them while another stream has yet to read them. So its death waits for that work.
+        """
+        cupy.cuda.get_current_stream(self._index).synchronize()
+        weakref.finalize(owner, self._wait_for_other_streams).atexit = False
 
     def run(self, function: Callable[..., Result], first: Any, *others: Any) -> Result:
         """Call it on this GPU and, if `first` is a CUDA tensor, on PyTorch's stream."""
@@ -34,7 +46,9 @@ class Placement:
             if type(first) is not cupy.ndarray and is_cuda_tensor(first):
                 self._require_here("the tensor", first.device.index)
                 with _exchange().torch_stream(first.device):
+                    self._streams.add(self._current_stream())
                     return function(first, *others)
+            self._streams.add(self._current_stream())
             return function(first, *others)
         except (MemoryError, RuntimeError) as error:
             if not _is_out_of_memory(error):
@@ -74,14 +88,19 @@ class Placement:
 
     def restorer(self, model: Any) -> Callable[[Array], Any]:
         """What turns results into arrays like `model`: of its kind, and of its type if 16-bit."""
-        given, move = getattr(model, "dtype", None), to_host
+        given, move = getattr(model, "dtype", None), mover(model)
         if is_cuda_tensor(model):
-            given, move = np.dtype(str(given).removeprefix("torch.")), _exchange().to_torch
-        elif on_gpu(model):
-            move = cupy.asarray
+            given = np.dtype(str(given).removeprefix("torch."))
         narrow = isinstance(given, np.dtype) and given.itemsize == 2 and self.widest.itemsize == 4
         dtype = given if narrow else self.widest
         return lambda array: move(array.astype(dtype, copy=False))
+
+    def _current_stream(self) -> int:
+        return cupy.cuda.get_current_stream(self._index).ptr  # type: ignore[no-any-return]
+
+    def _wait_for_other_streams(self) -> None:
+        if len(self._streams) > 1 or PER_THREAD_STREAM in self._streams:
+            cupy.cuda.Device(self._index).synchronize()
 
     def _require_here(self, name: str, index: int) -> None:
         if index != self._index:
@@ -98,6 +117,13 @@ def _is_out_of_memory(error: Exception) -> bool:
         "CUBLAS_STATUS_ALLOC_FAILED",
     )
     return isinstance(error, cupy.cuda.memory.OutOfMemoryError) or str(error).startswith(statuses)
+
+
+def mover(model: Any) -> Callable[[Array], Any]:
+    """What turns results into `model`'s kind of array, and leaves their type as it is."""
+    if is_cuda_tensor(model):
+        return _exchange().to_torch  # type: ignore[no-any-return]
+    return cupy.asarray if on_gpu(model) else to_host
 
 
 def is_like(given: Any, result: Array) -> bool:

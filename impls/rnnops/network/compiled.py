@@ -1,7 +1,9 @@
 """A Network prepared for one implementation, and its stream."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,6 +13,7 @@ from rnnops.compiled import compile
 from rnnops.errors import InputError, InputTypeError, UnsupportedError
 from rnnops.implementation import Implementation, Precision, device_of
 from rnnops.inputs import Converter, checked_lengths, host_converter
+from rnnops.locking import Locked
 from rnnops.network.layers import Dense, Network, Softmax
 from rnnops.rnn import RNN
 
@@ -28,7 +31,7 @@ def compile_network(
     network: Network,
     implementation: Implementation,
     precision: Precision,
-    threads: int,
+    threads: int | None,
     batch_first: bool,
     borrow: bool,
 ) -> "CompiledNetwork":
@@ -52,13 +55,14 @@ class CompiledNetwork:
         network: Network,
         implementation: Implementation,
         precision: Precision,
-        threads: int,
+        threads: int | None,
         batch_first: bool,
         borrow: bool,
     ) -> None:
         self.implementation = implementation
         self.precision = precision
         self.batch_first = batch_first
+        self._threads_asked = threads
         self._inputs = network.input_size
         self._dtype = np.dtype(np.float64 if precision == "float64" else np.float32)
         self._convert = self._converter()
@@ -89,6 +93,13 @@ class CompiledNetwork:
 
     def vjp(self, *arguments: Any, **keywords: Any) -> Any:
         raise UnsupportedError("a Network has no backward pass; compile its RNNs one by one")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is compiled anew, as that of an RNN is."""
+        layers = [self.rnns[each].rnn if isinstance(each, int) else each for each in self._stages]
+        again = partial(compile, batch_first=self.batch_first)
+        options = self.implementation, self.precision, self._threads_asked
+        return again, (Network(tuple(layers)), *options)
 
     def _through(self, x: Any, lengths: Any, recur: Recur, *states: list[Any]) -> Array:
         """The last layer's output. `states` are the lists that `recur` fills for the caller."""
@@ -131,10 +142,11 @@ class CompiledNetwork:
         return host_converter(self._dtype)
 
 
-class NetworkStream:
+class NetworkStream(Locked):
     """One stream per RNN, fed in turn. On a GPU the states stay there, as CuPy arrays."""
 
     def __init__(self, network: CompiledNetwork, h0: Any, c0: Any) -> None:
+        super().__init__()
         self._through = network._through
         firsts = zip(network._per_rnn("h0", h0), network._per_rnn("c0", c0), strict=True)
         self._streams = [
@@ -142,23 +154,33 @@ class NetworkStream:
         ]
 
     def __call__(self, chunk: Any, lengths: Any = None) -> Array:
-        before = self.h, self.c
-        try:
-            return self._through(chunk, lengths, lambda place, *given: self._streams[place](*given))
-        except BaseException:  # or the lower layers would be a chunk ahead of the upper ones
-            for stream, h, c in zip(self._streams, *before, strict=True):
-                stream.h, stream.c = h, c
-            raise
+        streams = self._streams
+        with self._lock:
+            before = [(stream.h, stream.c) for stream in streams]
+            try:
+                return self._through(chunk, lengths, lambda place, *given: streams[place](*given))
+            except BaseException:  # or the lower layers would be a chunk ahead of the upper ones
+                for stream, states in zip(streams, before, strict=True):
+                    stream.h, stream.c = states
+                raise
 
     @property
     def h(self) -> tuple[Any, ...]:
-        return tuple(stream.h for stream in self._streams)
+        with self._lock:
+            return tuple(stream.h for stream in self._streams)
 
     @property
     def c(self) -> tuple[Any, ...]:
-        return tuple(stream.c for stream in self._streams)
+        with self._lock:
+            return tuple(stream.c for stream in self._streams)
 
     def reset(self, rows: Any = None) -> None:
         """Put rows (indices or a mask; all by default) back to their first state."""
-        for stream in self._streams:
-            stream.reset(rows)
+        with self._lock:
+            for stream in self._streams:
+                stream.reset(rows)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Even a shallow copy goes on by itself, as that of one RNN's stream does."""
+        with self._lock:
+            return super().__getstate__() | {"_streams": [copy(each) for each in self._streams]}

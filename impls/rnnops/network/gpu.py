@@ -3,7 +3,7 @@
 from typing import Any
 
 from rnnops.arrays import Array
-from rnnops.cuda.placement import Placement, cupy
+from rnnops.cuda.placement import Placement
 from rnnops.implementation import Implementation, Precision
 from rnnops.inputs import Converter
 from rnnops.network.compiled import CompiledNetwork, Recur
@@ -19,7 +19,7 @@ class GpuCompiledNetwork(CompiledNetwork):
         # The dense layers take no 16-bit types.
         self._place = Placement("float64" if precision == "float64" else "float32")
         super().__init__(network, implementation, precision, *others)
-        cupy.cuda.get_current_stream().synchronize()  # calls may come on any stream
+        self._place.lend_to_any_stream(self)
 
     def _through(self, x: Any, lengths: Any, recur: Recur, *states: list[Any]) -> Array:
         return self._place.run(self._there_and_back, x, lengths, recur, states)

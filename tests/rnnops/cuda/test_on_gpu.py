@@ -136,6 +136,37 @@ def test_a_stream_keeps_its_state_on_the_gpu():
     assert stream.h.any(axis=(0, 2)).tolist() == [True, False, True]
 
 
+def test_a_float32_stream_does_not_round_its_state_to_the_type_of_its_chunks():
+    run, x = rnnops.compile(RNN.random(LSTMCell(), 12, 40), "cuda"), cupy.asarray(X, "float16")
+    stream, wide = run.stream(), run.stream()
+    for step in x[:, None]:
+        assert stream(step).dtype == "float16"
+        wide(step.astype("float32"))
+    np.testing.assert_array_equal(stream.c.get(), wide.c.get())
+
+
+def test_a_stored_initial_state_serves_calls_and_resets():
+    c0 = np.ones((1, 1, 40))
+    rnn = replace(RNN.random(LSTMCell(), 12, 40), c0=c0)
+    run = rnnops.compile(rnn, "cuda")
+    assert_right(run(X), rnn=rnn)
+    stream = run.stream()
+    stream(cupy.asarray(X))
+    stream.reset([1])
+    np.testing.assert_array_equal(stream.c.get()[:, 1:2], c0)
+
+
+def test_dropping_a_compiled_rnn_waits_for_its_work_on_other_streams():
+    torch = pytest.importorskip("torch")
+    run, x, stream = rnnops.compile(RNN_, "cuda"), torch.from_numpy(X).cuda(), torch.cuda.Stream()
+    with torch.cuda.stream(stream):
+        run(x)
+        torch.cuda._sleep(200_000_000)
+        run(x)
+    del run
+    assert stream.query()
+
+
 def test_compile_copies_weights_that_are_already_on_the_gpu():
     rnn = RNN_.map_weights(cupy.asarray)
     run = rnnops.compile(rnn, "cuda")
