@@ -8,6 +8,7 @@ from pathlib import Path
 from rnnbench.results.records import Limit
 from rnnbench.results.surroundings import available_cpus
 from rnnbench.timing.limits import MEMORY
+from rnnops.cache import load_library
 from rnnops.cpu import AVX2, NATIVE, FusedCPU
 from rnnops.cpu.build import build
 from rnnops.cpu.machine import cpu_identity
@@ -44,7 +45,7 @@ def measure_limits(thread_counts: Sequence[int], with_avx2: bool) -> list[Limit]
 
 
 def _load(implementation: FusedCPU) -> ctypes.CDLL:
-    probe = ctypes.CDLL(str(build(implementation.variant, _SOURCE)))
+    probe = load_library(build(implementation.variant, _SOURCE))
     for name in ("peak_float32", "peak_bfloat16", "peak_int8", "read_rate"):
         getattr(probe, name).restype = ctypes.c_double
     return probe

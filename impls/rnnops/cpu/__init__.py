@@ -46,7 +46,7 @@ class FusedCPU:
     def unsupported(self, rnn: RNN, precision: Precision) -> str | None:
         if self.variant.blas and precision != "float32":
             return f"MKL's products are used in float32, not {precision}"
-        if precision not in ("float32", "bfloat16", "int8"):
+        if precision not in builder.PRECISION_FLAGS:
             return f"the CPU kernels compute in float32, bfloat16 or int8, not {precision}"
         depth = max(rnn.input_size, rnn.hidden_size, rnn.output_size)
         if precision == "int8" and depth > _LONGEST_INT8_ROW:
@@ -59,11 +59,11 @@ class FusedCPU:
     def build(self) -> str:
         bits = 32 * builder.load(self.variant).lanes
         products = f" and MKL {mkl.find().version}" if self.variant.blas else ""
-        return f"{bits}-bit vectors{products}, by {builder.compiler_version(self.variant.command)}"
+        return f"{bits}-bit vectors{products}, by {builder.built_by(self.variant)}"
 
     def details(self) -> dict[str, str]:
         return {
-            "compiler": builder.compiler_version(self.variant.command),
+            "compiler": builder.built_by(self.variant),
             "flags": " ".join(self.variant.all_flags),
             **({"mkl": mkl.find().version} if self.variant.blas else {}),
             BINARY: builder.build_key(self.variant),

@@ -1,17 +1,18 @@
 """The one build path: from a variant to a loaded library, through the per-user cache."""
 
 import ctypes
+import functools
 import hashlib
 import os
 import shlex
 import subprocess
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cache, partial
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from rnnops.cache import cached_file
+from rnnops import cache
 from rnnops.cells import HEADER_DIRECTORY
 from rnnops.cpu import mkl
 from rnnops.cpu.machine import cpu_identity
@@ -25,6 +26,12 @@ COMMON_FLAGS = (
     "-fno-tree-slp-vectorize",  # it merges scalar fields into loads that stall every step
     *("-shared", "-fPIC", "-fvisibility=hidden", "-pthread"),
 )
+# Each precision is a library of its own.
+PRECISION_FLAGS: dict[Precision, tuple[str, ...]] = {
+    "float32": (),
+    "bfloat16": ("-DRNNOPS_BFLOAT16",),
+    "int8": ("-DRNNOPS_INT8",),
+}
 _DIAGNOSTIC_LINES = 30
 
 
@@ -66,18 +73,12 @@ class Library(NamedTuple):
     backward: Any = None
 
 
-def check_buildable(variant: Variant) -> None:
-    """Raise UnavailableError if this machine cannot build the variant or cannot run it."""
-    if missing := [each for each in variant.cpu_features if each not in cpu_identity()]:
-        raise UnavailableError(f"this CPU lacks {', '.join(missing)}. Use native instead")
-    compiler_version(variant.command)
-    if variant.blas:
-        mkl.find()
-
-
 def check_loadable(variant: Variant) -> None:
     """Raise UnavailableError if this process cannot run the variant. Loading might even end it."""
-    check_buildable(variant)
+    _check_cpu(variant)
+    built_by(variant)
+    if variant.blas:
+        mkl.find()
     if variant.checks_addresses and not hasattr(ctypes.CDLL(None), "__asan_init"):
         settings = (f"{k}={shlex.quote(v)}" for k, v in startup_environment(variant).items())
         raise UnavailableError(
@@ -86,7 +87,7 @@ def check_loadable(variant: Variant) -> None:
         )
 
 
-@cache
+@functools.cache
 def startup_environment(variant: Variant) -> dict[str, str]:
     """The variables that a process must start with, to be able to load the variant."""
     if not variant.checks_addresses:
@@ -104,7 +105,7 @@ def startup_environment(variant: Variant) -> dict[str, str]:
     return {"LD_PRELOAD": ":".join(libraries), "ASAN_OPTIONS": options}
 
 
-@cache
+@functools.cache
 def compiler_version(command: str) -> str:
     remedy = "Install it (on Debian: apt install g++ clang), or name one in CXX and use native"
     try:
@@ -117,29 +118,47 @@ def compiler_version(command: str) -> str:
     return answer.stdout.strip().splitlines()[0]
 
 
-def build_key(variant: Variant, source: Path | None = None) -> str:
+def built_by(
+    variant: Variant, source: Path | None = None, precisions: Sequence[Precision] = ()
+) -> str:
+    """The version of the variant's compiler or, where that is gone, the one that it had.
+
+    The second holds only if the cache has what it built, in one of `precisions`; by default any.
+    """
+    try:
+        return compiler_version(variant.command)
+    except UnavailableError as error:
+        version = (cache.read(_version_file(variant)) or b"").decode()
+        for precision in precisions or PRECISION_FLAGS:
+            if version and cache.read(_library_file(variant, version, source, precision)):
+                return version
+        wanted = source.name if source else " ".join([*precisions, "kernels"])
+        raise UnavailableError(
+            f"{error}. The cache (RNNOPS_CACHE) has no {wanted} that it built "
+            "from these sources and flags, for this CPU"
+        ) from None
+
+
+def build_key(variant: Variant) -> str:
     """A digest of all that the binary depends on. Variants with one key are one binary."""
-    own = [*sorted(SOURCE_DIRECTORY.iterdir()), *sorted(HEADER_DIRECTORY.iterdir())]
-    sources = [
-        (path.name, path.read_bytes())
-        for path in (*own, source)
-        if path and path.suffix in (".h", ".cpp")
-    ]
-    program, *arguments = shlex.split(variant.command)
-    # GCC opens with the name that it was called by, though c++ and g++ are one compiler.
-    version = compiler_version(variant.command).removeprefix(f"{Path(program).name} ")
-    parts = (version, arguments, variant.all_flags, variant.link_flags, cpu_identity(), sources)
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+    return _key(variant, built_by(variant), None, "float32")
 
 
-def build(variant: Variant, source: Path | None = None) -> Path:
+def build(variant: Variant, source: Path | None = None, precision: Precision = "float32") -> Path:
     """The variant's shared library, compiled now unless the cache has it.
 
     `source` is built in place of the kernels, and may include their headers.
     """
-    check_buildable(variant)
-    make = partial(_compile, variant, source or SOURCE_DIRECTORY / "module.cpp")
-    return cached_file(f"cpu-{build_key(variant, source)}.so", make)
+    _check_cpu(variant)
+    version = built_by(variant, source, [precision])
+    make = functools.partial(
+        _compile, variant, source or SOURCE_DIRECTORY / "module.cpp", precision
+    )
+    path = cache.cached_file(_library_file(variant, version, source, precision), make)
+    if not source and cache.read(name := _version_file(variant)) != version.encode():
+        with suppress(BuildError):  # a read-only cache has given all that this process needs
+            cache.store(name, lambda draft: draft.write_bytes(version.encode()))
+    return path
 
 
 _loaded: dict[tuple[Variant, str, Precision], Library] = {}
@@ -150,22 +169,49 @@ def load(variant: Variant, precision: Precision = "float32") -> Library:
     key = (variant, variant.command, precision)
     if key not in _loaded:
         check_loadable(variant)
-        lower = () if precision == "float32" else (f"-DRNNOPS_{precision.upper()}",)
-        path = build(replace(variant, flags=(*variant.flags, *lower)))
-        try:
-            entry = ctypes.PyDLL(str(path)).rnnops_library
-        except (OSError, AttributeError) as error:
-            raise BuildError(
-                f"the built kernels cannot be loaded ({error}). Delete {path} to build them again"
-            ) from None
+        path = build(variant, precision=precision)
+        entry = cache.load_library(path, ctypes.PyDLL).rnnops_library
         entry.restype = ctypes.py_object
         _loaded[key] = Library(*entry())
     return _loaded[key]
 
 
-def _compile(variant: Variant, source: Path, target: Path) -> None:
+def _check_cpu(variant: Variant) -> None:
+    if missing := [each for each in variant.cpu_features if each not in cpu_identity()]:
+        raise UnavailableError(f"this CPU lacks {', '.join(missing)}. Use native instead")
+
+
+def _library_file(variant: Variant, version: str, source: Path | None, precision: Precision) -> str:
+    return f"cpu-{_key(variant, version, source, precision)}.so"
+
+
+def _version_file(variant: Variant) -> str:
+    """It holds the version of the compiler that was last used for the variant, by this command."""
+    return f"cpu-{_digest(variant, None, variant.command)}.version"
+
+
+def _key(variant: Variant, version: str, source: Path | None, precision: Precision) -> str:
+    program, *arguments = shlex.split(variant.command)
+    # GCC opens with the name that it was called by, though c++ and g++ are one compiler.
+    compiler = version.removeprefix(f"{Path(program).name} ")
+    return _digest(variant, source, compiler, arguments, precision)
+
+
+def _digest(variant: Variant, source: Path | None, *more: object) -> str:
+    """Of the sources, the flags and the CPU, and whatever more is given."""
+    own = [*sorted(SOURCE_DIRECTORY.iterdir()), *sorted(HEADER_DIRECTORY.iterdir())]
+    sources = [
+        (path.name, path.read_bytes())
+        for path in (*own, source)
+        if path and path.suffix in (".h", ".cpp")
+    ]
+    parts = (sources, variant.all_flags, variant.link_flags, cpu_identity(), more)
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+
+
+def _compile(variant: Variant, source: Path, precision: Precision, target: Path) -> None:
     command = [*shlex.split(variant.command), f"-I{HEADER_DIRECTORY}", f"-I{SOURCE_DIRECTORY}"]
-    command += [str(source), *variant.all_flags, *variant.link_flags]
+    command += [str(source), *variant.all_flags, *PRECISION_FLAGS[precision], *variant.link_flags]
     command += ["-o", str(target)]
     answer = _run(command)
     if answer.returncode or not target.exists():

@@ -1,13 +1,17 @@
+import errno
+import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 import rnnops
 from rnnops.cpu import CLANG, GCC, NATIVE, FusedCPU, Variant, build
-from support.specimens import COMMON
+from support.specimens import COMMON, arguments, assert_all_close
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +40,34 @@ def compiler(tmp_path):
         return Variant(str(path))
 
     return make
+
+
+@pytest.fixture
+def warm(real_library, cache, compiler):
+    """A variant whose float32 library is in the cache."""
+    variant = compiler(f'cp "{real_library}" "$out"')
+    build.build(variant)
+    return FusedCPU("warm", variant)
+
+
+def uninstall(variant):
+    Path(variant.command).unlink()
+    build.compiler_version.cache_clear()
+
+
+def upgrade(variant):
+    script = Path(variant.command)
+    script.write_text(script.read_text().replace("cxx 1.0", "cxx 2.0"))
+    build.compiler_version.cache_clear()
+
+
+def halve(path):
+    os.truncate(path, path.stat().st_size // 2)
+
+
+def in_another_process(variant):
+    code = f"from rnnops.cpu import *; FusedCPU('x', Variant({variant.compiler!r})).build()"
+    return subprocess.Popen([sys.executable, "-c", code])
 
 
 @pytest.mark.parametrize("impl", [GCC, CLANG], ids=lambda each: each.name)
@@ -68,9 +100,70 @@ def test_a_failed_build_shows_the_compilers_words_and_leaves_nothing(cache, comp
     assert not list(cache.iterdir())
 
 
-def test_a_damaged_library_is_named(cache, compiler):
-    with pytest.raises(rnnops.BuildError, match=r"cannot be loaded.*Delete .*a cache"):
-        build.load(compiler('echo rubbish > "$out"'))
+def test_a_damaged_library_is_built_again_and_not_loaded(warm):
+    path = build.build(warm.variant)
+    intact = path.read_bytes()
+    halve(path)
+    assert in_another_process(warm.variant).wait() == 0
+    assert path.read_bytes() == intact
+
+
+def test_a_warm_cache_needs_no_compiler(warm):
+    details = warm.details()
+    uninstall(warm.variant)
+    assert (warm.unavailable(), warm.details()) == (None, details)
+    assert warm.build().endswith("by cxx 1.0")
+    rnn, x = COMMON["gru"], arguments(COMMON["gru"])["x"]
+    assert_all_close(rnnops.compile(rnn, warm)(x), rnnops.compile(rnn)(x), 0)
+
+
+@pytest.mark.parametrize("change", ["sources", "flags", "cpu", "command", "damage"])
+def test_without_a_compiler_no_other_binary_is_taken(warm, change, cache, tmp_path, monkeypatch):
+    uninstall(variant := warm.variant)
+    match change:
+        case "sources":
+            monkeypatch.setattr(build, "HEADER_DIRECTORY", tmp_path)
+        case "flags":
+            variant = replace(variant, flags=("-O3",))
+        case "cpu":
+            monkeypatch.setattr(build, "cpu_identity", lambda: ("another",))
+        case "command":
+            variant = replace(variant, compiler="no-such-compiler")
+        case "damage":
+            halve(*cache.glob("*.so"))
+    assert "was not found" in FusedCPU("cold", variant).unavailable()
+    with pytest.raises(rnnops.UnavailableError, match=r"was not found.*RNNOPS_CACHE"):
+        build.build(variant)
+
+
+def test_without_a_compiler_each_precision_needs_its_own_library(cache, compiler):
+    variant = compiler('echo built > "$out"')
+    path = build.build(variant, precision="int8")
+    uninstall(variant)
+    assert FusedCPU("int8", variant).unavailable() is None
+    assert build.build(variant, precision="int8") == path
+    with pytest.raises(rnnops.UnavailableError, match="has no float32 kernels"):
+        build.build(variant)
+
+
+def test_a_new_compiler_builds_again_and_is_remembered(warm):
+    older = build.build(warm.variant)
+    upgrade(warm.variant)
+    newer = build.build(warm.variant)
+    uninstall(warm.variant)
+    assert build.build(warm.variant) == newer != older
+    assert warm.details()["compiler"] == "cxx 2.0"
+
+
+def test_a_warm_cache_may_be_read_only(warm, tmp_path, monkeypatch):
+    def refuse(**_):  # permissions would not stop root
+        raise OSError(errno.EROFS, os.strerror(errno.EROFS))
+
+    monkeypatch.setattr(tempfile, "TemporaryDirectory", refuse)
+    alias = Variant(shutil.copy(warm.variant.command, tmp_path / "alias"))
+    path = build.build(alias)
+    uninstall(warm.variant)
+    assert build.build(warm.variant) == path
 
 
 def test_a_cache_that_cannot_be_written(cache, compiler):
@@ -81,7 +174,7 @@ def test_a_cache_that_cannot_be_written(cache, compiler):
 
 def test_a_second_build_comes_from_the_cache(cache, compiler, tmp_path):
     variant = compiler(f'touch "$out"; echo ran >> {tmp_path}/log')
-    assert build.build(variant) == build.build(variant) == next(cache.iterdir())
+    assert build.build(variant) == build.build(variant) == next(cache.glob("*.so"))
     assert (tmp_path / "log").read_text() == "ran\n"
 
 
@@ -111,10 +204,9 @@ def test_one_compiler_under_two_names_makes_one_binary(tmp_path):
 
 def test_processes_can_build_at_once(real_library, cache, compiler):
     variant = compiler(f'sleep 0.3; cp "{real_library}" "$out"')
-    code = f"from rnnops.cpu import *; FusedCPU('x', Variant({variant.compiler!r})).build()"
-    processes = [subprocess.Popen([sys.executable, "-c", code]) for _ in range(3)]
+    processes = [in_another_process(variant) for _ in range(3)]
     assert [process.wait() for process in processes] == [0, 0, 0]
-    assert len(list(cache.iterdir())) == 1
+    assert sorted(each.suffix for each in cache.iterdir()) == [".so", ".version"]
 
 
 def test_importing_rnnops_loads_no_kernels_and_no_framework():
