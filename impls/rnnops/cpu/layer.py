@@ -47,12 +47,12 @@ class _Source(NamedTuple):
 
 class FusedStack(HostStack):
     def __init__(self, library: Library, rnn: RNN, threads: int) -> None:
-        self._fused = [
+        layers = [
             FusedLayer(_source_of(library, rnn, directions, threads), directions)
             for directions in rnn.weights
         ]
         self._trains = library.backward is not None
-        super().__init__(rnn, self._fused)
+        super().__init__(rnn, layers)
 
     def vjp(self, *arguments: Any) -> tuple[KernelOutputs, KernelPullback]:
         if not self._trains:
@@ -60,11 +60,6 @@ class FusedStack(HostStack):
                 "the CPU kernels train in float32; lower precisions are for inference"
             )
         return super().vjp(*arguments)
-
-    def reload_weights(self) -> None:
-        """Take the weights as they are now, since they were changed in place."""
-        for layer in self._fused:
-            layer.reload()
 
 
 def _source_of(library: Library, rnn: RNN, directions: Sequence[Weights], threads: int) -> _Source:

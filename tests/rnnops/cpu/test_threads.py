@@ -180,3 +180,19 @@ threading.stack_size(32768)
 threading.Thread(target=lambda: print(run(x).y.shape)).start()
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "(5, 4, 300)\n"
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+def test_helpers_leave_the_one_cpu_that_openmp_binds_the_caller_to():
+    program = """
+import ctypes, os, pathlib, numpy, rnnops
+
+ctypes.CDLL("libgomp.so.1", ctypes.RTLD_GLOBAL)  # as importing PyTorch does
+(own,) = os.sched_getaffinity(0)
+rnnops.compile(rnnops.RNN.random(rnnops.LSTMCell(), 40, 300), threads=2)(numpy.ones((30, 2, 40)))
+tasks = pathlib.Path("/proc/self/task").iterdir()
+others = [os.sched_getaffinity(int(task.name)) for task in tasks if task.name != str(os.getpid())]
+assert others and not any(own in cpus for cpus in others), others
+"""
+    settings = {"OMP_PROC_BIND": "true", "OMP_PLACES": "threads", "OPENBLAS_NUM_THREADS": "1"}
+    subprocess.run([sys.executable, "-c", program], env=os.environ | settings, check=True)

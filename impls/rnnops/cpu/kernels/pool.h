@@ -6,6 +6,7 @@
 // thread that is asleep or descheduled, unless it is in the middle of a piece.
 #pragma once
 
+#include <dlfcn.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
@@ -15,6 +16,7 @@
 #include <unistd.h>
 
 #include <memory>
+#include <vector>
 
 #include "memory.h"
 
@@ -159,6 +161,26 @@ class Job {
   std::atomic<int> users_{1};
 };
 
+// The caller's affinity mask, as it was before an OpenMP runtime with OMP_PROC_BIND narrowed it to
+// its first place. `allowed_cpus` in resources.py does the same, to choose the number of threads.
+inline bool allowed_cpus(cpu_set_t& allowed) {
+  if (sched_getaffinity(0, sizeof allowed, &allowed)) return false;
+  const auto places = (int (*)())dlsym(RTLD_DEFAULT, "omp_get_num_places");
+  if (!places) return true;
+  const auto size_of = (int (*)(int))dlsym(RTLD_DEFAULT, "omp_get_place_num_procs");
+  const auto cpus_of = (void (*)(int, int*))dlsym(RTLD_DEFAULT, "omp_get_place_proc_ids");
+  cpu_set_t all;
+  CPU_ZERO(&all);
+  for (int place = 0; place < places(); ++place) {
+    std::vector<int> cpus(size_of(place));
+    cpus_of(place, cpus.data());
+    for (const int cpu : cpus) CPU_SET(cpu, &all);
+    if (place == 0 && !CPU_EQUAL(&all, &allowed)) return true;
+  }
+  CPU_OR(&allowed, &allowed, &all);
+  return true;
+}
+
 // A caller reserves a helper for the length of a job. There are no locks to be left held by `fork`.
 class alignas(2 * cache_line) Helper {
  public:
@@ -189,7 +211,7 @@ class alignas(2 * cache_line) Helper {
   void keep_off(int cpu) {
     cpu_set_t allowed;
     if (std::exchange(avoided_, cpu) == cpu || cpu < 0) return;
-    if (sched_getaffinity(0, sizeof allowed, &allowed)) return;
+    if (!allowed_cpus(allowed)) return;
     if (CPU_COUNT(&allowed) > 1) CPU_CLR(cpu, &allowed);
     pthread_setaffinity_np(thread_, sizeof allowed, &allowed);
   }
@@ -245,7 +267,7 @@ inline Index cpus;
 inline void reset() {
   for (Helper& helper : helpers) new (&helper) Helper;
   cpu_set_t allowed;
-  cpus = sched_getaffinity(0, sizeof allowed, &allowed) ? most_helpers : CPU_COUNT(&allowed);
+  cpus = allowed_cpus(allowed) ? CPU_COUNT(&allowed) : most_helpers;
 }
 
 __attribute__((constructor)) inline void set_up() {
