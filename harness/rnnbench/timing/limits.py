@@ -3,14 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from rnnbench.results.records import Limit, Measurement
+from rnnbench.results.records import LEVELS, Limit, Measurement
 from rnnbench.timing.workloads import Workload
 from rnnops.cpu import AVX2
 
 ARITHMETIC, MEMORY = "arithmetic", "memory"
-PAIRED = "paired"  # only in stored results
 
-_LEVELS = ("L1", "L2", "L3", "L4", MEMORY)
 _BYTES_A_WEIGHT = {"float32": 4, "bfloat16": 2, "int8": 1}
 
 
@@ -54,9 +52,7 @@ def with_limit(
     peak = arithmetic_peak(measurement, limits)
     if not peak or not measurement.samples:
         return measurement
-    levels = [
-        each for each in limits if each.name in _LEVELS and each.threads == measurement.threads
-    ]
+    levels = [each for each in limits if each.is_bandwidth and each.threads == measurement.threads]
     bounds = [(workload.operations(seed) / peak, ARITHMETIC)]
     reading = _reading_times(workload, seed, _BYTES_A_WEIGHT[measurement.precision], levels)
     bounds += [(least, level) for least, level in reading if all(least <= each for each in taken)]
@@ -73,7 +69,7 @@ def _reading_times(
     products = (steps - (not workload.has_state)) * (2 if workload.training else 1)
     used = shape.weights - (0 if products else shape.passes * shape.recurrent_weights)
     kept = 0
-    for level in sorted(levels, key=lambda each: _LEVELS.index(each.name)):
+    for level in sorted(levels, key=lambda each: LEVELS.index(each.name)):
         once = max(0, width * used - kept)
         again = shape.passes * max(0, width * shape.recurrent_weights - kept)
         yield (once + max(0, products - 1) * again) / level.per_second, level.name

@@ -1,10 +1,10 @@
 """Measuring the machine: its arithmetic peaks, and how fast it reads from each level of memory."""
 
 import ctypes
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from rnnbench.results.processor import data_caches
 from rnnbench.results.records import Limit
 from rnnbench.results.surroundings import available_cpus
 from rnnbench.timing.limits import MEMORY
@@ -57,24 +57,9 @@ def _levels(threads: int) -> Iterator[tuple[str, int, int]]:
     Where the system describes no caches, there is nothing to say about reading.
     """
     above = 0
-    for name, sizes in sorted(_caches().items()):
+    for name, sizes in sorted(data_caches(virtual="hypervisor" in cpu_identity()).items()):
         capacity = sum(sizes[:threads])
         yield name, capacity, min(capacity // 2, 3 * above) or capacity // 2
         above += capacity
     if above:
         yield MEMORY, 0, min(max(6 * above, _LEAST_MEMORY), _MOST_MEMORY)
-
-
-def _caches() -> dict[str, list[int]]:
-    """By level, the sizes of the data caches that this process can reach, the largest first."""
-    found: dict[str, dict[str, int]] = {}
-    virtual = "hypervisor" in cpu_identity()  # then CPUs said to share a cache may each have one
-    for cpu in os.sched_getaffinity(0):
-        for size in Path(f"/sys/devices/system/cpu/cpu{cpu}/cache").glob("index*/size"):
-            kind, level, sharers, kibibytes = (
-                size.with_name(name).read_text().strip()
-                for name in ("type", "level", "shared_cpu_list", "size")
-            )
-            if kind != "Instruction" and (count := int(kibibytes.removesuffix("K"))):
-                found.setdefault(f"L{level}", {})[str(cpu) if virtual else sharers] = 1024 * count
-    return {name: sorted(own.values(), reverse=True) for name, own in found.items()}

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from rnnbench import results
-from rnnbench.report.terminal import print_summary
+from rnnbench.report.terminal import print_results
 from rnnbench.results.records import Limit
 from rnnbench.timing.limits import highest, with_limit
 from rnnbench.timing.workloads import parse
@@ -62,5 +62,5 @@ def test_a_stored_run_keeps_a_kind_of_peak_that_is_no_longer_measured(tmp_path, 
     results.save(tmp_path / "results.json", [run])
     (stored,) = results.load(tmp_path / "results.json")
     assert (stored.limits, stored.measurements) == (run.limits, (measured,))
-    print_summary([stored])
+    print_results([stored])
     assert re.search(r"paired, 512 bits +300 Gop/s", capsys.readouterr().out)

@@ -160,7 +160,7 @@ def test_a_warm_cache_may_be_read_only(warm, tmp_path, monkeypatch):
         raise OSError(errno.EROFS, os.strerror(errno.EROFS))
 
     monkeypatch.setattr(tempfile, "TemporaryDirectory", refuse)
-    alias = Variant(shutil.copy(warm.variant.command, tmp_path / "alias"))
+    alias = Variant(shutil.copy(warm.variant.command, f"{tmp_path}/alias"))
     path = build.build(alias)
     uninstall(warm.variant)
     assert build.build(warm.variant) == path
