@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
-from rnnops.cache import cached_file
+from rnnops.cache import cached_bytes
 from rnnops.cells import HEADER_DIRECTORY
 from rnnops.cuda.variants import Variant, all_variants
 from rnnops.errors import BuildError, InputError, UnavailableError, import_extra
@@ -51,8 +51,7 @@ def build(variant: Variant, arch: int) -> Binary:
     options = [*_OPTIONS, f"-arch=sm_{arch}", *variant.definitions()]
     key = repr((_sources_digest(), nvrtc_version(), variant.source, options))
     name = f"cuda-{hashlib.sha256(key.encode()).hexdigest()[:24]}.bin"
-    path = cached_file(name, lambda draft: draft.write_bytes(_compile(variant, options)))
-    usage, _, cubin = path.read_bytes().partition(b"\n")
+    usage, _, cubin = cached_bytes(name, lambda: _compile(variant, options)).partition(b"\n")
     return Binary(cubin, *map(int, usage.split()))
 
 
