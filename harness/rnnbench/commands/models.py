@@ -49,5 +49,5 @@ def listed(paths: Sequence[Path], options: ModelOptions) -> Models:
     """What the model files hold. Their layers are shown now, before the long part of a run."""
     models = read_models(paths, options)
     if models.layers:
-        print_table(*listing(models.layers))
+        print_table(*listing(models))
     return models

@@ -14,7 +14,7 @@ from rnnbench.timing.shapes import Shape, check_size
 from rnnbench.timing.workloads import Workload
 from rnnops import RNN, FormatError, InputError, Network, VanillaCell
 from rnnops.arrays import Array
-from rnnops.formats.files import DARKNET_SUFFIXES
+from rnnops.formats.files import DARKNET_SUFFIXES, read_file
 from rnnops.formats.reading import first_line, inspect, printable, reading
 from rnnops.formats.torch import named_arrays
 from rnnops.network.layers import Layer
@@ -50,7 +50,14 @@ class FoundLayer:
         rnn = self.rnn
         layers = f", {rnn.num_layers} layers" if rnn.num_layers > 1 else ""
         direction = "" if rnn.direction == "forward" else f", {rnn.direction}"
-        return f"{rnn.cell.name} {rnn.input_size} to {rnn.hidden_size}{layers}{direction}"
+        state = ", stored state" if rnn.initial_state else ""
+        return f"{rnn.cell.name} {rnn.input_size} to {rnn.hidden_size}{layers}{direction}{state}"
+
+    @property
+    def fixed_batch(self) -> int:
+        """The rows of a stored state that differs from row to row, or 0."""
+        rows = max((state.shape[1] for state in self.rnn.initial_state.values()), default=1)
+        return rows if rows > 1 else 0
 
 
 @dataclass(frozen=True)
@@ -64,26 +71,42 @@ def read_models(paths: Sequence[Path], options: ModelOptions | None = None) -> M
     options = options or ModelOptions()
     distinct = list({path.absolute(): path for path in paths}.values())
     _require_consistent(distinct, options)
-    layers = [layer for path in distinct for layer in _layers_of(path, options)]
-    sizes = list(product(options.steps or USUAL_STEPS, options.batch or (1,)))
-    x = None
-    if options.input:
-        x = _read_input(options.input, layers)
-        sizes = [(x.shape[0], x.shape[1])]
-    for layer, (steps, batch) in product(layers, sizes):
-        check_size(_token(layer, steps, batch), Shape.of(layer.rnn), steps, batch)
+    layers, omissions = [], {}
+    for path in distinct:
+        found, unread = _layers_of(path, options)
+        layers += found
+        omissions |= {f"{path.name}:{printable(name)}": why for name, why in unread.items()}
+    x = _read_input(options.input, layers) if options.input else None
+    for layer in layers:
+        for steps, batch in _sizes(layer, options, x):
+            check_size(_token(layer, steps, batch), Shape.of(layer.rnn), steps, batch)
     if options.input and x is not None:
         layers = [_fed(layer, x, options.input) for layer in layers]
     layers = _with_repeats_marked(layers)
     workloads = [
         Workload(_token(layer, *size), "model", layer.about, *size, False, layer.rnn, layer.x)
-        for layer, size in product(layers, sizes)
+        for layer in layers
+        for size in _sizes(layer, options, x)
         if not layer.is_repeat
     ]
-    return Models(layers, workloads)
+    return Models(layers, workloads, omissions)
 
 
-def listing(layers: Sequence[FoundLayer]) -> tuple[list[str], list[list[str]]]:
+def _sizes(layer: FoundLayer, options: ModelOptions, x: Array | None) -> list[tuple[int, int]]:
+    """The steps and batch of each of the layer's workloads."""
+    sizes = list(product(options.steps or USUAL_STEPS, options.batch or (layer.fixed_batch or 1,)))
+    if x is not None:
+        sizes = [(x.shape[0], x.shape[1])]
+    for _, batch in sizes:
+        if layer.fixed_batch not in (0, batch):
+            raise InputError(
+                f"{layer.file}: layer {layer.name!r} stores an initial state for a batch of "
+                f"{layer.fixed_batch}, so it cannot be timed at a batch of {batch}"
+            )
+    return sizes
+
+
+def listing(models: Models) -> tuple[list[str], list[list[str]]]:
     """The header and rows of a table of the layers."""
     rows = [
         [
@@ -94,7 +117,10 @@ def listing(layers: Sequence[FoundLayer]) -> tuple[list[str], list[list[str]]]:
             if layer.is_repeat
             else layer.options.get("input", "random"),
         ]
-        for layer in layers
+        for layer in models.layers
+    ]
+    rows += [
+        [*what.split(":", 1), "", f"not timed: {why}"] for what, why in models.omissions.items()
     ]
     return ["model", "layer", "kind", "input"], rows
 
@@ -130,13 +156,15 @@ def _require_consistent(paths: Sequence[Path], options: ModelOptions) -> None:
         raise InputError("--weights belongs to a Darknet .cfg; expected exactly one as --model")
 
 
-def _layers_of(path: Path, options: ModelOptions) -> Iterator[FoundLayer]:
+def _layers_of(path: Path, options: ModelOptions) -> tuple[list[FoundLayer], dict[str, str]]:
+    """Those that were read; and by name, why each other one was not."""
     if _is_darknet(path):
-        yield from _darknet_layers(path, options)
-        return
-    for name, rnn in rnnops.load(path, nonlinearity=options.nonlinearity).items():
+        return list(_darknet_layers(path, options)), {}
+    layers, found = read_file(path, options.nonlinearity), []
+    for name, rnn in layers.items():
         chosen = options.nonlinearity if isinstance(rnn.cell, VanillaCell) else None
-        yield FoundLayer(path.name, name, rnn, {"nonlinearity": chosen} if chosen else {})
+        found.append(FoundLayer(path.name, name, rnn, {"nonlinearity": chosen} if chosen else {}))
+    return found, layers.unread
 
 
 def _darknet_layers(path: Path, options: ModelOptions) -> Iterator[FoundLayer]:
@@ -208,7 +236,8 @@ def _with_repeats_marked(layers: Sequence[FoundLayer]) -> list[FoundLayer]:
     """Exporters copy one layer into each branch of a graph."""
     seen, marked = set(), []
     for layer in layers:
-        contents = tuple(hash(array.tobytes()) for _, array in named_arrays(layer.rnn.weights))
+        arrays = dict(named_arrays(layer.rnn.weights)) | layer.rnn.initial_state
+        contents = tuple(hash(array.tobytes()) for array in arrays.values())
         key = (layer.file, repr(layer.rnn), contents)
         marked.append(replace(layer, is_repeat=key in seen))
         seen.add(key)

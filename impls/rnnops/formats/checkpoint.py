@@ -3,16 +3,29 @@
 import re
 import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from rnnops.arrays import Array
 from rnnops.errors import FormatError, import_extra
-from rnnops.formats.reading import first_line, float_copy
-from rnnops.formats.state_dict import Nonlinearity, find_layers, from_state_dict
-from rnnops.rnn import RNN
+from rnnops.formats.found import Layers
+from rnnops.formats.reading import (
+    ZIP,
+    UnreadableLayerError,
+    blaming,
+    first_line,
+    float_copy,
+    inspect,
+    open_zip,
+)
+from rnnops.formats.shards import Shards
+from rnnops.formats.state_dict import Nonlinearity, Tensors, find_layers, tensors_of
 
+PICKLE = b"\x80"  # the first byte of one
 SAVE_AGAIN = (
     "Where you trust it, load it and save its weights: torch.save(model.state_dict(), path)"
 )
@@ -38,7 +51,51 @@ class Unread:
         pass
 
 
-def read_checkpoint(path: Path, nonlinearity: Nonlinearity) -> dict[str, RNN]:
+def is_safetensors(head: bytes) -> bool:
+    return head[4:9] == b"\0\0\0\0{"
+
+
+def read_tensors(shards: Shards, named: Path, nonlinearity: Nonlinearity) -> Layers:
+    """The layers in all of a model's files together. Errors already name the file `named`."""
+    tensors: Tensors = {}
+    metadata = dict(shards.metadata)
+    with ExitStack() as files:
+        for path in shards.paths:
+            with nullcontext() if path == named else blaming(f"the model's shard {path.name}"):
+                own, notes = _open(path, files)
+                for name in sorted(own.keys() & tensors.keys()):
+                    raise FormatError(f"it holds {name}, as another shard does")
+            tensors |= own
+            metadata |= notes
+        # safetensors stores tied tensors once, and notes which name stands for each other one.
+        tensors |= {
+            name: tensors[kept]
+            for name, kept in metadata.items()
+            if isinstance(kept, str) and kept in tensors and name not in tensors
+        }
+        for name in sorted(shards.places.keys() - tensors.keys()):
+            raise FormatError(f"the index puts {name} in {shards.places[name]}, which lacks it")
+        return find_layers(tensors, nonlinearity)
+
+
+def _open(path: Path, files: ExitStack) -> tuple[Tensors, dict[str, str]]:
+    """The file's tensors and metadata. They can be read until `files` closes."""
+    size, head = inspect(path)
+    if is_safetensors(head):
+        return _open_safetensors(path, files)
+    if head.startswith(ZIP):
+        with open_zip(path, size) as archive:
+            names = {name.rpartition("/")[2] for name in archive.namelist()}
+        if "constants.pkl" in names:
+            raise FormatError(f"it is TorchScript, whose code is never run. {SAVE_AGAIN}")
+        if "data.pkl" not in names:
+            raise FormatError("it is a zip, but neither a PyTorch checkpoint nor a .keras file")
+    elif not head.startswith(PICKLE):
+        raise FormatError("it is neither safetensors nor a PyTorch checkpoint")
+    return tensors_of(_unpickled(path)), {}
+
+
+def _unpickled(path: Path) -> Any:
     torch = import_extra("torch", "torch")
     try:
         with (
@@ -47,10 +104,9 @@ def read_checkpoint(path: Path, nonlinearity: Nonlinearity) -> dict[str, RNN]:
             warnings.catch_warnings(action="ignore"),
             path.open("rb") as file,
         ):
-            state = torch.load(file, map_location="cpu", weights_only=True)
+            return torch.load(file, map_location="cpu", weights_only=True)
     except Exception as error:  # a damaged pickle can raise anything
         raise FormatError(_why_refused(error)) from None
-    return from_state_dict(state if isinstance(state, dict) else {"": state}, nonlinearity)
 
 
 def _stand_ins(torch: ModuleType) -> Any:
@@ -81,20 +137,27 @@ def _gist(error: Exception) -> str:
     return "the pickle is refused" if "weights_only" in cause.lower() else cause.partition(". ")[0]
 
 
-def read_safetensors(path: Path, nonlinearity: Nonlinearity) -> dict[str, RNN]:
+def _open_safetensors(path: Path, files: ExitStack) -> tuple[Tensors, dict[str, str]]:
     safetensors = import_extra("safetensors", "safetensors")
     import_extra("ml_dtypes", "safetensors")  # teaches NumPy bfloat16
 
+    @contextmanager
+    def checked() -> Iterator[None]:
+        try:
+            yield
+        except safetensors.SafetensorError as error:
+            raise FormatError(
+                f"it is a truncated, oversized or damaged safetensors file ({first_line(error)})"
+            ) from None
+
+    @checked()
     def read(name: str) -> Array:
         kind = file.get_slice(name).get_dtype()
         if kind not in ("F64", "F32", "F16", "BF16"):
-            raise FormatError(f"{name} is quantised to {kind}; load the float model")
+            raise UnreadableLayerError(f"{name} is quantised to {kind}; load the float model")
         return float_copy(name, file.get_tensor(name))
 
-    try:
-        with safetensors.safe_open(path, framework="np") as file:
-            return find_layers(file.keys(), read, nonlinearity)
-    except safetensors.SafetensorError as error:
-        raise FormatError(
-            f"it is a truncated, oversized or damaged safetensors file ({first_line(error)})"
-        ) from None
+    with checked():
+        file = files.enter_context(safetensors.safe_open(path, framework="np"))
+        names: list[str] = file.keys()
+        return {name: partial(read, name) for name in names}, file.metadata() or {}

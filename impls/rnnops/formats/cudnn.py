@@ -76,6 +76,11 @@ def to_cudnn(rnn: RNN) -> Array:
     require_rnn(rnn)
     if reason := why_no_mode(rnn, "cuDNN"):
         raise UnsupportedError(reason)
+    if rnn.initial_state:
+        raise UnsupportedError(
+            f"the vector has no place for the RNN's own {' and '.join(rnn.initial_state)}. "
+            "Pass rnn.without_initial_state(), and give cuDNN the state in each call"
+        )
     arrays = [
         [
             reorder_weights(each.map(to_host), rnn.cell, OWN, GATE_ORDERS["cuDNN"]).arrays()

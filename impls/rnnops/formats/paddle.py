@@ -70,6 +70,9 @@ def from_paddle(
     known = [layer.reverse, *layer.activations, *layer.others]
     for name in sorted(options.keys() - known):
         raise InputError(f"{op} has no option {name}; expected {', '.join(known)}")
+    for name in (layer.reverse, "use_peepholes", "origin_mode"):
+        if isinstance(options.get(name), str):  # "false" would count as true
+            raise InputError(f"{name} is {options[name]!r}; expected True or False")
     activations: dict[str, Any] = {
         own: _activation(name, options[name])
         for name, own in layer.activations.items()

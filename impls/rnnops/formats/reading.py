@@ -2,6 +2,7 @@
 
 import os
 import stat
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,13 @@ from rnnops.arrays import Array, as_array, require_floats, to_host
 from rnnops.errors import FormatError, InputError, InputTypeError
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+ZIP = b"PK\x03\x04"  # the first bytes of one
+MOST_UNPACKED = 20  # times a zip's size. Weights hardly compress, and the formats store them as is
+
+
+class UnreadableLayerError(FormatError):
+    """The model is sound, but this layer is no RNN of the library. Others may still be read."""
 
 
 @contextmanager
@@ -32,7 +40,8 @@ def blaming(place: str) -> Iterator[None]:
     except OSError as error:
         raise FormatError(f"{place}: {error.strerror or error}") from None
     except InputError as error:
-        raise FormatError(f"{place}: {printable(str(error))}") from None
+        kind = type(error) if isinstance(error, FormatError) else FormatError
+        raise kind(f"{place}: {printable(str(error))}") from None
 
 
 def printable(text: str) -> str:
@@ -52,6 +61,19 @@ def inspect(path: Path) -> tuple[int, bytes]:
     if head.startswith(b"version https://git-lfs"):
         raise FormatError("it is a Git LFS pointer, not the file itself. Run: git lfs pull")
     return status.st_size, head
+
+
+@contextmanager
+def open_zip(path: Path, size: int) -> Iterator[zipfile.ZipFile]:
+    try:
+        archive = zipfile.ZipFile(path)
+    except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
+        raise FormatError(f"it is a truncated or damaged zip ({first_line(error)})") from None
+    with archive:
+        unpacked = sum(each.file_size for each in archive.infolist())
+        if unpacked > MOST_UNPACKED * size + 2**20:
+            raise FormatError(f"its {size:,} bytes claim to unpack to {unpacked:,}")
+        yield archive
 
 
 def float_copy(name: str, value: object) -> Array:

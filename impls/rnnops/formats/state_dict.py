@@ -2,60 +2,100 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from rnnops.arrays import Array
 from rnnops.errors import FormatError, InputError, InputTypeError
-from rnnops.formats.reading import blaming, float_copy
+from rnnops.formats.found import Layers
+from rnnops.formats.reading import UnreadableLayerError, float_copy
 from rnnops.formats.torch import MODES, parameter_name, tensor_copy
 from rnnops.options import Cell, VanillaCell
 from rnnops.rnn import RNN, Direction, Weights
 
 # For every plain RNN, or for each by its name.
 Nonlinearity: TypeAlias = str | Mapping[str, str] | None
+# Each name with the function that reads it, which is called only for a recurrent layer's tensors.
+Tensors: TypeAlias = dict[str, Callable[[], Array]]
 
 _PARAMETER = re.compile(
     r"(weight_ih|weight_hh|bias_ih|bias_hh|weight_hr)(?:_l([0-9]{1,6})(_reverse)?)?"
     r"(?P<altered>_orig|_raw|_g|_v|\.original[0-9]?)?$"
 )
-_QUANTISED = "_all_weight_values", "_packed_weight_ih"
+_QUANTISED = re.compile(r"_all_weight_values|_packed_weight_ih")
+# What cells that people write themselves call the matrix that multiplies the state.
+_OTHER_CELL = re.compile(
+    r"(?<![^._/])(?:weight_hh|w_?hh|h2h|recurrent_kernel|recurrent_weights?)"
+    r"(?:_l?[0-9]+)?(?:[._]weight)?$",
+    re.IGNORECASE,
+)
 _PLAIN = {"tanh": MODES["RNN_TANH"], "relu": MODES["RNN_RELU"]}
 _GATED = {4: MODES["LSTM"], 3: MODES["GRU"]}
 
 Place: TypeAlias = tuple[int, int]  # layer and direction
 
 
-def from_state_dict(state: Mapping[str, Any], nonlinearity: Nonlinearity = None) -> dict[str, RNN]:
+@dataclass
+class _Module:
+    """The tensors of one recurrent layer."""
+
+    start: str  # of all their names, with its separator
+    places: dict[Place, dict[str, str]]  # field of `Weights` -> name
+    refusal: str = ""
+
+    def names(self) -> set[str]:
+        return {name for fields in self.places.values() for name in fields.values()}
+
+
+def from_state_dict(state: Mapping[str, Any], nonlinearity: Nonlinearity = None) -> Layers:
     """A copy of each RNN, LSTM and GRU module or cell, under its prefix, however deeply nested.
 
     The tensors of a plain RNN do not say whether it is "tanh" or "relu": `nonlinearity` must.
+    Layers that cannot be read are named in a warning, and in the result's `unread`.
     """
     if not isinstance(state, Mapping):
         raise InputTypeError(
             f"state is a {type(state).__name__}; expected a state dict, such as model.state_dict()"
         )
+    layers = find_layers(tensors_of(state), nonlinearity)
+    layers.warn_of_unread("state")
+    return layers
+
+
+def tensors_of(state: Any) -> Tensors:
+    """The tensors in nested containers, by dotted name."""
     leaves = dict(_leaves(state))
-    return find_layers(leaves, lambda name: _array(name, leaves[name]), nonlinearity)
+    in_lists = any(isinstance(each, list | tuple) for each in leaves.values())  # as JSON has them
+
+    def is_tensor(name: str, value: Any) -> bool:
+        if _PARAMETER.search(name) or _QUANTISED.search(name):
+            return True
+        if isinstance(value, float | np.generic):
+            return in_lists and name[-1:].isdigit()
+        return hasattr(value, "shape")
+
+    return {
+        name: partial(_array, name, each) for name, each in leaves.items() if is_tensor(name, each)
+    }
 
 
-def find_layers(
-    names: Iterable[str], read: Callable[[str], Array], nonlinearity: Nonlinearity
-) -> dict[str, RNN]:
-    """`read` is asked only for the tensors of recurrent layers."""
+def find_layers(tensors: Tensors, nonlinearity: Nonlinearity) -> Layers:
     require_nonlinearity(nonlinearity)
-    layers = {}
-    groups = _group(names)
-    for prefix, places in groups.items():
+    layers = Layers()
+    modules = _modules(tensors)
+    for prefix, module in modules.items():
         if isinstance(chosen := nonlinearity, Mapping):
             chosen = chosen.get(prefix, chosen.get(prefix or VanillaCell.name))
-        with blaming(f"layer {prefix!r}" if prefix else "its layer"):
-            rnn = _assemble(places, read, chosen)
-        layers[prefix or ("" if rnn.cell.name in groups else rnn.cell.name)] = rnn
-    if not layers:
-        raise FormatError(
-            "no recurrent layer was found: no tensor's name ends in weight_ih_l0 or weight_ih"
-        )
-    return layers
+        with layers.reading(prefix):
+            _require_standard(module, tensors, modules.values())
+            rnn = _assemble(module.places, tensors, chosen)
+            layers[prefix or ("" if rnn.cell.name in modules else rnn.cell.name)] = rnn
+    return layers.require_some(
+        "no recurrent layer was found: no tensor's name ends in weight_ih_l0 or weight_ih"
+    )
 
 
 def require_nonlinearity(nonlinearity: Nonlinearity) -> None:
@@ -72,46 +112,80 @@ def _leaves(state: Any) -> Iterator[tuple[str, Any]]:
         # Under a parameter's name, a list is its values, and a dict is an optimiser's state.
         if not isinstance(value, Mapping if _PARAMETER.search(name) else (Mapping, list, tuple)):
             yield name, value
-        elif id(value) not in seen:
+        elif id(value) not in seen and not _is_optimiser(value):
             seen.add(id(value))
             items = value.items() if isinstance(value, Mapping) else enumerate(value)
             waiting += [(f"{name}.{key}".lstrip("."), each) for key, each in items][::-1]
+
+
+def _is_optimiser(container: Any) -> bool:
+    return isinstance(container, Mapping) and container.keys() == {"state", "param_groups"}
 
 
 def _array(name: str, value: Any) -> Array:
     return tensor_copy(name, value) if hasattr(value, "detach") else float_copy(name, value)
 
 
-def _group(names: Iterable[str]) -> dict[str, dict[Place, dict[str, str]]]:
-    """prefix -> place -> field of `Weights` -> the tensor's name"""
-    groups: dict[str, dict[Place, dict[str, str]]] = {}
+def _modules(names: Iterable[str]) -> dict[str, _Module]:
+    """The recurrent layers by prefix, whether or not they can be read."""
+    modules: dict[str, _Module] = {}
     altered = []
+
+    def owner(found: re.Match[str]) -> _Module:
+        start = found.string[: found.start()].removesuffix("parametrizations.")
+        return modules.setdefault(start.rstrip("./_"), _Module(start, {}))
+
     for name in names:
-        if any(mark in name for mark in _QUANTISED):
-            raise FormatError(f"{name} belongs to a quantised layer; load the float model")
-        if not (found := _PARAMETER.search(name)):
-            continue
-        if found["altered"]:
-            altered.append((name, name[: found.start("altered")]))
-            continue
-        stem, layer, reverse = found.groups()[:3]
-        places = groups.setdefault(name[: found.start()].rstrip("./_"), {})
-        fields = places.setdefault((int(layer or 0), int(bool(reverse))), {})
-        field = "projection" if stem == "weight_hr" else stem
-        if fields.setdefault(field, name) != name:
-            raise FormatError(f"{fields[field]} and {name} name the same weights")
-    present = {name for each in groups.values() for at in each.values() for name in at.values()}
-    for name, plain in altered:
-        if plain not in present:
-            raise FormatError(
-                f"{name} is pruned or reparametrised, so the weights in use are not stored. "
-                "Build the module, run it once and pass it to rnnops.from_torch"
-            )
-    return groups
+        if found := _QUANTISED.search(name):
+            owner(found).refusal = f"{name} belongs to a quantised layer; load the float model"
+        elif (found := _PARAMETER.search(name)) and found["altered"]:
+            altered.append((owner(found), name))
+        elif found:
+            stem, layer, reverse = found.groups()[:3]
+            fields = owner(found).places.setdefault((int(layer or 0), int(bool(reverse))), {})
+            field = "projection" if stem == "weight_hr" else stem
+            if fields.setdefault(field, name) != name:
+                raise FormatError(f"{fields[field]} and {name} name the same weights")
+        elif found := _OTHER_CELL.search(name):
+            owner(found).refusal = f"{name} looks like part of a cell that is none of torch.nn's"
+    for module, name in altered:
+        # A wrapper that drops weights may keep the whole ones, and its `module` the last draw.
+        for each in (module, modules.get(f"{module.start}module", module)):
+            each.refusal = _why_altered(name)
+    return modules
+
+
+def _why_altered(name: str) -> str:
+    if name.endswith("_raw"):
+        return (
+            f"{name} holds weights that code of the model's own changes before use, and a copy "
+            "without _raw may be dropped out. If they are used as they are in evaluation, "
+            "put them under the layer's own names and call rnnops.from_state_dict"
+        )
+    return (
+        f"{name} is pruned or reparametrised, so the weights in use are not stored. "
+        "Build the module, load the state dict and pass the module to rnnops.from_torch"
+    )
+
+
+def _require_standard(module: _Module, names: Iterable[str], modules: Iterable[_Module]) -> None:
+    """One more tensor, such as a single bias or a normalisation's gain, means other equations."""
+    if module.refusal:
+        raise UnreadableLayerError(module.refusal)
+    # Every name starts with no prefix, those of the other layers too.
+    others = () if module.start else tuple(m.start for m in modules if m.start.endswith((".", "/")))
+    own = module.names()
+    extra = [n for n in names if n.startswith(module.start) and not n.startswith(others)]
+    if extra := [name for name in extra if name not in own]:
+        listed = ", ".join(extra[:4]) + (", ..." if extra[4:] else "")
+        raise UnreadableLayerError(
+            f"it also has {listed}, unlike torch.nn's layers, so its equations are not known. "
+            "If these take no part in it, leave them out and call rnnops.from_state_dict"
+        )
 
 
 def _assemble(
-    places: dict[Place, dict[str, str]], read: Callable[[str], Array], nonlinearity: str | None
+    places: dict[Place, dict[str, str]], tensors: Tensors, nonlinearity: str | None
 ) -> RNN:
     layers, directions = (1 + max(each) for each in zip(*places, strict=True))
 
@@ -120,7 +194,7 @@ def _assemble(
         for field in ("weight_ih", "weight_hh"):
             if field not in names:
                 raise FormatError(f"it lacks {parameter_name(field, layer, direction)}")
-        return Weights(**{field: read(name) for field, name in names.items()})
+        return Weights(**{field: tensors[name]() for field, name in names.items()})
 
     stack = tuple(
         tuple(weights(layer, direction) for direction in range(directions))
@@ -138,7 +212,7 @@ def _cell(first: Weights, nonlinearity: str | None) -> Cell:
     if gates in _GATED:
         return _GATED[int(gates)]
     if gates != 1:
-        raise FormatError(f"weight_hh has shape {shape}, which no RNN, GRU or LSTM has")
+        raise UnreadableLayerError(f"weight_hh has shape {shape}, which no RNN, GRU or LSTM has")
     if nonlinearity is None:
         raise FormatError(
             "it is a plain RNN, and its tensors do not say whether it uses tanh or ReLU. "

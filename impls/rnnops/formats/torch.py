@@ -1,10 +1,12 @@
 """PyTorch's recurrent modules. Their shapes and gate order are the library's own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from rnnops.arrays import Array
 from rnnops.errors import InputError, InputTypeError, import_extra
+from rnnops.formats.reading import UnreadableLayerError
+from rnnops.formats.torch_hooks import weights_in_use
 from rnnops.options import RELU, Cell, GRUCell, LSTMCell, VanillaCell
 from rnnops.rnn import RNN, Direction, Weights, WeightsByLayer
 
@@ -74,11 +76,11 @@ def from_torch(module: Any) -> RNN:
     """
     nn = import_extra("torch", "torch").nn
 
-    def copy(name: str) -> Array:
-        return tensor_copy(name, getattr(module, name))
+    def copies(names: Iterable[str]) -> Iterator[Array]:
+        return (tensor_copy(*each) for each in weights_in_use(module, names).items())
 
     if isinstance(module, nn.RNNBase):
-        return assemble(module, map(copy, module._flat_weights_names), module.dropout)
+        return assemble(module, copies(module._flat_weights_names), module.dropout)
     if isinstance(module, nn.RNNCell):
         mode = f"RNN_{module.nonlinearity.upper()}"
     elif isinstance(module, nn.LSTMCell | nn.GRUCell):
@@ -93,14 +95,16 @@ def from_torch(module: Any) -> RNN:
     if mode not in MODES:
         raise InputError(f"nonlinearity is {module.nonlinearity!r}; expected tanh or relu")
     names = ("weight_ih", "weight_hh", *(("bias_ih", "bias_hh") if module.bias else ()))
-    return RNN(MODES[mode], ((Weights(*map(copy, names)),),))
+    return RNN(MODES[mode], ((Weights(*copies(names)),),))
 
 
 def tensor_copy(name: str, tensor: Any) -> Array:
     """The tensor in main memory: float64 if it was, and otherwise float32."""
     torch = import_extra("torch", "torch")
     if tensor.dtype not in (torch.float64, torch.float32, torch.float16, torch.bfloat16):
-        raise InputTypeError(f"{name} is quantised to {tensor.dtype}; expected a floating type")
+        raise UnreadableLayerError(
+            f"{name} is quantised to {tensor.dtype}; expected a floating type"
+        )
     if tensor.is_meta or tensor.layout != torch.strided:
         raise InputError(f"{name} is sparse or holds no values; expected a dense tensor")
     if tensor.nbytes > tensor.untyped_storage().nbytes():

@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 
 import rnnops
 from rnnbench.timing.models import ModelOptions, listing, read_models, replay_options
-from rnnbench.timing.problem import Problem
+from rnnbench.timing.problem import Problem, judge
 from support.model_files import (
     DARKNET,
     assert_survives_damage,
@@ -61,13 +62,52 @@ def test_steps_and_batch():
     ]
 
 
+def save_with_state(rows):
+    h0 = np.random.default_rng(0).normal(size=(2, rows, 4)).astype(np.float32)
+    onnx.save(rnnops.to_onnx(replace(STACK, h0=h0)), "m.onnx")
+
+
+def test_a_layer_is_checked_with_its_stored_state():
+    save_with_state(rows=1)
+    problem = Problem.of(read("m.onnx", steps=[3], batch=[2]).workloads[0], "float32", 0)
+    sent = Problem.decode(problem.encode())
+    for rnn, is_right in ((sent.rnn, True), (sent.rnn.without_initial_state(), False)):
+        outputs = rnnops.compile(rnn)(sent.x, *((sent.h0, sent.c0) if is_right else ()))
+        assert (judge(problem.expectation(), {"outputs": outputs}).margin <= 1) == is_right
+
+
+def test_a_state_with_several_rows_fixes_the_batch():
+    save_with_state(rows=3)
+    assert {each.batch for each in read("m.onnx").workloads} == {3}
+    with pytest.raises(
+        rnnops.InputError, match="'lstm_l0' stores an initial state for a batch of 3"
+    ):
+        read("m.onnx", batch=[2])
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_layer_that_cannot_be_read_is_listed_and_left_out():
+    model = onnx.load("m.onnx")
+    model.graph.node.append(onnx.helper.make_node("AttnLSTM", ["x"], ["z"], "other", domain="own"))
+    onnx.save(model, "m.onnx")
+    models = read("m.onnx")
+    assert list(models.omissions) == ["m.onnx:other"]
+    assert listing(models)[1][-1] == [
+        "m.onnx",
+        "other",
+        "",
+        f"not timed: {models.omissions['m.onnx:other']}",
+    ]
+    assert len(models.workloads) == 4
+
+
 def test_the_users_input_goes_to_the_layers_that_it_fits():
     x = np.arange(15).reshape(5, 3)
     models = read("m.onnx", input=saved(x))
     first, second = (Problem.of(each, "float32", 0).x for each in models.workloads)
     np.testing.assert_array_equal(first, x[:, None].astype(np.float32), strict=True)
     assert second.shape == (5, 1, 4)
-    assert [row[-1] for row in listing(models.layers)[1]] == ["x.npy", "random"]
+    assert [row[-1] for row in listing(models)[1]] == ["x.npy", "random"]
 
 
 def test_darknets_layers_get_what_reaches_them():

@@ -185,3 +185,60 @@ def test_a_later_pickle_protocol_is_not_called_damage(tmp_path):
     torch.save(torch.nn.GRU(3, 4).state_dict(), tmp_path / "a.pt", pickle_protocol=4)
     with pytest.raises(rnnops.FormatError, match="protocol 4 or later"):
         rnnops.load(tmp_path / "a.pt")
+
+
+def under(prefix, state):
+    return {prefix + name: tensor for name, tensor in state.items()}
+
+
+CELL = nn.LSTMCell(3, 4, bias=False).state_dict()
+UNREADABLE = {
+    "one-bias": (CELL | {"bias": torch.ones(16)}, "it also has own.bias,"),
+    "gains": (CELL | under("norm.", nn.LayerNorm(16).state_dict()), "it also has own.norm."),
+    "learned-state": (changed(h0=torch.ones(2, 1, 4)), "it also has own.h0,"),
+    "dropped": (changed(weight_hh_l0_raw=torch.ones(12, 4)), "own.weight_hh_l0_raw holds"),
+    "other-names": (under("h2h.", nn.Linear(4, 16).state_dict()), "own.h2h.weight looks like"),
+    "diagonal": (CELL | {"weight_hh": torch.ones(16)}, "which no RNN, GRU or LSTM has"),
+}
+
+
+@each_kind
+@pytest.mark.parametrize(("state", "cause"), UNREADABLE.values(), ids=UNREADABLE)
+def test_a_layer_with_other_equations_is_refused_by_name(save, state, cause, path):
+    save(under("own.", state), path)
+    with refused(path, f"layer 'own': .*{cause}"):
+        rnnops.load(path)
+    save(under("own.", state) | under("gru.", changed()) | {"h0": torch.ones(4)}, path)
+    with pytest.warns(UserWarning, match=f"1 of its 2 recurrent layers cannot be read.*{cause}"):
+        layers = rnnops.load(path)
+    assert (list(layers), list(layers.unread)) == (["gru"], ["own"])
+
+
+def test_the_last_draw_inside_a_wrapper_that_drops_weights_is_not_read():
+    state = under("rnn.module.", changed()) | {"rnn.weight_hh_l0_raw": torch.ones(12, 4)}
+    with pytest.raises(rnnops.FormatError, match=r"'rnn\.module': rnn\.weight_hh_l0_raw holds"):
+        rnnops.from_state_dict(state)
+
+
+def test_without_a_prefix_any_other_tensor_counts_but_an_optimisers():
+    gru = nn.GRU(3, 4)
+    optimiser = torch.optim.Adam(gru.parameters())
+    gru(torch.ones(1, 3))[0].sum().backward()
+    optimiser.step()
+    state = {**gru.state_dict(), "optimiser": optimiser.state_dict(), "losses": [0.5]}
+    assert list(rnnops.from_state_dict(state)) == ["gru"]
+    in_lists = {name: each.tolist() for name, each in UNREADABLE["one-bias"][0].items()}
+    with pytest.raises(rnnops.FormatError, match="it also has bias"):
+        rnnops.from_state_dict(in_lists)
+
+
+def test_tied_tensors_that_safetensors_stores_once(path):
+    model = nn.ModuleDict({"a": nn.GRU(4, 4, 2), "b": nn.GRU(4, 4, 2)})
+    for name in ("bias_ih", "bias_hh", "weight_ih", "weight_hh"):
+        setattr(model.a, f"{name}_l1", getattr(model.a, f"{name}_l0"))
+    model.b = model.a
+    pytest.importorskip("safetensors.torch").save_model(model, path, {"format": "pt"})
+    layers = rnnops.load(path)
+    assert sorted(layers) == ["a", "b"]
+    for rnn in layers.values():
+        assert_same_rnn(rnn, rnnops.from_torch(model.a))

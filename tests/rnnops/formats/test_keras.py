@@ -81,6 +81,36 @@ def test_lengths_are_a_mask_of_trailing_padding():
     assert_all_close([y, *h], theirs, 1e-5)
 
 
+def stack_of_two(**options):
+    return layers.RNN([layers.LSTMCell(4), layers.LSTMCell(4)], return_sequences=True, **options)
+
+
+def ours(rnn):
+    return rnnops.compile(rnn, "reference", batch_first=True)(X).y
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: layers.GRU(4, return_sequences=True, stateful=True),
+        lambda: layers.Bidirectional(layers.LSTM(4, return_sequences=True, stateful=True)),
+        lambda: stack_of_two(stateful=True),
+    ],
+)
+def test_a_stateful_layer_goes_on_from_its_present_state(make):
+    layer = built(make())
+    assert not rnnops.from_keras(layer).initial_state
+    layer(X)
+    assert_all_close([ours(rnnops.from_keras(layer))], [layer(X).detach().numpy()], 1e-5)
+
+
+def test_each_merge_mode_is_made_of_the_two_halves():
+    for mode, merge in {"sum": np.add, "mul": np.multiply, "ave": lambda a, b: (a + b) / 2}.items():
+        layer = built(layers.Bidirectional(layers.GRU(4, return_sequences=True), mode))
+        halves = np.split(ours(rnnops.from_keras(layer)), 2, axis=2)
+        assert_all_close([merge(*halves)], [layer(X).detach().numpy()], 1e-5)
+
+
 class Own(layers.LSTM):
     pass
 
@@ -94,7 +124,9 @@ class Own(layers.LSTM):
         (lambda: layers.LSTM(3), "no weights yet"),
         (lambda: built(layers.GRU(3, "gelu")), "activation is 'gelu'"),
         (lambda: built(layers.GRU(3, lambda x: x)), "activation is"),
-        (lambda: built(layers.RNN([layers.GRUCell(3)] * 1)), "its cell is a StackedRNNCells"),
+        (lambda: built(layers.RNN([layers.GRUCell(3), layers.GRUCell(4)])), "its cells differ"),
+        (lambda: built(layers.RNN([layers.GRUCell(3), layers.LSTMCell(3)])), "its cells differ"),
+        (lambda: built(layers.Bidirectional(stack_of_two())), "never meet"),
         (
             lambda: built(
                 layers.Bidirectional(layers.GRU(3, go_backwards=True), backward_layer=layers.GRU(3))
@@ -144,6 +176,92 @@ def test_a_functional_model(path):
     x, gru = keras.Input((None, 2)), layers.GRU(3, name="shared")
     keras.Model(x, gru(x) + gru(2 * x)).save(path)
     assert_same_rnn(rnnops.load(path)["shared"], rnnops.from_keras(gru))
+
+
+def test_stacked_cells_are_the_layers_of_one_rnn(path):
+    model = save(path, stack_of_two(name="both"))
+    assert_all_close([ours(rnnops.load(path)["both"])], [model(X).detach().numpy()], 1e-5)
+
+
+class Block(layers.Layer):
+    """Its configuration describes the layer inside it."""
+
+    def __init__(self, inner, **options):
+        super().__init__(**options)
+        self.body = inner
+
+    def call(self, x):
+        return self.body(x)
+
+    def get_config(self):
+        return super().get_config() | {"inner": keras.saving.serialize_keras_object(self.body)}
+
+
+class Rescaling(Block):
+    def build(self, shape):
+        self.gain = self.add_weight(shape=())
+        self.body.build(shape)
+
+
+class Closed(layers.Layer):
+    def build(self, shape):
+        self.encoder, self.step = layers.GRU(2, return_sequences=True), layers.LSTMCell(2)
+        self.encoder.build(shape)
+        self.step.build(shape[::2])
+
+    def call(self, x):
+        return self.encoder(x)
+
+
+@pytest.mark.filterwarnings("error:.*cannot be read", "ignore:.*build")
+def test_layers_inside_wrappers_and_shared_ones_are_read(path):
+    word, inner, shared = (
+        layers.LSTM(2, name=name, return_sequences=name != "word")
+        for name in ("word", "inner", "shared")
+    )
+    x = keras.Input((3, 5, 2))
+    y = shared(Block(inner, name="block")(layers.TimeDistributed(word, name="each")(x)))
+    keras.Model(x, keras.Sequential([shared], name="again")(y)).save(path)
+    found = rnnops.load(path)
+    assert list(found) == ["each/word", "block/inner", "shared"]
+    for rnn, layer in zip(found.values(), (word, inner, shared), strict=True):
+        assert_same_rnn(rnn, rnnops.from_keras(layer))
+
+
+@pytest.mark.filterwarnings("ignore:.*build")
+def test_each_layer_that_cannot_be_read_is_named_beside_the_others(path):
+    save(
+        path,
+        layers.GRU(2, name="plain", return_sequences=True),
+        layers.GRU(2, "gelu", name="gelu", return_sequences=True),
+        Own(2, name="own", return_sequences=True),
+        Closed(name="closed"),
+        Rescaling(layers.GRU(2, return_sequences=True), name="scaled"),
+        layers.Reshape((-1, 2, 1)),
+        layers.ConvLSTM1D(1, 1, name="conv"),
+    )
+    with pytest.warns(UserWarning, match="6 of its 7 recurrent layers cannot be read.*'gelu'"):
+        found = rnnops.load(path)
+    assert list(found) == ["plain"]
+    assert set(found.unread) == {
+        "gelu",
+        "own",
+        "closed/encoder",
+        "closed/step",
+        "scaled/body",
+        "conv",
+    }
+    with pytest.raises(rnnops.FormatError, match="layer 'own': its cell belongs to the class Own"):
+        found["own"]
+
+
+def test_a_fixed_initial_state_is_not_taken_for_zeros(path):
+    x = keras.Input((None, 2), batch_size=1)
+    keras.Model(x, layers.GRU(2, name="g")(x, initial_state=keras.ops.zeros((1, 2)))).save(path)
+    assert list(rnnops.load(path)) == ["g"]
+    keras.Model(x, layers.GRU(2, name="g")(x, initial_state=keras.ops.ones((1, 2)))).save(path)
+    with refused(path, "layer 'g': the model calls it with a fixed initial_state"):
+        rnnops.load(path)
 
 
 def test_a_file_without_a_recurrent_layer(path):

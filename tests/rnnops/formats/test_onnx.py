@@ -117,6 +117,45 @@ def test_a_model_that_cannot_be_read_is_named_with_the_cause(change, message, pa
         load(model, path)
 
 
+def with_candidate(name, **parameters):
+    model = rnnops.to_onnx(ONNX["gru"])
+    set_attribute("activations", ["Sigmoid", name])(model.graph)
+    for parameter, value in parameters.items():
+        set_attribute(f"activation_{parameter}", [value])(model.graph)
+    return model
+
+
+def run_in_onnx_runtime(model, x):
+    return import_onnxruntime().InferenceSession(model.SerializeToString()).run(["y"], {"x": x})
+
+
+@pytest.mark.parametrize(
+    ("name", "given"),
+    [("LeakyRelu", {}), ("HardSigmoid", {}), ("Elu", {}), ("Affine", {"alpha": 0.5})],
+)
+def test_the_defaults_on_which_onnx_and_onnx_runtime_agree(name, given, path):
+    model, x = with_candidate(name, **given), arguments(ONNX["gru"])["x"]
+    (rnn,) = load(model, path).values()
+    assert_all_close([oracle(rnn)(x).y], run_in_onnx_runtime(model, x), 1e-5)
+
+
+def test_thresholded_relu_has_the_default_of_its_operator_and_is_written_with_it(path):
+    (rnn,) = load(with_candidate("ThresholdedRelu"), path).values()
+    default = onnx.defs.get_schema("ThresholdedRelu").attributes["alpha"].default_value.f
+    assert rnn.cell.candidate_activation.alpha == default
+    x = arguments(rnn)["x"]
+    assert_all_close([oracle(rnn)(x).y], run_in_onnx_runtime(rnnops.to_onnx(rnn), x), 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "missing"),
+    [("Affine", {}, "alpha"), ("ScaledTanh", {}, "alpha"), ("ScaledTanh", {"alpha": 2.0}, "beta")],
+)
+def test_a_parameter_for_which_onnx_has_no_default_is_not_guessed(name, given, missing, path):
+    with refused(path, f"its {name} activation has no activation_{missing}"):
+        load(with_candidate(name, **given), path)
+
+
 def test_damaged_files_give_nothing_but_clear_errors(path):
     whole = rnnops.to_onnx(ONNX["parameters-in-turn"]).SerializeToString()
     generator, refused = np.random.default_rng(0), 0

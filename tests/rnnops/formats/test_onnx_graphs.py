@@ -22,12 +22,12 @@ def path(tmp_path):
     return tmp_path / "models/model.onnx"
 
 
-def save(path, body, opset=18, functions=""):
+def save(path, body, opset=18, functions="", steps="T"):
     """A model in ONNX's text form, from x to y, that stores R and W0."""
     imports = f'opset_import: ["" : {opset}, "own" : 1]'
     model = onnx.parser.parse_model(
-        f"<ir_version: 9, {imports}> g (float[T, N, 3] x) => (float[T, 1, N, 2] y) {{ {body} }}"
-        + functions.replace("FUNCTION", f'<domain: "own", {imports}>')
+        f"<ir_version: 9, {imports}> g (float[{steps}, N, 3] x) => (float[T, 1, N, 2] y)"
+        f" {{ {body} }}" + functions.replace("FUNCTION", f'<domain: "own", {imports}>')
     )
     model.graph.initializer.extend(onnx.numpy_helper.from_array(v, k) for k, v in STORED.items())
     onnx.save(model, path)
@@ -159,6 +159,102 @@ def test_weights_that_are_no_constants_are_refused(body, cause, path):
         rnnops.load(path)
 
 
+BATCH = ints(one=[1], two=[2]) + "s = Shape (x) n = Gather (s, one) t = Shape <end = 1> (x)"
+STATE = 'y = RNN <hidden_size = 2> (x, W0, R, "", "", h)'
+LEARNED = "learned = Constant <value = float[1, 1, 2] {0.5, -1}> ()"
+STATES = {
+    "tiled": f"{LEARNED} k = Concat <axis = 0> (one, n, one) h = Tile (learned, k) {STATE}",
+    "filled": "k = Concat <axis = 0> (n, two) a = ConstantOfShape <value = float[1] {0.5}> (k)"
+    f"first = Constant <value_ints = [0]> () h = Unsqueeze (a, first) {STATE}",
+    "from-a-function": f"{LEARNED} k = Concat <axis = 0> (one, n, one) h = own.Spread (learned, k)"
+    + STATE,
+    "zeros-of-an-odd-shape": "m = Max (n, one) k = Concat <axis = 0> (one, m, two)"
+    f"h = ConstantOfShape (k) {STATE}",
+    "carried-by-a-loop": f"""{LEARNED} k = Concat <axis = 0> (one, n, one) g = Expand (learned, k)
+        once = Constant <value_int = 1> () zero = Constant <value_ints = [0]> ()
+        last, all = Loop (once, "", g) <
+            body = b (int64 i, bool c, float[1, N, 2] h) =>
+                (bool d, float[1, N, 2] l, float[T, 1, N, 2] z) {{
+                d = Identity (c) z, l = RNN <hidden_size = 2> (x, W0, R, "", "", h)
+            }}>
+        y = Squeeze (all, zero)""",
+    "whole-lengths": "a = Expand (t, n) l = Cast <to = 6> (a)"
+    'y = RNN <hidden_size = 2> (x, W0, R, "", l)',
+}
+
+
+@pytest.mark.parametrize("name", STATES)
+def test_a_stored_state_is_the_one_that_onnx_runtime_uses(name, path):
+    spread = "FUNCTION Spread (a, k) => (b) { b = Expand (a, k) }"
+    save(path, f"{BATCH} {STATES[name]}", functions=spread)
+    assert_agrees_with_onnx_runtime(path, rnnops.load(path)["rnn"])
+
+
+def test_a_stored_state_is_batch_first_with_the_node(path):
+    node = STATE.replace("<", "<layout = 1, ")
+    save(path, f"h = Constant <value = float[2, 1, 2] {{1, 2, 3, 4}}> () {node}")
+    assert rnnops.load(path)["rnn"].h0.tolist() == [[[1, 2], [3, 4]]]
+
+
+@pytest.mark.parametrize(
+    "state", ["h = ReduceMean (x)", "i = ArgMax (x) h = Gather (R, i)", "h = RandomNormalLike (R)"]
+)
+def test_a_state_that_is_made_at_run_time_is_for_a_call_to_give(state, path):
+    save(path, f"{state} {STATE}")
+    assert not rnnops.load(path)["rnn"].initial_state
+
+
+@pytest.mark.parametrize(
+    ("state", "cause"),
+    [
+        ("h = Tanh (R)", "fixes its initial_h, but it is computed by a Tanh node"),
+        ("f = Cast <to = 1> (t) h = Mul (R, f)", "changes with the input's size"),
+        ("h = Identity (W0)", r"initial_h has shape \(1, 2, 3\)"),
+    ],
+)
+def test_a_stored_state_that_cannot_be_read_is_refused(state, cause, path):
+    save(path, f"{BATCH} {state} {STATE}")
+    with refused(path, cause):
+        rnnops.load(path)
+
+
+def test_stored_lengths_must_leave_every_row_whole(path):
+    body = 'l = Constant <value = int32[2] {5, 5}> () a = Neg (x) y = RNN (a, W0, R, "", l)'
+    save(path, body, steps=5)
+    assert list(rnnops.load(path)) == ["rnn"]
+    for steps in (6, "T"):
+        save(path, body, steps=steps)
+        with refused(path, r"fixes its sequence_lens at \[5, 5\]"):
+            rnnops.load(path)
+
+
+STEP = "g = Sigmoid (p) k = Mul (g, h) a = Add (k, p) n = Tanh (a)"
+SCAN = """last, all = Scan <num_scan_inputs = 1, body = b (float[] h, float[] v) =>
+    (float[] n, float[] p) {{ p = MatMul ({}, R) {} }}> (R, x)"""
+
+
+@pytest.mark.parametrize(
+    ("other", "name", "cause"),
+    [
+        (SCAN.format("h", STEP), "scan", "a Scan whose state passes through a product"),
+        ("z = own.AttnLSTM (x, W0, R)", "attnlstm", "its operator is own.AttnLSTM"),
+        ("z = own.DynamicQuantizeLSTM (x, W0, R)", "dynamicquantizelstm", "quantised"),
+        (f"h = Neg (R) p = MatMul (h, R) {STEP}", "tanh", "looks like a step of an LSTM or GRU"),
+        ("z = GRU (x, x, x)", "gru", "'x' is not stored in the file"),
+    ],
+)
+def test_a_layer_that_cannot_be_read_is_named_beside_the_others(other, name, cause, path):
+    save(path, f"W = Identity (W0) {NODE} {other}")
+    with pytest.warns(UserWarning, match=f"1 of its 2 .*layer '{name}': .*{cause}"):
+        layers = rnnops.load(path)
+    assert (list(layers), list(layers.unread)) == (["rnn"], [name])
+
+
+def test_a_scan_that_only_sums_products_is_no_recurrent_layer(path):
+    save(path, f"W = Identity (W0) {NODE} {SCAN.format('v', 'n = Add (h, p)')}")
+    assert not rnnops.load(path).unread
+
+
 def save_with_external_data(path, **entries):
     model = rnnops.to_onnx(ONNX["peepholes"])
     onnx.save(model, path, save_as_external_data=True, location="data.bin", size_threshold=0)
@@ -214,11 +310,16 @@ def test_bad_external_data(entries, contents, cause, path):
         rnnops.load(path)
 
 
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("name", [*COMPUTED, "branches", "functions", "external"])
+@pytest.mark.filterwarnings("ignore:.*recurrent layers cannot be read")
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(
+    "name", [*COMPUTED, "tiled", "carried-by-a-loop", "branches", "functions", "external"]
+)
 def test_damaged_files_give_nothing_but_clear_errors(name, path):
     if name in COMPUTED:
         save(path, f"{COMPUTED[name][1]} {NODE}")
+    elif name in STATES:
+        save(path, f"{BATCH} {STATES[name]}")
     elif name == "external":
         save_with_external_data(path)
     else:

@@ -94,6 +94,7 @@ def test_the_projection_before_the_layer_can_be_folded_in(op, gates):
         ("rnn", {}, "op is 'rnn'"),
         ("gru", {}, r"weight has shape \(3, 12\); expected \(hidden, 3 x hidden\)"),
         ("lstm", {"origin_mode": True}, "lstm has no option origin_mode"),
+        ("lstm", {"is_reverse": "false"}, "is_reverse is 'false'; expected True or False"),
         ("lstm", {"cell_activation": "brelu"}, "cell_activation is 'brelu'"),
         ("lstm", {"bias": draw(1, 12), "use_peepholes": True}, r"expected \(1, 21\)"),
         ("lstm", {"input_weight": draw(12, 5)}, r"expected \(inputs, 12\)"),

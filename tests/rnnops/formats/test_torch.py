@@ -6,6 +6,8 @@ from rnnops.formats.torch import named_arrays
 from support.specimens import assert_all_close, oracle
 
 torch = pytest.importorskip("torch")
+utils = torch.nn.utils
+prune = pytest.importorskip("torch.nn.utils.prune")
 
 
 @pytest.mark.parametrize(
@@ -59,3 +61,67 @@ def test_a_cell_becomes_one_layer(kind, options):
         state = cell(step, state)
     h = state[0] if kind == "LSTMCell" else state
     assert_all_close(oracle(rnnops.from_torch(cell))(x).h, [h.detach().numpy()], 1e-12)
+
+
+REMADE = {
+    "pruned": lambda module, name: prune.l1_unstructured(module, name, 0.5),
+    "pruned-twice": lambda module, name: [
+        prune.random_unstructured(module, name, 0.3) for _ in "12"
+    ],
+    "weight-norm": utils.weight_norm,
+    "spectral-norm": utils.spectral_norm,
+    "parametrised": utils.parametrizations.weight_norm,
+}
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("kind", ["GRU", "GRUCell"])
+@pytest.mark.parametrize("remake", REMADE.values(), ids=REMADE)
+def test_weights_that_a_call_remakes_are_those_of_the_next_call(remake, kind):
+    torch.manual_seed(0)
+    module, x = getattr(torch.nn, kind)(3, 4).eval(), torch.randn(2, 3)
+    remake(module, "weight_hh_l0" if kind == "GRU" else "weight_hh")
+    module.load_state_dict({k: v + v.roll(1, 0) * v.sign() for k, v in module.state_dict().items()})
+    y = oracle(rnnops.from_torch(module))(x[:, None]).y
+    theirs = module(x)[0][1] if kind == "GRU" else module(x[1], module(x[0]))
+    assert_all_close([y[1, 0]], [theirs.detach().numpy()], 1e-5)
+
+
+class Doubling(torch.nn.GRU):
+    def forward(self, x):
+        return super().forward(2 * x)
+
+
+def with_hook(kind):
+    module = torch.nn.GRU(3, 4)
+    getattr(module, f"register_{kind}")(print)
+    return module
+
+
+def set_from_outside():
+    module = torch.nn.GRU(3, 4)
+    module.weight_hh_l0 = module._parameters.pop("weight_hh_l0").detach()
+    return module
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: Doubling(3, 4), "a Doubling with a forward of its own"),
+        (lambda: with_hook("forward_hook"), "the forward hook print"),
+        (lambda: with_hook("forward_pre_hook"), "the forward hook print"),
+        (set_from_outside, "weight_hh_l0 is no parameter"),
+    ],
+)
+def test_a_module_with_code_of_unknown_effect_is_refused(make, message):
+    with pytest.raises(rnnops.InputError, match=message):
+        rnnops.from_torch(make())
+
+
+def test_a_subclass_that_computes_the_same_is_read():
+    class Initialised(torch.nn.GRU):
+        def reset_parameters(self):
+            torch.nn.init.ones_(self.weight_hh_l0)
+
+    assert rnnops.from_torch(Initialised(3, 4)).weights[0][0].weight_hh.all()
+    assert rnnops.from_torch(rnnops.torch.GRU(3, 4)).hidden_size == 4

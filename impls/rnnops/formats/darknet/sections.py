@@ -70,7 +70,7 @@ def plan_sections(sections: Sequence[Section], dialect: Dialect) -> list[Plan]:
 
 
 def _activation(section: Section) -> Activation:
-    name = section.options.get("activation", "logistic")
+    name = section.word("activation", "logistic", fallback="relu")
     if name not in ACTIVATIONS:
         raise FormatError(f"activation is {name[:40]!r}; expected one of {', '.join(ACTIVATIONS)}")
     return ACTIVATIONS[name]

@@ -1,6 +1,7 @@
 """A layer's configuration and weights, as an RNN."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from rnnops.arrays import Array
 from rnnops.errors import InputError, InputTypeError
 from rnnops.formats.gates import GATE_ORDERS, OWN, reorder_weights
-from rnnops.formats.reading import float_copy
+from rnnops.formats.reading import UnreadableLayerError, float_copy
 from rnnops.options import Activation, Cell, GRUCell, LSTMCell, VanillaCell
 from rnnops.rnn import RNN, Direction, Weights
 
@@ -33,7 +34,8 @@ _ACTIVATIONS = {
 def from_keras(layer: Any) -> RNN:
     """A copy of a built `LSTM`, `GRU`, `SimpleRNN`, `Bidirectional`, or `RNN` over their cells.
 
-    Keras's data is batch-first: pass `batch_first=True` to `compile`.
+    Keras's data is batch-first: pass `batch_first=True` to `compile`. A stateful layer's present
+    state becomes the RNN's initial state.
     """
     kind = type(layer)
     description = {"module": kind.__module__, "class_name": kind.__name__}
@@ -45,10 +47,25 @@ def from_keras(layer: Any) -> RNN:
     sides = (
         [layer.forward_layer, layer.backward_layer] if kind.__name__ == RECURRENT[-1] else [layer]
     )
-    arrays = [side.get_weights() for side in sides]
-    if not all(arrays):
+    arrays = [
+        [cell.get_weights() for cell in getattr(side.cell, "cells", [side.cell])] for side in sides
+    ]
+    if not all(side.weights for side in sides):
         raise InputError(f"layer {layer.name!r} has no weights yet; build or call it first")
-    return read_layer(description | {"config": layer.get_config()}, arrays)
+    rnn = read_layer(description | {"config": layer.get_config()}, arrays)
+    return replace(rnn, **_present_state(sides, rnn)) if sides[0].stateful else rnn
+
+
+def _present_state(sides: Sequence[Any], rnn: RNN) -> dict[str, Any]:
+    def flat(states: Any) -> list[Array]:
+        if isinstance(states, Sequence):
+            return [array for each in states for array in flat(each)]
+        return [float_copy("a state", states.numpy())]
+
+    names = ("h0", "c0") if rnn.has_cell_state else ("h0",)
+    arrays = flat([side.states for side in sides])
+    states = {name: np.stack(arrays[place :: len(names)]) for place, name in enumerate(names)}
+    return {name: state for name, state in states.items() if state.any()}
 
 
 def class_of(description: Description) -> str:
@@ -57,33 +74,57 @@ def class_of(description: Description) -> str:
     return name if module.partition(".")[0] == "keras" else f"{module}.{name}"
 
 
-def read_layer(description: Description, arrays: Sequence[Sequence[Array]]) -> RNN:
-    """`arrays` holds each direction's kernel, recurrent kernel and bias, if it has one."""
-    sides = [description]
-    if class_of(description) == "Bidirectional":
-        sides = [description["config"][side] for side in ("layer", "backward_layer")]
+def sides_of(layer: Description) -> list[Description]:
+    """The layer of each direction."""
+    if class_of(layer) == "Bidirectional":
+        return [layer["config"][side] for side in ("layer", "backward_layer")]
+    return [layer]
+
+
+def cells_of(side: Description) -> tuple[list[Description], bool]:
+    """What describes each cell of one direction, and whether they are a `StackedRNNCells`."""
+    cell = side["config"]["cell"] if class_of(side) == "RNN" else side
+    is_stack = class_of(cell) == "StackedRNNCells"
+    return cell["config"]["cells"] if is_stack else [cell], is_stack
+
+
+def read_layer(description: Description, arrays: Sequence[Sequence[Sequence[Array]]]) -> RNN:
+    """`arrays[direction][cell]` is the kernel, the recurrent kernel and any bias."""
+    sides = sides_of(description)
+    stacks = [[_cell(each) for each in cells_of(side)[0]] for side in sides]
     backwards = [bool(side["config"]["go_backwards"]) for side in sides]
     if backwards[:-1] == [True]:
-        raise InputError("its forward layer has go_backwards; expected it on the backward layer")
-    cells = [_cell(side) for side in sides]
-    if len({cell.name for cell in cells}) > 1:
-        raise InputError("its two directions have different kinds of cell; convert each by itself")
-    layer = tuple(_weights(cell, each) for cell, each in zip(cells, arrays, strict=True))
+        raise UnreadableLayerError(
+            "its forward layer has go_backwards; expected it on the backward layer"
+        )
+    if len(sides) == 2 and max(map(len, stacks)) > 1:
+        raise UnreadableLayerError("its two stacks of cells never meet; convert each by itself")
+    weights = [
+        [_weights(cell, each) for cell, each in zip(stack, side, strict=True)]
+        for stack, side in zip(stacks, arrays, strict=True)
+    ]
+    forms = {(w.weight_hh.shape, w.bias_ih is None) for side in weights for w in side}
+    first, last = stacks[0][0], stacks[-1][0]
+    same_kind = getattr(first, "reset_after", first.name) == getattr(last, "reset_after", last.name)
+    if len(forms) > 1 or len(set(stacks[0])) > 1 or not same_kind:
+        raise UnreadableLayerError(
+            "its cells differ in kind, size or options; convert each by itself"
+        )
     one_way: Direction = "reverse" if backwards[0] else "forward"
     direction = "bidirectional" if len(sides) == 2 else one_way
-    return RNN(cells[0], (layer,), direction=direction, reverse_cell=cells[-1])
+    return RNN(first, tuple(zip(*weights, strict=True)), direction=direction, reverse_cell=last)
 
 
 def _cell(description: Description) -> Cell:
-    if class_of(description) == "RNN":
-        description = description["config"]["cell"]
     kind, config = class_of(description), description["config"]
 
     def activation(option: str) -> Activation:
         name = config[option]
         if not isinstance(name, str) or name not in _ACTIVATIONS:
             shown = name.get("config") if isinstance(name, dict) else name
-            raise InputError(f"{option} is {shown!r}; expected one of {', '.join(_ACTIVATIONS)}")
+            raise UnreadableLayerError(
+                f"{option} is {shown!r}; expected one of {', '.join(_ACTIVATIONS)}"
+            )
         return _ACTIVATIONS[name]
 
     match kind.removesuffix("Cell"):
@@ -101,7 +142,9 @@ def _cell(description: Description) -> Cell:
                 candidate_activation=activation("activation"),
                 reset_after=bool(config["reset_after"]),
             )
-    raise InputError(f"its cell is a {kind}; expected Keras's own SimpleRNN, LSTM or GRU cell")
+    raise UnreadableLayerError(
+        f"its cell is a {kind}; expected Keras's own SimpleRNN, LSTM or GRU cell"
+    )
 
 
 def _weights(cell: Cell, arrays: Sequence[Array]) -> Weights:

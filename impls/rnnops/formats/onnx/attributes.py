@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rnnops.errors import FormatError
+from rnnops.formats.reading import UnreadableLayerError
 from rnnops.options import CELLS, Activation, Cell, GRUCell, LSTMCell
 from rnnops.rnn import RNN
 
@@ -24,6 +25,10 @@ ACTIVATIONS = {
     "softplus": ("Softplus", 0),
 }
 
+# A parameter that a node leaves out is that of ONNX's operator of the same name. ONNX has dropped
+# Affine and ScaledTanh, so nothing defines these parameters, and ONNX Runtime makes them 0.
+_WITHOUT_DEFAULT = {"affine": 1, "scaled_tanh": 2}  # how many of (alpha, beta)
+
 ATTRIBUTE_TYPES = {
     "activation_alpha": "FLOATS",
     "activation_beta": "FLOATS",
@@ -32,7 +37,7 @@ ATTRIBUTE_TYPES = {
     "direction": "STRING",
     "hidden_size": "INT",
     "input_forget": "INT",
-    "layout": "INT",  # of the inputs and outputs, so nothing to the weights
+    "layout": "INT",  # of the inputs, states and outputs, so nothing to the weights
     "linear_before_reset": "INT",
     "output_sequence": "INT",  # before opset 7
 }
@@ -85,5 +90,12 @@ def _read_activations(attributes: Mapping[str, Any]) -> list[Activation]:
             known = ", ".join(each for each, _ in ACTIVATIONS.values())
             raise FormatError(f"it has the activation {name!r}; expected one of {known}")
         kind, count = by_name[name.lower()]
-        activations.append(Activation(kind, *(next(each, None) for each in lists[:count])))
+        parameters = [next(each, None) for each in lists[:count]]
+        if None in parameters[: _WITHOUT_DEFAULT.get(kind, 0)]:
+            missing = "alpha" if parameters[0] is None else "beta"
+            raise UnreadableLayerError(
+                f"its {name} activation has no activation_{missing}, for which ONNX has no "
+                "default and ONNX Runtime takes 0. Give it in the node"
+            )
+        activations.append(Activation(kind, *parameters))
     return activations

@@ -50,17 +50,23 @@ def to_onnx(
 ) -> "ModelProto":
     """A model from `x`, and the inputs asked for, to `y`, `h` and, for an LSTM, `c`.
 
-    Shapes are those of a compiled RNN, for any steps and batch. Dropout is left out.
+    Shapes are those of a compiled RNN, for any steps and batch. It computes what a call does, so
+    dropout has no part in it. The RNN's own initial state is stored, and is the input's default.
     """
-    graph = _Graph(rnn, GraphInputs(h0, c0, lengths), precision, ("steps", "batch"))
+    asked = GraphInputs(h0, c0, lengths)
+    graph = _Graph(rnn, asked, precision, ("steps", "batch"))
     layers = range(rnn.num_layers)
     axes = ("batch", "steps") if batch_first else ("steps", "batch")
     graph.input("x", (*axes, rnn.input_size))
     x = graph.node("Transpose", ["x"], "x_time_major", perm=[1, 0, 2]) if batch_first else "x"
     state_shape = (rnn.num_layers * rnn.num_directions, "batch", rnn.hidden_size)
     for name in graph.initial_states:
-        graph.input(name, state_shape)
-        graph.node("Split", [name], *(f"{name}_l{layer}" for layer in layers), axis=0)
+        is_stored = name in rnn.initial_state
+        if getattr(asked, name):
+            rows = f"{name}_rows" if is_stored else "batch"
+            graph.input(name, (state_shape[0], rows, rnn.hidden_size))
+        state = graph.stored_state(name, x) if is_stored else name
+        graph.node("Split", [state], *(f"{name}_l{layer}" for layer in layers), axis=0)
     graph.merge_directions(graph.chain(x), "y", batch_first)
     graph.output("y", (*axes, rnn.output_size))
     for name in graph.final_states:
@@ -80,6 +86,8 @@ def to_node_chain(
     It takes `x`, `h0_l0`, ..., `c0_l0`, ... and `lengths`. It gives the last node's own output,
     [steps, directions, batch, hidden], then each layer's h, then each layer's c.
     """
+    if rnn.initial_state:
+        raise InputError("rnn has an initial state of its own; expected it as the graph's inputs")
     steps, batch = fixed_shape or ("steps", "batch")
     graph = _Graph(rnn, inputs, precision, (steps, batch))
     state_shape = (rnn.num_directions, batch, rnn.hidden_size)
@@ -111,7 +119,9 @@ class _Graph:
         self._rnn, self._has_lengths, self._precision = rnn, inputs.lengths, precision
         self._batch = shape[1]
         self._graph = self._onnx.GraphProto(name=rnn.cell.name)
-        self.initial_states = [name for name in ("h0", "c0") if getattr(inputs, name)]
+        self.initial_states = [
+            name for name in ("h0", "c0") if getattr(inputs, name) or name in rnn.initial_state
+        ]
         self.final_states = ["h", "c"] if rnn.has_cell_state else ["h"]
 
     def input(self, name: str, shape: Sequence[int | str], dtype: str | None = None) -> None:
@@ -125,6 +135,16 @@ class _Graph:
             self._onnx.helper.make_node(operator, inputs, outputs, **attributes)
         )
         return outputs[0]
+
+    def stored_state(self, name: str, x: str) -> str:
+        """Store the RNN's state as `name`, and return the name of it spread over x's batch."""
+        self._constant(name, to_host(self._rnn.initial_state[name]).astype(self._precision))
+        one = self._constant(f"{name}_one", np.array([1]))
+        batch = self.node(
+            "Gather", [self.node("Shape", [x], f"{name}_x_shape"), one], f"{name}_batch"
+        )
+        shape = self.node("Concat", [one, batch, one], f"{name}_shape", axis=0)
+        return self.node("Expand", [name, shape], f"{name}_by_row")
 
     def chain(self, x: str) -> str:
         """Add every layer, and return the name of the last node's output."""

@@ -1,4 +1,4 @@
-"""The operators that exporters put between stored tensors and a recurrent node's weights."""
+"""The operators that exporters put between stored tensors and a recurrent node's inputs."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -19,6 +19,7 @@ class Call:
     attributes: dict[str, Any]
     outputs: int
     claim: Callable[[int], None]
+    trial_size: int = 0  # what stands for the sizes that are known only at run time, if any
 
     @property
     def data(self) -> Array:
@@ -85,6 +86,14 @@ def _spread(call: Call, values: Array, shape: Sequence[int]) -> Array:
     return view
 
 
+def _expand(call: Call) -> Array:
+    shape = call.integers("shape", 1)
+    for axis in range(-min(len(shape), call.data.ndim), 0) if call.trial_size else ():
+        if shape[axis] == call.trial_size and call.data.shape[axis] > 1:
+            shape[axis] = 1  # the model runs only where this size is the stored one
+    return _spread(call, call.data, shape)
+
+
 def _constant_of_shape(call: Call) -> Array:
     value = call.attributes.get("value", np.zeros(1, np.float32))
     return _spread(call, value.reshape(()), call.integers("shape", 0))
@@ -110,12 +119,13 @@ def _norm(call: Call) -> Array:
     return np.asarray(np.sqrt(squares))
 
 
-def _pointwise(function: Callable[..., Any]) -> Callable[[Call], Array]:
+def _pointwise(function: Callable[..., Any], keep_type: bool = True) -> Callable[[Call], Array]:
     def apply(call: Call) -> Array:
         if "axis" in call.attributes:
             raise ValueError("it broadcasts as before opset 7")
         call.claim(math.prod(np.broadcast_shapes(*(each.shape for each in call.inputs))))
-        return np.asarray(function(*call.inputs)).astype(call.data.dtype)
+        result = np.asarray(function(*call.inputs))
+        return result.astype(call.data.dtype) if keep_type else result
 
     return apply
 
@@ -144,7 +154,7 @@ OPERATORS: dict[str, Callable[[Call], Array | list[Array]]] = {
     "Concat": _concat,
     "Gather": _gather,
     "Tile": _tile,
-    "Expand": lambda call: _spread(call, call.data, call.integers("shape", 1)),
+    "Expand": _expand,
     "ReduceL2": _norm,
     # Lambdas, since a ufunc would write its result into a further input.
     "Neg": _pointwise(lambda a: -a),
@@ -153,4 +163,7 @@ OPERATORS: dict[str, Callable[[Call], Array | list[Array]]] = {
     "Sub": _pointwise(lambda a, b: a - b),
     "Mul": _pointwise(lambda a, b: a * b),
     "Div": _pointwise(lambda a, b: a / b),  # integers are then cut toward zero, as ONNX does
+    # PyTorch writes the -1 of an `expand` with these.
+    "Equal": _pointwise(lambda a, b: a == b, keep_type=False),
+    "Where": _pointwise(lambda test, a, b: np.where(test, a, b), keep_type=False),
 }

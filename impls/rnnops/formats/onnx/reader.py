@@ -7,39 +7,60 @@ import numpy as np
 
 from rnnops.arrays import Array
 from rnnops.errors import FormatError, import_extra
+from rnnops.formats.found import Layers
 from rnnops.formats.gates import GATE_ORDERS, OWN, reorder_weights
-from rnnops.formats.onnx.attributes import ATTRIBUTE_TYPES, OPERATORS, read_cells
-from rnnops.formats.onnx.scopes import Model, Scope, is_standard
-from rnnops.formats.reading import blaming, float_copy
+from rnnops.formats.onnx.attributes import ATTRIBUTE_TYPES, read_cells
+from rnnops.formats.onnx.flow import Value
+from rnnops.formats.onnx.given import require_no_stored_lengths, stored_state
+from rnnops.formats.onnx.others import (
+    SPELLED_OUT,
+    holds_recurrent,
+    is_recurrent,
+    is_unrolled_step,
+    why_unreadable,
+)
+from rnnops.formats.onnx.scopes import Model, Scope
+from rnnops.formats.reading import blaming, float_copy, printable
 from rnnops.rnn import DIRECTIONS, RNN, Weights
 
 LARGEST_FILE = 2**31 - 1  # bytes: the most that one protocol buffer can hold
 _WEIGHT_INPUTS = {"W": 1, "R": 2, "B": 3, "P": 7}  # where each stands among a node's inputs
+_LENGTHS_INPUT = 4
+_STATE_INPUTS = {"h0": ("initial_h", 5), "c0": ("initial_c", 6)}
 
 
-def read_layers(path: Path, size: int) -> dict[str, RNN]:
+def read_layers(path: Path, size: int) -> Layers:
     """One RNN for each recurrent node, by its name, in the file's order."""
     proto = _parse(path, size)
     model = Model(path, {(each.domain, each.name, each.overload): each for each in proto.functions})
-    layers: dict[str, RNN] = {}
+    layers = Layers()
+    named: set[int] = set()  # nodes whose insides need no name of their own
+    unrolled = []
+
+    def name_of(node: Any) -> str:
+        name = str(node.name or node.op_type.lower())
+        while name in layers or name in layers.unread:  # names are optional, and need not differ
+            name += f"_{len(layers) + len(layers.unread)}"
+        return name
+
     try:
-        for scope, node in Scope.of_graph(model, proto.graph).walk():
-            if node.op_type == "DynamicQuantizeLSTM":
-                raise FormatError(f"node {node.name!r} is a quantised LSTM; load the float model")
-            if node.op_type in OPERATORS.values() and is_standard(node):
-                name = str(node.name or node.op_type.lower())
-                while name in layers:  # names are optional, and need not differ
-                    name += f"_{len(layers)}"
-                with blaming(f"{node.op_type} node {name!r}"):
-                    layers[name] = _read_node(node, scope, model)
+        for scope, node in Scope.of_graph(model, proto.graph).walk(named):
+            if is_recurrent(node):
+                with layers.reading(name := name_of(node)):
+                    layers[name] = _read_node(node, scope, proto)
+            elif reason := why_unreadable(node, scope):
+                layers.unread[name_of(node)] = printable(reason)
+                if not holds_recurrent(node, scope):
+                    named.add(id(node))
+            elif is_unrolled_step(node, scope):
+                unrolled.append(node)
     except RecursionError:
         raise FormatError("its nodes or functions form a loop, or nest hundreds deep") from None
-    if not layers:
-        raise FormatError(
-            "no RNN, LSTM or GRU node was found. "
-            "A cell that is spelled out in other operators cannot be read"
+    if layers and unrolled:  # where one layer ends and the next begins is not told
+        layers.unread[name_of(unrolled[0])] = (
+            f"it looks like a step of an LSTM or GRU. {SPELLED_OUT}"
         )
-    return layers
+    return layers.require_some(f"no RNN, LSTM or GRU node was found. {SPELLED_OUT}")
 
 
 def _parse(path: Path, size: int) -> Any:
@@ -82,7 +103,7 @@ def _plain(value: Any) -> Any:
     return float(str(np.float32(value))) if isinstance(value, float) else value
 
 
-def _read_node(node: Any, scope: Scope, model: Model) -> RNN:
+def _read_node(node: Any, scope: Scope, proto: Any) -> RNN:
     attributes = _read_attributes(node, scope)
     direction = attributes.get("direction", "forward")
     if direction not in DIRECTIONS:
@@ -94,7 +115,7 @@ def _read_node(node: Any, scope: Scope, model: Model) -> RNN:
         if scope.is_given(names.get(index, "")):
             with blaming(f"{role} ({names[index]!r})"):
                 value = scope.value(names[index])
-                model.claim(value.size)
+                scope.model.claim(value.size)
             arrays[role] = float_copy(role, value)
     _check_shapes(arrays, len(cells), len(cells[0].gates), attributes.get("hidden_size"))
 
@@ -104,8 +125,18 @@ def _read_node(node: Any, scope: Scope, model: Model) -> RNN:
         stored = Weights(arrays["W"][side], arrays["R"][side], bias_ih, bias_hh, peepholes)
         return reorder_weights(stored, cells[0], GATE_ORDERS["ONNX"], OWN)
 
+    given = {index: Value(scope, name) for index, name in names.items() if scope.is_given(name)}
+    batch_first = bool(attributes.get("layout"))
+    if _LENGTHS_INPUT in given:
+        x = Value(scope, names[0])
+        require_no_stored_lengths(given[_LENGTHS_INPUT], x, batch_first, proto)
+    states: dict[str, Any] = {
+        name: stored_state(role, given[index], len(cells), arrays["R"].shape[2], batch_first)
+        for name, (role, index) in _STATE_INPUTS.items()
+        if index in given
+    }
     layer = tuple(map(weights, range(len(cells))))
-    return RNN(cells[0], (layer,), direction=direction, reverse_cell=cells[-1])
+    return RNN(cells[0], (layer,), direction=direction, reverse_cell=cells[-1], **states)
 
 
 def _check_shapes(

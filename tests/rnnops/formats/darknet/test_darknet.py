@@ -1,3 +1,4 @@
+import re
 import struct
 
 import numpy as np
@@ -106,9 +107,9 @@ def test_the_dialects_differ_in_a_transposed_header(dialect, seen, write):
         lambda text: text.replace("\n", "\r\n").encode(),
         lambda text: text.replace("\n", "\r").encode(),
         lambda text: text.encode("utf-8-sig"),
-        lambda text: text.replace("\n", "  # why\n; not\n\n").encode(),
+        lambda text: re.sub(r"(?<=[]0-9])\n", "  # why\n; not\n\n", text).encode(),
         lambda text: f"# réseau\n{text}".encode("cp1252"),
-        lambda text: text.replace("=", "\xa0=\t").rstrip().encode(),
+        lambda text: text.replace("=", " =\t").rstrip().encode(),
         lambda text: text.replace("inputs=12", "height=2\nwidth=2\nchannels=3.0").encode(),
     ],
 )
@@ -127,6 +128,11 @@ def test_a_cfg_as_people_save_it_reads_as_a_clean_one(save, copy):
         ("[convolutional]", r"\[convolutional\] at line 3: the section is unknown"),
         ("[cost]\n[conn]", r"\[cost\] at line 3: .* a final \[cost\]"),
         ("[rnn]\nactivation=mish", r"\[rnn\] at line 3: activation is 'mish'"),
+        ("[rnn]\nactivation=leaky # note", "'leaky#note', which is ambiguous.* uses relu"),
+        ("[conn]\nactivation=tanh;", "'tanh;', which is ambiguous"),
+        ("[conn]\nactivation=tanh\xa0", "which is ambiguous"),
+        ("[conn]\nActivation=tanh", "the key 'Activation' is ambiguous"),
+        ("[rnn]\nshortcut\xa0=1", "the key 'shortcut.*' is ambiguous"),
         ("[lstm]\noutput=1,024", "output is '1,024'; expected a whole number"),
         ("[lstm]\noutput=0", "output is 0"),
         ("[lstm]\nbatch_normalize=yes", "batch_normalize is 'yes'"),
@@ -185,3 +191,8 @@ def test_damaged_files_give_nothing_but_clear_errors(name, index, copy):
         rnnops.compile(network, "reference")(np.ones((1, 1, network.input_size)))
 
     assert_survives_damage(arguments[index], load_and_run, 250)
+
+
+def test_a_comment_after_relu_means_relu_either_way(write):
+    files = write("[conn]\nactivation=relu # as Darknet takes any unknown word", [0, -1])
+    assert predict(rnnops.load_darknet(*files, "pjreddie"), [1]) == 0
