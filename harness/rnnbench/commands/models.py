@@ -8,7 +8,6 @@ import typer
 
 from rnnbench.report.terminal import print_table
 from rnnbench.timing.models import ModelOptions, Models, listing, read_models
-from rnnbench.timing.workloads import Workload
 
 Steps: TypeAlias = Annotated[
     list[int] | None,
@@ -39,10 +38,6 @@ Nonlinearity: TypeAlias = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="tanh or relu, for a plain RNN in a PyTorch --model."),
 ]
-
-
-def listed_workloads(paths: Sequence[Path], options: ModelOptions) -> Sequence[Workload]:
-    return listed(paths, options).workloads
 
 
 def listed(paths: Sequence[Path], options: ModelOptions) -> Models:

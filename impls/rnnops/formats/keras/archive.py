@@ -62,8 +62,8 @@ def _read_model(model: Description, store: Store) -> Layers:
         if class_of(layer) not in RECURRENT:
             inner = cell.removeprefix(group).removesuffix("/").removesuffix("cell").rstrip("/")
             layers.unread["/".join(filter(None, (name, inner)))] = (
-                f"its cell belongs to the class {layer['class_name']}, which is none of Keras's own "
-                f"{', '.join(RECURRENT)}. {_PASS_LIVE}"
+                f"its cell belongs to the class {layer['class_name']}, which is none of "
+                f"Keras's own {', '.join(RECURRENT)}. {_PASS_LIVE}"
             )
     return layers
 
