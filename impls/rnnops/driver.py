@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any, Protocol, TypeAlias
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
@@ -17,7 +17,8 @@ from rnnops.rnn import RNN, Weights
 LayerPullback: TypeAlias = Callable[
     [Array, Array | None, Array | None, Array, Array | None], tuple[Array, tuple[Weights, ...]]
 ]
-BoundCall: TypeAlias = Callable[[Array, Array | None, Array | None], KernelOutputs]
+# The shape of y, a function that fills its (x, h0, c0, y, h, c), and the layer's part of the states
+BoundLayer: TypeAlias = tuple[tuple[int, ...], Callable[..., object], slice]
 
 
 class Layer(Protocol):
@@ -79,7 +80,9 @@ class Stack:
         if len(self._layers) == 1:  # slicing the states would be a tenth of a small call
             return self._layers[0][0].forward(x, h0, c0, lengths, h, c), h, c
         for layer, own in self._layers:
-            x = layer.forward(x, _part(h0, own), _part(c0, own), lengths, h[own], _part(c, own))
+            x = layer.forward(
+                x, part_of(h0, own), part_of(c0, own), lengths, h[own], part_of(c, own)
+            )
         return x, h, c
 
     def vjp(
@@ -102,14 +105,18 @@ class Stack:
             if index and rnn.dropout and dropout_seed is not None:
                 mask = dropout_mask(x, rnn.dropout, dropout_seed, index - 1)
                 x = apply_dropout(x, mask, rnn.dropout)
-            x, back = layer.vjp(x, _part(h0, own), _part(c0, own), lengths, h[own], _part(c, own))
+            x, back = layer.vjp(
+                x, part_of(h0, own), part_of(c0, own), lengths, h[own], part_of(c, own)
+            )
             tape.append((back, own, mask))
 
         def pullback(dy: Array, dh: Array | None, dc: Array | None) -> Gradients:
             dy, dh, dc, dh0, dc0 = ends.arrange(dy, dh, dc)
             weights = []
             for back, own, mask in reversed(tape):
-                dy, gradients = back(dy, _part(dh, own), _part(dc, own), dh0[own], _part(dc0, own))
+                dy, gradients = back(
+                    dy, part_of(dh, own), part_of(dc, own), dh0[own], part_of(dc0, own)
+                )
                 weights.append(gradients)
                 if mask is not None:
                     dy = apply_dropout(dy, mask, rnn.dropout)
@@ -133,37 +140,14 @@ class HostStack(Stack):
         while self._when_stale:
             self._when_stale.pop()()
 
-    def bind(
-        self, shape: tuple[int, ...], dtype: np.dtype[Any], when_stale: Callable[[], None]
-    ) -> BoundCall:
-        """A call for one shape of x, not empty, with full rows and with the weights as they are.
+    def bind(self, steps: int, batch: int, when_stale: Callable[[], None]) -> list[BoundLayer]:
+        """The layers for one size of call, not empty, with full rows and the weights as they are.
 
-        `when_stale` is called when they are reloaded, after which the call must not be used.
+        `when_stale` is called when the weights are reloaded, after which these must not be used.
         """
         self._when_stale.add(when_stale)
-        steps, batch, _ = shape
-        h_shape, c_shape = self._ends.state_shapes(batch)
-        bound = [layer.bind(steps, batch) for layer in self._host_layers]
-        layers = [(*each, own) for each, (_, own) in zip(bound, self._layers, strict=True)]
-        only = bound[0] if len(bound) == 1 else None
-        empty, contiguous = np.empty, np.ascontiguousarray
-
-        def call(x: Array, h0: Array | None, c0: Array | None) -> KernelOutputs:
-            x = contiguous(x)
-            h0 = None if h0 is None else contiguous(h0)
-            c0 = None if c0 is None else contiguous(c0)
-            h, c = empty(h_shape, dtype), empty(c_shape, dtype) if c_shape else None
-            if only:
-                y_shape, fill = only
-                fill(x, h0, c0, y := empty(y_shape, dtype), h, c)
-                return y, h, c
-            for y_shape, fill, own in layers:
-                y = empty(y_shape, dtype)
-                fill(x, _part(h0, own), _part(c0, own), y, h[own], _part(c, own))
-                x = y
-            return x, h, c
-
-        return call
+        layers = zip(self._host_layers, self._layers, strict=True)
+        return [(*layer.bind(steps, batch), own) for layer, (_, own) in layers]
 
 
 class _Ends:
@@ -177,21 +161,17 @@ class _Ends:
         self._h_size = rnn.state_size
         self._c_size = rnn.hidden_size if rnn.has_cell_state else 0
 
-    def state_shapes(self, batch: int) -> tuple[tuple[int, ...], tuple[int, ...] | None]:
-        c_shape = (self._states, batch, self._c_size) if self._c_size else None
-        return (self._states, batch, self._h_size), c_shape
-
     def arrange(
         self, sequence: Array, h: Array | None, c: Array | None
     ) -> tuple[Array, Array | None, Array | None, Array, Array | None]:
         """The arguments made contiguous, then room for the states at the other end."""
-        (h_shape, c_shape), dtype = self.state_shapes(sequence.shape[1]), sequence.dtype
+        batch, dtype = sequence.shape[1], sequence.dtype
         return (
             self._contiguous(sequence),
             None if h is None else self._contiguous(h, dtype),
             None if c is None else self._contiguous(c, dtype),
-            self._empty(h_shape, dtype),
-            self._empty(c_shape, dtype) if c_shape else None,
+            self._empty((self._states, batch, self._h_size), dtype),
+            self._empty((self._states, batch, self._c_size), dtype) if self._c_size else None,
         )
 
     def pass_through(
@@ -216,5 +196,5 @@ class _Ends:
         return Gradients(*inputs, zeros.weights)
 
 
-def _part(states: Array | None, own: slice) -> Array | None:
+def part_of(states: Array | None, own: slice) -> Array | None:
     return None if states is None else states[own]

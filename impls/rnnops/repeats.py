@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from rnnops.arrays import Array
-from rnnops.driver import BoundCall, HostStack
+from rnnops.driver import BoundLayer, HostStack, part_of
 from rnnops.errors import InputError
 from rnnops.implementation import KernelOutputs
 from rnnops.inputs import Signature
@@ -36,9 +36,8 @@ class Repeats:
                 stored = self._signature.filled(None, None, x.shape[1])
             except InputError:  # the RNN's own state is for another batch
                 return
-            dtype = np.dtype(x.dtype.type)  # an unpickled array has a copy of its type
-            bound = stack.bind(x.shape, dtype, when_stale=self.forget)
-            self.call = _repeat_of(bound, dtype, x, h, c, stored, self._batch_first)
+            layers = stack.bind(x.shape[0], x.shape[1], when_stale=self.forget)
+            self.call = _repeat_of(layers, x, h, c, stored, self._batch_first)
 
     def forget(self) -> None:
         self._shape, self.call = (), _never
@@ -49,8 +48,7 @@ def _never(x: Any, h0: Any, c0: Any) -> None:
 
 
 def _repeat_of(
-    bound: BoundCall,
-    dtype: np.dtype[Any],
+    layers: list[BoundLayer],
     x: Array,
     h: Array,
     c: Array | None,
@@ -58,7 +56,10 @@ def _repeat_of(
     batch_first: bool,
 ) -> Repeat:
     """For plain arrays like these. It is one function, since a step would notice a second."""
-    plain, (stored_h0, stored_c0) = np.ndarray, stored
+    plain, empty, contiguous = np.ndarray, np.empty, np.ascontiguousarray
+    dtype = np.dtype(x.dtype.type)  # an unpickled array has a copy of its type
+    stored_h0, stored_c0 = stored
+    only = layers[0] if len(layers) == 1 else None
     x_shape = x.swapaxes(0, 1).shape if batch_first else x.shape
     h_shape, c_shape = h.shape, None if c is None else c.shape
 
@@ -67,15 +68,26 @@ def _repeat_of(
             return None
         if h0 is None:
             h0 = stored_h0
-        elif not (type(h0) is plain and h0.dtype is dtype and h0.shape == h_shape):
+        elif type(h0) is plain and h0.dtype is dtype and h0.shape == h_shape:
+            h0 = contiguous(h0)
+        else:
             return None
         if c0 is None:
             c0 = stored_c0
-        elif not (type(c0) is plain and c0.dtype is dtype and c0.shape == c_shape):
+        elif type(c0) is plain and c0.dtype is dtype and c0.shape == c_shape:
+            c0 = contiguous(c0)
+        else:
             return None
-        if not batch_first:
-            return bound(x, h0, c0)
-        y, h, c = bound(x.swapaxes(0, 1), h0, c0)
-        return y.swapaxes(0, 1), h, c
+        x = contiguous(x.swapaxes(0, 1) if batch_first else x)
+        h, c = empty(h_shape, dtype), empty(c_shape, dtype) if c_shape else None
+        if only:
+            y_shape, fill, _ = only
+            fill(x, h0, c0, y := empty(y_shape, dtype), h, c)
+        else:
+            for y_shape, fill, own in layers:
+                y = empty(y_shape, dtype)
+                fill(x, part_of(h0, own), part_of(c0, own), y, h[own], part_of(c, own))
+                x = y
+        return y.swapaxes(0, 1) if batch_first else y, h, c
 
     return repeat

@@ -30,11 +30,14 @@ class Stream(Locked):
         self.reset()
 
     def __call__(self, chunk: Any, lengths: Any = None) -> Array:
-        run = self._run
-        with self._lock:
-            repeat = run.repeats.call  # trying it from here saves a call, which pays for the lock
+        run, lock = self._run, self._lock
+        lock.acquire()  # a small step would notice `with`, or one more call on the way to `repeat`
+        try:
+            repeat = run.repeats.call
             results = repeat(chunk, self.h, self.c) if lengths is None else None
             y, self.h, self.c = results or run.advance(chunk, self.h, self.c, lengths)
+        finally:
+            lock.release()
         return y
 
     def reset(self, rows: Any = None) -> None:

@@ -16,7 +16,7 @@ PLAIN = RNN.random(LSTMCell(), 3, 5, 2, projection_size=4)
 GENERATOR = np.random.default_rng(0)
 X = GENERATOR.standard_normal((6, 3, 3), np.float32)
 H0, C0 = GENERATOR.standard_normal((2, 3, 4)), GENERATOR.standard_normal((2, 1, 5))
-STORING = replace(PLAIN, h0=H0, c0=C0)
+STORING = replace(PLAIN, h0=np.asfortranarray(H0), c0=np.asfortranarray(C0))
 STATES = {"h0": H0, "c0": C0.repeat(3, axis=1)}
 
 
