@@ -1,18 +1,20 @@
 """The commands as a user meets them. Those of `conform` are tested beside the suite."""
 
+import errno
 import json
 import os
 import shlex
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 
 from rnnbench import cli, results
 from rnnbench.timing import benchmark
+from support.processes import is_alive, wait_until
+from support.sample_runs import full_run
 
 KERNELS = "support.timed_kernels"
 BRIEFLY = "--processes 1 --seconds 0 --threads 1"
@@ -131,18 +133,67 @@ def test_report_merges_what_bench_and_conform_wrote(rnnbench):
     assert "Wrong results" in Path("site/index.html").read_text()
 
 
-def is_alive(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return False
+@pytest.mark.parametrize(
+    ("line", "code", "verdict", "file"),
+    [
+        ("conform --impl reference --case gru-t2n1i2h2 --junit j.xml", 4, "verdict: ok;", "j.xml"),
+        (
+            f"conform --impl {KERNELS}:WrongGru --case gru-t2n1i2h2 --json c.json --save cases",
+            *(1, "verdict: wrong", "cases/gru-t2n1i2h2.npz"),
+        ),
+        (f"bench {GRU} {BRIEFLY} --impl reference --out b.json", 4, "Passed; not every", "b.json"),
+        (f"run {GRU} {BRIEFLY} --impl reference --max-size 9 --out o", 4, "code 4", "o/results"),
+        ("report old.json --out site", 4, "Passed", "site/results.json"),
+    ],
+)
+def test_a_full_disk_costs_no_verdict(rnnbench, monkeypatch, line, code, verdict, file):
+    def refuse(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    results.save(Path("old.json"), [full_run()])
+    monkeypatch.setattr(os, "fsync", refuse)
+    found, said = rnnbench(line)
+    assert (found, verdict in said) == (code, True), said
+    assert f"error: cannot write {file}" in said
+    assert [each.name for each in Path().rglob("*") if each.is_file()] == ["old.json"]
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
+def test_a_machine_is_named_by_a_setting(rnnbench):
+    Path("pyproject.toml").write_text('[tool.rnnbench]\nmachine = " lab  7"')
+    rnnbench("conform --impl reference --case gru-t2n1i2h2 --json c.json")
+    (run,) = results.load(Path("c.json"))
+    assert run.machine.name == "lab 7"
+    assert run.machine.processor.model
+
+
+@pytest.mark.parametrize(
+    ("line", "number"),
+    [
+        ("conform --json results.json --junit j.xml", signal.SIGINT),
+        ("run --out . --precision float32 --precision float64", signal.SIGHUP),
+    ],
+)
+def test_an_interrupt_keeps_the_cases_that_were_finished(tmp_path, line, number):
+    command = [sys.executable, "-m", "rnnbench", *line.split(), "--impl=support.unruly:STALLS"]
+    with subprocess.Popen(
+        command,
+        cwd=tmp_path,
+        stdout=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),  # as at a terminal
+        text=True,
+    ) as harness:
+        try:
+            wait_until((tmp_path / "stalled").exists)
+        finally:
+            harness.send_signal(number)
+        said = harness.stdout.read()
+    (run,) = results.load(tmp_path / "results.json")
+    assert harness.returncode == 128 + number
+    assert (run.partial, run.exit_code) == (True, 4)
+    assert "passed" in {each.outcome for each in run.conformance}
+    assert "Interrupted: these results are partial" in said
+    if "junit" in line:
+        assert "it was interrupted" in (tmp_path / "j.xml").read_text()
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=lambda each: each.name)

@@ -1,6 +1,9 @@
 import os
 import shutil
+import subprocess
+import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +11,7 @@ import pytest
 
 import rnnops
 from rnnbench.worker import Contestant, Worker, WorkerCrashed, WorkerRaised, WorkerTimedOut
+from support.processes import is_alive, wait_until
 
 CALLS = "support.worker_calls"
 
@@ -62,6 +66,36 @@ def test_a_paused_worker_cannot_spin():
         worker.pause()
         time.sleep(1)
         assert worker.call(f"{CALLS}:cpu_seconds") - before < 0.15
+
+
+HARNESS = f"""
+import pathlib, sys
+from rnnbench.worker import Contestant, Worker
+with Worker(Contestant("reference")) as paused, Worker(Contestant("reference")) as busy:
+    print(*paused.call("{CALLS}:start_child"), *busy.call("{CALLS}:start_child"), flush=True)
+    paused.pause()
+    busy.call("{CALLS}:block_holding_the_gil", pathlib.Path(sys.argv[1]))
+"""
+
+
+def test_workers_and_their_children_die_with_a_harness_that_is_killed(tmp_path):
+    flag = tmp_path / "blocked"
+    with subprocess.Popen([sys.executable, "-c", HARNESS, flag], stdout=subprocess.PIPE) as harness:
+        try:
+            pids = harness.stdout.readline().decode().split()
+            wait_until(flag.exists)
+            assert list(map(is_alive, pids)) == [True] * 4
+        finally:
+            harness.kill()
+    wait_until(lambda: not any(map(is_alive, pids)), seconds=10)
+
+
+def test_a_worker_outlives_the_thread_that_started_it():
+    worker = Worker(Contestant("reference"))
+    with ThreadPoolExecutor(1) as pool:
+        pid = pool.submit(worker.call, f"{CALLS}:pid").result()
+    with worker:
+        assert worker.call(f"{CALLS}:pid") == pid
 
 
 def test_a_source_root_supplies_the_library(tmp_path, worker):

@@ -9,8 +9,9 @@ from datetime import UTC, datetime, timedelta
 from rnnbench.conformance.outcomes import CaseResult, Outcome
 from rnnbench.exit_codes import ExitCode
 from rnnbench.results import Entrant, Measurement, Role, Run, WorkloadRecord
-from rnnbench.results.records import Commit, Limit, Machine, Percentiles
+from rnnbench.results.records import Commit, Limit, Machine, Percentiles, Processor
 
+ZEN_3 = Processor("AuthenticAMD", "25", "1", ("avx2",), {"L1": 32 << 10, "L2": 512 << 10})
 ENTRANTS = (
     Entrant("native", Role.OWN, "cpu", decides=True, details={"compiler": "c++ 12"}),
     Entrant("onnxruntime", Role.PEER, "cpu"),
@@ -41,7 +42,7 @@ def run_of(*measurements, entrants=ENTRANTS, **fields):
         id="a" * 32,
         started="2027-01-01T00:00:00+00:00",
         command="run",
-        machine=Machine("Some CPU", 2, "x86_64", "Linux", "3.11.7"),
+        machine=Machine("Some CPU", 2, "x86_64", "Linux", "3.11.7", ZEN_3),
         exit_code=ExitCode.OK,
         commit=Commit("b" * 40, "2027-01-01T00:00:00+00:00"),
         versions={"rnnbench": "0.1.0"},

@@ -1,9 +1,11 @@
 """Implementations that misbehave, for `--impl support.unruly:NAME`."""
 
+import itertools
 import os
 import re
 import time
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
@@ -38,6 +40,15 @@ class OnGRU:
 def _spoil(implementation):
     implementation.spoiled.append(True)
     raise RuntimeError("illegal address <&\x1b[31m>")
+
+
+_CALLS = itertools.count()
+
+
+def _stall_in_the_end(_):
+    if next(_CALLS) == 3:
+        Path("stalled").touch()
+        time.sleep(600)
 
 
 def _fail_to_build(_):
@@ -75,6 +86,7 @@ class ClaimsNothing:
 
 CRASHES = OnGRU(lambda _: os.abort())
 HANGS = OnGRU(lambda _: time.sleep(600))
+STALLS = OnGRU(_stall_in_the_end)
 IS_SLOW = OnGRU(lambda _: time.sleep(0.8))
 SAYS_TOO_MUCH = OnGRU(_say_too_much)
 FAILS_IN_NUMPY = OnGRU(_fail_in_numpy)

@@ -1,6 +1,8 @@
 """Functions for a worker process to run."""
 
+import ctypes
 import os
+import subprocess
 import sys
 import threading
 import time
@@ -37,6 +39,15 @@ def abort(session):
 
 def hang(session):
     time.sleep(60)
+
+
+def start_child(session):
+    return os.getpid(), subprocess.Popen(["sleep", "60"]).pid
+
+
+def block_holding_the_gil(session, flag):
+    flag.touch()
+    ctypes.PyDLL(None).sleep(60)
 
 
 def start_spinning(session):

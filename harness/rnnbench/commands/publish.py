@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from rnnbench import results
-from rnnbench.commands.report import report
+from rnnbench.commands.report import build_site
 from rnnbench.publishing import BRANCH, DataBranch
 from rnnbench.report.site import require_site
 from rnnbench.report.wording import plural
@@ -56,6 +56,6 @@ def publish(
 def _build_site(data: DataBranch, commit: str, out: Path) -> None:
     with tempfile.TemporaryDirectory(prefix="rnnbench-site-") as scratch:
         try:
-            report(data.export(commit, Path(scratch)), out)
+            build_site(data.export(commit, Path(scratch)), out, with_older=False)
         except InputError as error:
             raise InputError(str(error).replace(f"{scratch}/", f"{data}: ")) from None

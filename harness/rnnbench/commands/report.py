@@ -1,17 +1,17 @@
 """`rnnbench report`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from rnnbench.commands import options
-from rnnbench.files import require_writable, write_atomically
-from rnnbench.report.archive import read
-from rnnbench.report.site import PAGE, RESULTS, require_site, write_history
+from rnnbench.files import require_writable, warn, write_atomically
+from rnnbench.report.archive import OLDER_RUNS, RESULTS, read
+from rnnbench.report.site import PAGE, require_site, write_history
+from rnnbench.report.terminal import verdict_lines
 from rnnbench.report.wording import plural
-from rnnbench.text import one_line
+from rnnbench.text import inert, one_line
 from rnnops import InputError
 
 
@@ -30,6 +30,12 @@ def report(
 
     The exit code says whether that worked. The runs' own verdict is in the file.
     """
+    build_site(files, out, headline)
+
+
+def build_site(
+    files: list[Path], out: Path, headline: Path | None = None, with_older: bool = True
+) -> None:
     require_site(out)
     if headline:
         if headline.suffix != ".svg":
@@ -37,16 +43,19 @@ def report(
         require_writable(headline)
     archive = read(files)
     for path in archive.foreign:
-        print(one_line(f"passed over {path}, which is no results file"), file=sys.stderr)
+        warn(f"passed over {path}, which is no results file")
     images = {}
     if headline:
         from rnnbench.report.headline import draw  # matplotlib is slow to import
 
         images[headline] = draw(archive.chapters)
-    write_history(out, archive)
+    # First, since it does not depend on there being room on the disk.
+    print(inert("\n".join(verdict_lines(archive.chapters))), flush=True)
+    write_history(out, archive, with_older)
     for path, image in images.items():
         write_atomically(path, image)
-    if len(archive.runs) < len(archive.sources):
-        runs = plural(len(archive.sources), "run")
-        print(f"{out / RESULTS} holds the newest {len(archive.runs)} of {runs}; keep the inputs")
-    print(f"Report: {out / PAGE}")
+    if archive.older:
+        newest = f"the newest {len(archive.runs)} of {plural(len(archive.sources), 'run')}"
+        rest = out / OLDER_RUNS if with_older else "the data branch"
+        print(one_line(f"{out / RESULTS} holds {newest}, and {rest} the rest"))
+    print(one_line(f"Report: {out / PAGE}"))

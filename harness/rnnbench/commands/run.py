@@ -10,7 +10,8 @@ from rnnbench import results
 from rnnbench.commands import models, options
 from rnnbench.conformance.suite import run_suites
 from rnnbench.files import Outputs
-from rnnbench.report.site import PAGE, RESULTS, require_site, write_pages
+from rnnbench.report.archive import RESULTS
+from rnnbench.report.site import PAGE, require_site, write_pages
 from rnnbench.report.terminal import print_results, print_verdict
 from rnnbench.results.surroundings import available_cpus
 from rnnbench.roster import muster

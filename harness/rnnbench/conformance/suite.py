@@ -1,6 +1,5 @@
 """Running cases on contestants, each in a worker, so that a crash or a hang costs one case."""
 
-import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
@@ -242,6 +241,8 @@ def run_suites(
 
     `keep` is given all results so far: after each precision, and if the run is cut short.
     """
+    from rnnops.resources import available_cpus  # a gate's workers may have an rnnops without it
+
     states = {precision: SuiteState() for precision in precisions}
 
     def run(precision: Precision) -> None:
@@ -250,7 +251,7 @@ def run_suites(
     def so_far() -> list[CaseResult]:
         return [result for state in states.values() for result in state.results()]
 
-    threads = min(len(precisions), len(os.sched_getaffinity(0)))
+    threads = min(len(precisions), available_cpus())
     try:
         # An interrupt does not wait for this kind of pool. A progress bar needs the main thread.
         with threadpool_limits(1), ThreadPool(threads) as pool:

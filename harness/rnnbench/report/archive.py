@@ -7,27 +7,30 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rnnbench import results
-from rnnbench.report.chapter import Chapter, chapter, needed
+from rnnbench.report.chapter import Chapter, chapters, needed
 from rnnbench.report.history import Digest, by_machine, digest
 from rnnbench.results.file import ForeignFileError
 from rnnbench.results.surroundings import available_cpus
 from rnnops import InputError
 
-MOST_BYTES_MERGED = 50_000_000  # of input; past this, only the runs that the pages rest on are kept
+RESULTS, OLDER_RUNS = "results.json", "older-runs"  # a site's file, and the folder beside it
+MOST_BYTES_MERGED = 50_000_000  # of input; past this, the file has only what the pages rest on
 _BYTES_PER_PROCESS = 20_000_000  # less is read before another process has started
 
 
 @dataclass(frozen=True)
 class Archive:
     chapters: list[Chapter]
-    runs: tuple[results.Run, ...]  # those that were kept in full
+    runs: tuple[results.Run, ...]  # those that go into one file
+    older: dict[str, Path]  # the others, by id: the file with the fullest copy
     sources: dict[str, set[Path]]  # the files that hold each run, by its id
+    named: set[Path]  # the files and directories that were asked for
     foreign: list[Path]  # JSON files in a directory that are not results
 
 
 def of_runs(runs: Sequence[results.Run]) -> list[Chapter]:
     by_id = {run.id: run for run in runs}
-    return [chapter(own, by_id) for own in by_machine(map(digest, runs)).values()]
+    return chapters(by_machine(map(digest, runs)), by_id)
 
 
 def read(paths: Sequence[Path]) -> Archive:
@@ -49,17 +52,25 @@ def read(paths: Sequence[Path]) -> Archive:
                 fullest[each.id] = each, file
     if not fullest:
         raise InputError(f"there is no results file in {', '.join(map(str, paths))}")
-    machines = by_machine(each for each, _ in fullest.values()).values()
-    kept = set(fullest) if size <= MOST_BYTES_MERGED else set().union(*map(needed, machines))
+    machines = by_machine(each for each, _ in fullest.values())
+    kept = (
+        set(fullest) if size <= MOST_BYTES_MERGED else set().union(*map(needed, machines.values()))
+    )
     holders = sorted({fullest[each][1] for each in kept})
     runs = results.merge(run for file in holders for run in results.load(file) if run.id in kept)
     by_id = {run.id: run for run in runs}
-    return Archive([chapter(own, by_id) for own in machines], runs, sources, foreign)
+    older = {each: file.resolve() for each, (_, file) in fullest.items() if each not in kept}
+    return Archive(chapters(machines, by_id), runs, older, sources, named, foreign)
+
+
+def older_runs(site: Path) -> list[Path]:
+    return sorted((site / OLDER_RUNS).glob("[0-9a-f]" * 32 + ".json"))
 
 
 def _files(path: Path) -> Iterator[Path]:
     if not path.is_dir():
         yield path
+        yield from older_runs(path.parent) if path.name == RESULTS else ()
         return
     for file in sorted(path.rglob("*.json")):
         if file.is_file() and not any(part[0] == "." for part in file.relative_to(path).parts):

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 from rnnbench.conformance.outcomes import CaseResult
 from rnnbench.exit_codes import ExitCode, worst
@@ -12,12 +13,15 @@ from rnnbench.report.findings import Finding, Omission, findings, omissions
 from rnnbench.report.history import Digest
 from rnnbench.report.matrix import Matrix, matrix, pooled
 from rnnbench.report.speed import Board, boards, precision_order
-from rnnbench.results import Run
+from rnnbench.report.wording import verdict
+from rnnbench.results import Measurement, Run
+from rnnbench.results.doubts import impossible_times
 
 
 @dataclass(frozen=True)
 class Chapter:
-    machine: str
+    machine: str  # its title
+    behind: bool  # it was last seen at an older commit than another machine
     digests: Sequence[Digest]  # its whole history
     runs: list[Run]  # those that are shown in full, the newest last
     code: ExitCode
@@ -41,6 +45,14 @@ class Chapter:
         return any(run.partial for run in self.runs)
 
     @property
+    def is_known(self) -> bool:
+        return self.digests[-1].identity.is_known
+
+    @property
+    def impossible_times(self) -> list[Measurement]:
+        return impossible_times(each for run in self.runs for each in run.measurements)
+
+    @property
     def names(self) -> set[str]:
         """Every implementation that its page may mention."""
         past = {point.implementation for each in self.digests for point in each.points}
@@ -55,13 +67,43 @@ class Chapter:
         return sorted({board.league.precision for board in self.boards}, key=precision_order)
 
 
+@dataclass(frozen=True)
+class Verdict:
+    """Of the machines at the newest commit, or else of the one that is asked about."""
+
+    chapters: Sequence[Chapter]
+
+    @classmethod
+    def of(cls, shown: Sequence[Chapter]) -> Self:
+        return cls([each for each in shown if not each.behind] or shown)
+
+    @property
+    def code(self) -> ExitCode:
+        return worst(each.code for each in self.chapters)
+
+    def __str__(self) -> str:
+        return verdict(self.code, sum(len(each.impossible_times) for each in self.chapters))
+
+
 def needed(digests: Sequence[Digest]) -> set[str]:
-    """The runs that `chapter` must have in full."""
+    """The runs that a chapter must have in full."""
     now, before = history.standpoint(digests), history.standpoint(history.earlier(digests))
     return {each.id for each in (*now.digests, *before.checked, *before.newest)}
 
 
-def chapter(digests: Sequence[Digest], runs: Mapping[str, Run]) -> Chapter:
+def chapters(machines: Mapping[str, Sequence[Digest]], runs: Mapping[str, Run]) -> list[Chapter]:
+    """Those at the newest commit come first."""
+    newest = history.newest_commit(each for own in machines.values() for each in own)
+    found = [
+        _chapter(title, history.is_behind(own[-1], newest), own, runs)
+        for title, own in machines.items()
+    ]
+    return sorted(found, key=lambda each: each.behind)
+
+
+def _chapter(
+    machine: str, behind: bool, digests: Sequence[Digest], runs: Mapping[str, Run]
+) -> Chapter:
     def whole(chosen: Sequence[Digest]) -> list[Run]:
         return [runs[each.id] for each in chosen]
 
@@ -79,7 +121,8 @@ def chapter(digests: Sequence[Digest], runs: Mapping[str, Run]) -> Chapter:
         *changes.in_setup(whole(before.newest), newest),
     ]
     return Chapter(
-        machine=digests[-1].machine,
+        machine=machine,
+        behind=behind,
         digests=digests,
         runs=shown,
         code=worst(each.exit_code for each in (*now.newest, *now.checked)),

@@ -16,6 +16,7 @@ from rnnbench.report.history import Digest, Point
 from rnnbench.report.marks import Mark, Marks
 from rnnbench.report.speed import Board, Contest, Trades, label
 from rnnbench.report.wording import count, duration, ratio, round_duration
+from rnnbench.results.doubts import is_noisy
 from rnnbench.results.records import WorkloadRecord
 from rnnbench.timing.standings import Mean, Standing
 
@@ -55,9 +56,11 @@ def _estimates(
     if spans := [(row + shift, *interval) for row, _, interval in own if interval]:
         ys, lows, highs = zip(*spans, strict=True)
         axes.hlines(ys, lows, highs, mark.colour, linewidth=1.5, zorder=4)
+    noisy = {row for row, each in enumerate(figures) if each and each.noisy}
     for row, speedup, _ in own if named else ():
         colour, weight = (LOSS, "bold") if speedup < 1 else (INK, "normal")
-        drawing.beside(axes, row, ratio(speedup), right=True, color=colour, weight=weight)
+        text = ratio(speedup) + "*" * (row in noisy)
+        drawing.beside(axes, row, text, right=True, color=colour, weight=weight)
 
 
 def _ranked(board: Board, marks: Marks) -> Figure:
@@ -89,7 +92,8 @@ def times(board: Board, marks: Marks) -> Figure:
                 spans += [(place + shift, steps.median, steps.p99)] if steps else []
         dots(axes, marks[name], points, 5.5)
         for seconds, y in points if name == names[0] else ():
-            drawing.beside(axes, round(y), duration(seconds), right=True)
+            noisy = is_noisy(rows[round(y)].standings[name].measurement)
+            drawing.beside(axes, round(y), duration(seconds) + "*" * noisy, right=True)
         if spans:
             ys, medians, p99s = zip(*spans, strict=True)
             axes.hlines(ys, medians, p99s, marks[name].colour, linewidth=1.2)

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 from rnnbench.conformance import summary
 from rnnbench.conformance.outcomes import CaseResult, Outcome
-from rnnbench.report.wording import plural
+from rnnbench.report.wording import duration, plural
 from rnnbench.results import Measurement, Run
 from rnnbench.timing.models import replay_options
+from rnnbench.timing.statistics import typical
 
 _NOT_RUN = (Outcome.UNSUPPORTED, Outcome.UNAVAILABLE, Outcome.UNJUDGED)
 
@@ -77,6 +78,13 @@ def replay(result: CaseResult, run: Run) -> str:
     words += ["--threads", str(result.threads)] if result.threads else []
     words += ["--seed", str(seed)] if (seed := run.settings.get("seed")) else []
     return shlex.join(["rnnbench", "bench", "--impl", result.implementation, *words])
+
+
+def over_limit(measurement: Measurement) -> str:
+    threads = f" on {plural(measurement.threads, 'thread')}" if measurement.threads else ""
+    taken, least = duration(typical(measurement.samples)), duration(measurement.limit_seconds or 0)
+    where = f"{measurement.token} in {measurement.precision}{threads}"
+    return f"took {taken} for {where}, where the limit is {least}"
 
 
 def omissions(runs: Sequence[Run]) -> list[Omission]:

@@ -78,8 +78,10 @@ def draw(chapters: Sequence[Chapter]) -> str:
             drawing.label_rows(axes, labels)
             _draw_bars(axes, own, marks)
             drawing.ratio_axis(axes.xaxis, "")
-        key = "Bars: geometric means, with 95% intervals. Dots: workloads. Shaded: slower."
-        write(18, 14, key, 8.5, "normal", FAINT)
+        key = "Bars: geometric means, 95% intervals. Dots: workloads. Shaded: slower."
+        if any(board.league.means[name].noisy for _, own in panels for _, board, name in own):
+            key += " *: some are noisy."
+        write(18, 14, key, 8.5 if across > 1 else 7, "normal", FAINT)
         return drawing.svg(figure)
 
 
@@ -106,5 +108,6 @@ def _draw_bars(axes: Axes, chosen: Sequence[Bar], marks: Marks) -> None:
         drawing.dots(axes, mark, [(each, row - half / 4) for each in ratios], 3.6, alpha=0.8)
         if mean.interval:
             axes.hlines(row + half * 0.65, *mean.interval, INK, linewidth=1.1, zorder=5)
+        text = ratio(mean.speedup) + "*" * bool(mean.noisy)
         colour = LOSS if mean.speedup < 1 else INK
-        drawing.beside(axes, row, ratio(mean.speedup), right=True, weight="bold", color=colour)
+        drawing.beside(axes, row, text, right=True, weight="bold", color=colour)

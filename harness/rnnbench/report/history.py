@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from rnnbench.exit_codes import ExitCode
 from rnnbench.report.speed import Board, boards
-from rnnbench.report.wording import plural
 from rnnbench.results import Run
+from rnnbench.results.doubts import impossible_times
 from rnnbench.results.file import progress
+from rnnbench.results.machines import Identity, identity_of, titles
 from rnnbench.results.records import Commit
 from rnnbench.timing.statistics import Interval
 
@@ -34,6 +35,7 @@ class Point:
     seconds: float
     speedup: float | None
     interval: Interval | None
+    noisy: int  # how many of the workloads behind the means are
 
 
 @dataclass(frozen=True)
@@ -43,12 +45,14 @@ class Digest:
     id: str
     started: str
     command: str
-    machine: str
+    identity: Identity
     commit: Commit | None
     exit_code: ExitCode
     partial: bool
     progress: tuple[bool, int]
     coverage: str  # a hash of what it tried: shards differ in it, and repeats do not
+    faults: str  # a hash of what failed, whoever decides
+    impossible_times: int
     cases: int
     failures: int  # of the implementations that decide
     timed: bool  # or tried to
@@ -78,28 +82,26 @@ class Standpoint:
         return sorted(once.values(), key=_moment)
 
 
-def machine_of(run: Run) -> str:
-    machine = run.machine
-    gpus = sorted({each.details["gpu"] for each in run.entrants if "gpu" in each.details})
-    return ", ".join([*gpus, machine.cpu, plural(machine.cpus, "CPU"), machine.architecture])
-
-
 def digest(run: Run) -> Digest:
     results = (*run.conformance, *run.measurements)
     deciding = {each.implementation for each in run.entrants if each.decides}
     tried = [f"{each.implementation} {each.precision} {each.token}" for each in results]
     failures = (each for each in results if each.implementation in deciding and each.exit_code)
+    faults = [f"{what} {e.outcome}" for what, e in zip(tried, results, strict=True) if e.exit_code]
+    asked = [f"{setting} {run.settings.get(setting)}" for setting in ("threads", "seed")]
     found = boards(run)
     return Digest(
         run.id,
         run.started,
         run.command,
-        machine_of(run),
+        identity_of(run),
         run.commit,
         run.exit_code,
         run.partial,
         progress(run),
-        _hash([run.command, str(run.settings.get("threads")), *sorted(deciding), *tried]),
+        _hash([run.command, *asked, *deciding, *tried]),
+        _hash(faults),
+        len(impossible_times(run.measurements)),
         len(run.conformance),
         sum(1 for _ in failures),
         bool(found),
@@ -116,7 +118,9 @@ def _points(board: Board) -> Iterable[Point]:
             rivals = [f"{peer} {token}" for peer in league.peers for token in board.timed(peer)]
             basis = _hash([*timed, *(rivals if mean else ())])
             speedup, interval = (mean.speedup, mean.interval) if mean else (None, None)
-            yield Point(course, name, basis, board.seconds(name), speedup, interval)
+            yield Point(
+                course, name, basis, board.seconds(name), speedup, interval, board.noisy(name)
+            )
 
 
 def _hash(words: list[str]) -> str:
@@ -124,11 +128,12 @@ def _hash(words: list[str]) -> str:
 
 
 def by_machine(digests: Iterable[Digest]) -> dict[str, list[Digest]]:
-    """Each run once. A machine's are in the order of their commits, and then of their starts."""
+    """By title, each run once: in the order of their commits, and then of their starts."""
     fullest = {each.id: each for each in sorted(digests, key=lambda each: each.progress)}
+    title_of = titles(each.identity for each in fullest.values())
     machines: dict[str, list[Digest]] = {}
     for each in sorted(fullest.values(), key=_moment):
-        machines.setdefault(each.machine, []).append(each)
+        machines.setdefault(title_of[each.identity], []).append(each)
     return dict(sorted(machines.items()))
 
 
@@ -137,6 +142,16 @@ def _moment(each: Digest) -> tuple[float, float]:
     started = datetime.fromisoformat(each.started).timestamp()
     made = datetime.fromisoformat(each.commit.time).timestamp() if each.commit else started
     return made, started
+
+
+def newest_commit(digests: Iterable[Digest]) -> Digest | None:
+    """A run of it, if any run has a commit."""
+    return max((each for each in digests if each.commit), key=_moment, default=None)
+
+
+def is_behind(run: Digest, newest: Digest | None) -> bool:
+    """Whether its code is older. Without a commit, that is sure only if it ran before that one."""
+    return newest is not None and _moment(run)[0] < _moment(newest)[0]
 
 
 def standpoint(digests: Sequence[Digest]) -> Standpoint:
@@ -148,22 +163,35 @@ def standpoint(digests: Sequence[Digest]) -> Standpoint:
 def earlier(digests: Sequence[Digest]) -> list[Digest]:
     """The runs before the newest commit's, or before the newest runs of uncommitted code."""
     last, newest = digests[-1], {each.id for each in _newest(digests)}
+    if not last.identity.is_known:
+        return []  # they may be another machine's
     if last.repeatable:
         return [each for each in digests if each.revision != last.revision]
     return [each for each in digests if each.id not in newest]
 
 
 def _newest(digests: Sequence[Digest]) -> list[Digest]:
-    """The last commit's runs. A repeat replaces a run, but hides no failure of the same code."""
+    """The last commit's runs, without those that a later one makes redundant."""
     same = [each for each in digests if each.revision == digests[-1].revision]
-    kept = {(each.coverage, each.repeatable and each.exit_code): each.id for each in same}
-    return [each for each in same if each.id in kept.values()]
+    return [
+        each
+        for index, each in enumerate(same)
+        if not any(_replaces(later, each) for later in same[index + 1 :])
+    ]
+
+
+def _replaces(later: Digest, run: Digest) -> bool:
+    """A finished repeat on the same machine does, but it hides no failure of the same code."""
+    if later.coverage != run.coverage or later.partial or not run.identity.is_known:
+        return False
+    found = [(each.exit_code, each.faults, each.impossible_times) for each in (later, run)]
+    return not run.repeatable or found[0] == found[1]
 
 
 def trends(digests: Sequence[Digest]) -> dict[Course, list[tuple[Digest, list[Point]]]]:
     """The courses that more than one finished run was timed on, the most recently run first."""
     found: dict[Course, list[tuple[Digest, list[Point]]]] = {}
-    for each in reversed(digests):
+    for each in reversed([each for each in digests if each.identity.is_known]):
         for course in dict.fromkeys(point.course for point in each.points if not each.partial):
             own = [point for point in each.points if point.course == course]
             found.setdefault(course, []).append((each, own))

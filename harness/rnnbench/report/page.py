@@ -6,12 +6,14 @@ from statistics import geometric_mean
 import jinja2
 
 from rnnbench.conformance.outcomes import Outcome
-from rnnbench.exit_codes import worst
 from rnnbench.report import changes, charts, headline, history, speed, wording
-from rnnbench.report.chapter import Chapter
+from rnnbench.report.chapter import Chapter, Verdict
+from rnnbench.report.findings import over_limit
 from rnnbench.report.marks import marks_for
+from rnnbench.results import doubts, machines
+from rnnbench.text import without_controls
 from rnnbench.timing import standings
-from rnnbench.timing.statistics import CONFIDENCE
+from rnnbench.timing.statistics import CONFIDENCE, typical
 
 
 def render(chapters: Sequence[Chapter], complete: bool = True) -> dict[str, str]:
@@ -22,8 +24,8 @@ def render(chapters: Sequence[Chapter], complete: bool = True) -> dict[str, str]
     template = _environment(chapters).get_template("page.html")
 
     def page(name: str, shown: Sequence[Chapter]) -> str:
-        code = worst(each.code for each in shown)
-        return template.render(name=name, chapters=shown, code=code, complete=complete)
+        facts = {"name": name, "chapters": shown, "verdict": Verdict.of(shown)}
+        return without_controls(template.render(facts, complete=complete))
 
     own = {each.page: [each] for each in chapters if len(chapters) > 1}
     return {name: page(name, shown) for name, shown in (own | {"index.html": chapters}).items()}
@@ -38,13 +40,16 @@ def _environment(chapters: Sequence[Chapter]) -> jinja2.Environment:
         lstrip_blocks=True,
     )
     figures = (wording.duration, wording.ratio, wording.megabytes, wording.plural, wording.count)
-    for function in (*figures, wording.percent, geometric_mean):
+    for function in (*figures, wording.percent, geometric_mean, typical, over_limit):
         environment.filters[function.__name__] = function
     marks = marks_for(name for chapter in chapters for name in chapter.names)
     environment.globals.update(
         marks=marks,
         mark_numbers={name: number for number, name in enumerate(marks)},
-        verdicts=wording.VERDICTS,
+        Verdict=Verdict,
+        wording=wording,
+        doubts=doubts,
+        machines=machines,
         confidence=CONFIDENCE,
         Outcome=Outcome,
         changes=changes,

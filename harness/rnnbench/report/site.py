@@ -1,17 +1,20 @@
 """The directory that `run` and `report` leave. Whatever else is in it is left alone."""
 
-from collections.abc import Iterable, Sequence
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from rnnbench import results
 from rnnbench.files import require_writable, write_atomically
 from rnnbench.report import tables
-from rnnbench.report.archive import Archive, of_runs
+from rnnbench.report.archive import OLDER_RUNS, RESULTS, Archive, of_runs, older_runs
 from rnnbench.report.chapter import Chapter
-from rnnbench.results.file import ForeignFileError, anonymous, read_plain
+from rnnbench.report.wording import plural
+from rnnbench.results.file import ForeignFileError, anonymous, holds_copies, read_plain
 from rnnops import InputError
 
-PAGE, RESULTS = "index.html", "results.json"
+PAGE = "index.html"
 
 
 def require_site(directory: Path) -> None:
@@ -23,24 +26,49 @@ def write_pages(directory: Path, runs: Sequence[results.Run]) -> None:
     _publish(directory, _render(of_runs(anonymous(runs)), complete=True))
 
 
-def write_history(directory: Path, archive: Archive) -> None:
+def write_history(directory: Path, archive: Archive, with_older: bool) -> None:
+    """Without `with_older`, the caller answers for the runs that the results file cannot hold."""
     target = directory / RESULTS
-    dropped = archive.sources.keys() - {run.id for run in archive.runs}
-    if any(archive.sources[each] == {target.resolve()} for each in dropped):
-        raise InputError(
-            f"{target} holds the only copy of old runs, which a history this large leaves out "
-            "of it; move it, and name it as an input there"
-        )
-    merged = any(target.resolve() in files for files in archive.sources.values())
-    if target.exists() and not merged and not (directory / PAGE).exists():
-        raise InputError(
-            f"{target} belongs to no report, and would be lost; "
-            "name it as an input too, or choose another --out"
-        )
+    own = {path.resolve() for path in (target, *older_runs(directory))}
+    only_here = [each for each, files in archive.sources.items() if files <= own]
+    _require_nothing_lost(target, archive, len(only_here))
     _require_own(directory / each.page for each in archive.chapters)
-    files = _render(archive.chapters, complete=not dropped)
-    results.save(target, archive.runs)
+    files = _render(archive.chapters, complete=not archive.older)
+    older = archive.older.items() if with_older else ()
+    load = lru_cache(1)(results.load)  # one file may hold many of them
+    kept = {_keep(directory / OLDER_RUNS, *each, load) for each in older}
+    results.save(target, archive.runs, copies=not only_here)
+    for stale in set(older_runs(directory)) - kept:
+        stale.unlink()
     _publish(directory, files)
+
+
+def _require_nothing_lost(target: Path, archive: Archive, only_here: int) -> None:
+    """Nor brought back: a search that happens on the site would find what was withdrawn."""
+    try:
+        copies = holds_copies(target) and target.with_name(PAGE).exists()
+    except InputError:
+        return  # there is none, or it is damaged
+    asked_for = archive.named & {target.resolve(), target.parent.resolve()}
+    if copies and only_here and not asked_for:
+        raise InputError(
+            f"{target} holds {plural(only_here, 'run')} that no other input has any more; name "
+            "it as an input to keep that, or delete the report to withdraw it"
+        )
+    if not copies and any(run.id not in archive.sources for run in results.load(target)):
+        raise InputError(
+            f"{target} may be the only copy of its runs, and would be lost; "
+            "name it as an input too, delete it, or choose another --out"
+        )
+
+
+def _keep(
+    folder: Path, run_id: str, source: Path, load: Callable[[Path], Sequence[results.Run]]
+) -> Path:
+    path = folder / f"{hashlib.sha256(run_id.encode(errors='replace')).hexdigest()[:32]}.json"
+    if source != path.resolve():
+        results.save(path, results.merge(run for run in load(source) if run.id == run_id))
+    return path
 
 
 def _render(chapters: Sequence[Chapter], complete: bool) -> dict[str, str]:

@@ -7,6 +7,7 @@ from statistics import geometric_mean
 
 from rnnbench.report.wording import plural
 from rnnbench.results import Entrant, Measurement, Role, Run
+from rnnbench.results.doubts import Doubt, doubts
 from rnnbench.timing.standings import League, Mean, Row, Standing, leagues, thread_ceilings
 
 KINDS = INFERENCE, STREAMING, TRAINING = "Inference", "Streaming", "Training"
@@ -35,6 +36,10 @@ class Board:
     def threads(self) -> int | None:
         ceiling = self.run.settings.get("threads")
         return int(ceiling) if ceiling and self.league.device == "cpu" else None
+
+    @property
+    def measurements(self) -> list[Measurement]:
+        return [each.measurement for row in self.league.rows for each in row.standings.values()]
 
     @property
     def compared(self) -> list[str]:
@@ -80,6 +85,10 @@ class Board:
         own = ((row.workload.token, row.standings.get(name)) for row in self.league.rows)
         return {token: each for token, each in own if each and each.seconds}
 
+    def noisy(self, name: str) -> int:
+        """On how many workloads its time is, or that of the best peer."""
+        return sum(each.noisy for each in self.timed(name).values())
+
     def seconds(self, name: str) -> float:
         """The geometric mean of its times."""
         return geometric_mean(each.seconds for each in self.timed(name).values() if each.seconds)
@@ -123,6 +132,13 @@ def boards(run: Run, threads: int | None = None) -> list[Board]:
     return [Board(run, league, _leads(run, league)) for league in found]
 
 
+def flags(measurement: Measurement, standing: Standing | None) -> list[str]:
+    """What is said beside a time and its speed-up."""
+    own = doubts(measurement)
+    by_peer = standing and standing.noisy and Doubt.NOISY not in own
+    return [*own, *([f"best peer {Doubt.NOISY}"] if by_peer else [])]
+
+
 def precision_order(precision: str) -> int:
     return (*_WIDEST_FIRST, precision).index(precision)
 
@@ -152,7 +168,7 @@ def at_p99(board: Board) -> dict[str, Mean]:
         replace(each.measurement, samples=((steps.p99,),))
         for row in board.league.rows
         for each in row.standings.values()
-        if (steps := each.measurement.percentiles)
+        if each.seconds and (steps := each.measurement.percentiles)
     )
     found = leagues(replace(board.run, measurements=tails))
     return next((each.means for each in found if each.suite == board.league.suite), {})

@@ -7,18 +7,21 @@ from collections.abc import Iterable, Iterator, Sequence
 from rnnbench.conformance.summary import replay_command
 from rnnbench.report.chapter import Chapter
 from rnnbench.report.history import Digest
+from rnnbench.report.speed import flags
 from rnnbench.results import Run
+from rnnbench.text import without_controls
 from rnnbench.timing.standings import leagues, share_of_limit, thread_ceilings
 from rnnbench.timing.statistics import typical
 
 FIRST_COLUMNS = "run,started,machine,commit,partial,"
 _COLUMNS = {
     "timings.csv": "suite,workload,implementation,precision,threads,outcome,seconds,step_median,"
-    "step_p99,best_peer,speedup,speedup_low,speedup_high,share_of_limit,error,peak_bytes,message",
+    "step_p99,best_peer,speedup,speedup_low,speedup_high,share_of_limit,error,peak_bytes,message,"
+    "doubts",
     "conformance.csv": "case,implementation,precision,features,outcome,margin,error,known,"
     "diagnosis,message,replay",
     "history.csv": "subject,command,exit_code,cases,failures,suite,precision,device,threads,"
-    "implementation,basis,seconds,speedup,speedup_low,speedup_high",
+    "implementation,basis,seconds,speedup,speedup_low,speedup_high,noisy_workloads",
 }
 NAMES = tuple(_COLUMNS)
 
@@ -27,7 +30,9 @@ Row = tuple[object, ...]
 
 def tables(chapters: Sequence[Chapter]) -> dict[str, str]:
     digests = [each for chapter in chapters for each in chapter.digests]
-    first = {each.id: _first_cells(each) for each in digests}
+    first = {
+        e.id: _first_cells(e, chapter.machine) for chapter in chapters for e in chapter.digests
+    }
     runs = [run for chapter in chapters for run in chapter.runs]
     rows = (
         ((*first[run.id], *row) for run in runs for row in _timings(run)),
@@ -37,19 +42,15 @@ def tables(chapters: Sequence[Chapter]) -> dict[str, str]:
     return {name: _csv(_COLUMNS[name], own) for name, own in zip(NAMES, rows, strict=True)}
 
 
-def _first_cells(run: Digest) -> Row:
+def _first_cells(run: Digest, machine: str) -> Row:
     commit = run.commit and run.commit.id + "-dirty" * run.commit.dirty
-    return run.id, run.started, run.machine, commit, run.partial
+    return run.id, run.started, machine, commit, run.partial
 
 
 def _timings(run: Run) -> Iterator[Row]:
     """A speed-up is over the best peer with no more threads, or with any number on a GPU."""
     ranked = {
-        id(standing.measurement): (
-            row.best_peer,
-            standing.speedup,
-            *(standing.interval or ["", ""]),
-        )
+        id(standing.measurement): (row.best_peer, standing)
         for ceiling in (*reversed(thread_ceilings(run)[1:]), None)
         for league in leagues(run, ceiling)
         for row in league.rows
@@ -58,11 +59,20 @@ def _timings(run: Run) -> Iterator[Row]:
     suites = {each.token: each.suite for each in run.workloads}
     for each in run.measurements:
         steps = each.percentiles
+        peer, standing = ranked.get(id(each), (None, None))
+        bounds = (standing and standing.interval) or (None, None)
         yield (
             *(suites[each.token], each.token, each.implementation, each.precision, each.threads),
             *(each.outcome, typical(each.samples) if each.samples else None),
-            *(steps and steps.median, steps and steps.p99, *ranked.get(id(each), [None] * 4)),
+            *(
+                steps and steps.median,
+                steps and steps.p99,
+                peer,
+                standing and standing.speedup,
+                *bounds,
+            ),
             *(share_of_limit(each), each.error, each.peak_bytes, each.message),
+            "; ".join(flags(each, standing)),
         )
 
 
@@ -78,10 +88,18 @@ def _cases(run: Run) -> Iterator[Row]:
 def _history(run: Digest) -> Iterator[Row]:
     facts = (run.commit and run.commit.subject, run.command, int(run.exit_code))
     points = [
-        (*p.course, p.implementation, p.basis, p.seconds, p.speedup, *(p.interval or ["", ""]))
+        (
+            *p.course,
+            p.implementation,
+            p.basis,
+            p.seconds,
+            p.speedup,
+            *(p.interval or ["", ""]),
+            p.noisy,
+        )
         for p in run.points
     ]
-    for point in points or [(None,) * 10]:
+    for point in points or [(None,) * 11]:
         yield *facts, run.cases, run.failures, *point
 
 
@@ -95,6 +113,7 @@ def _csv(columns: str, rows: Iterable[Row]) -> str:
 
 def _cell(value: object) -> object:
     """A spreadsheet would run text that starts as a formula does, but not after an apostrophe."""
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{value}"
+    if isinstance(value, str):
+        formula = value.lstrip().startswith(("=", "+", "-", "@"))
+        return "'" * formula + without_controls(value)
     return f"{value:.6g}" if isinstance(value, float) else value

@@ -3,7 +3,7 @@
 import sys
 import textwrap
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from rich.console import Console
 from rich.table import Table
@@ -12,11 +12,14 @@ from rich.text import Text
 from rnnbench.conformance.outcomes import Outcome
 from rnnbench.exit_codes import ExitCode, worst
 from rnnbench.report import wording
-from rnnbench.report.findings import Finding, findings, omissions, tallies
+from rnnbench.report.chapter import Chapter, Verdict
+from rnnbench.report.findings import Finding, findings, omissions, over_limit, tallies
+from rnnbench.report.speed import flags
 from rnnbench.results import Run
 from rnnbench.results.doubts import impossible_times
 from rnnbench.text import inert
 from rnnbench.timing.standings import League, Mean, Row, leagues, thread_ceilings
+from rnnbench.timing.statistics import typical
 
 _LOG_WIDTH = 400  # a log scrolls sideways; a terminal's own width is respected
 
@@ -27,6 +30,9 @@ def print_results(runs: Sequence[Run]) -> None:
         _print_leagues(run)
     for finding in findings(runs):
         _print_finding(finding)
+    if impossible := impossible_times(each for run in runs for each in run.measurements):
+        print("\nFaster than the machine's limit allows, and so counted in no mean")
+        print(inert("\n".join(f"  {e.implementation} {over_limit(e)}" for e in impossible)))
     if left_out := omissions(runs):
         print("\nNot run")
         print(inert("\n".join(f"  {each.what}: {each.why}" for each in left_out)))
@@ -41,6 +47,15 @@ def print_verdict(runs: Sequence[Run], exit_code: ExitCode) -> None:
     impossible = sum(len(impossible_times(run.measurements)) for run in runs)
     lost = "; not everything could be written" * (exit_code != code)
     print(f"\n{wording.verdict(code, impossible)}{lost} (exit code {exit_code})")
+
+
+def verdict_lines(chapters: Sequence[Chapter]) -> Iterator[str]:
+    """What the first screen of their site says."""
+    verdict = Verdict.of(chapters)
+    yield str(verdict) + " (partial)" * any(each.partial for each in verdict.chapters)
+    for each in chapters if len(chapters) > 1 else ():
+        when = ", last seen at an older commit" * each.behind
+        yield f"  {each.machine}: {Verdict([each])}{when}"
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
@@ -94,9 +109,9 @@ def _cell(row: Row, name: str) -> str:
     if (standing := row.standings.get(name)) is None:
         return "-"
     result = standing.measurement
-    if standing.seconds is None:
+    if not result.samples:
         return "not timed" if result.outcome is Outcome.PASSED else result.outcome
-    parts = [wording.duration(standing.seconds)]
+    parts = [wording.duration(typical(result.samples))]
     parts += [wording.ratio(standing.speedup)] if standing.speedup else []
     parts += [wording.percent(standing.share)] if standing.share else []
     parts += [wording.megabytes(standing.peak_bytes)] if standing.peak_bytes else []
@@ -108,14 +123,14 @@ def _cell(row: Row, name: str) -> str:
     parts += ["(padded)"] if standing.padded else []
     if result.precision not in ("float64", "float32") and result.error is not None:
         parts.append(f"(error {result.error:.1e})")
-    return " ".join(parts)
+    return " ".join([*parts, *(f"({flag})" for flag in flags(result, standing))])
 
 
 def _mean_cell(mean: Mean | None) -> str:
     if mean is None:
         return "-"
     bounds = f" ({mean.interval.low:.2f} to {mean.interval.high:.2f})" if mean.interval else ""
-    return wording.ratio(mean.speedup) + bounds
+    return wording.ratio(mean.speedup) + bounds + f" ({mean.noisy} noisy)" * bool(mean.noisy)
 
 
 def _print_limits(run: Run) -> None:

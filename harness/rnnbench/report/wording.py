@@ -23,9 +23,8 @@ def verdict(code: ExitCode, impossible_times: int = 0) -> str:
 
 
 def interrupted(code: ExitCode) -> str:
-    return "Interrupted: these results are partial" + ", and some are wrong" * (
-        code is ExitCode.WRONG
-    )
+    wrong = ", and some are wrong" * (code is ExitCode.WRONG)
+    return f"Interrupted: these results are partial{wrong}"
 
 
 def duration(seconds: float) -> str:

@@ -33,13 +33,14 @@ def anonymous(runs: Sequence[Run]) -> tuple[Run, ...]:
     return tuple(_anonymous(tuple(runs), anonymiser()))
 
 
-def save(path: Path, runs: Sequence[Run]) -> None:
+def save(path: Path, runs: Sequence[Run], copies: bool = False) -> None:
+    """`copies` says that each run came from another file, so that this one is safe to replace."""
     runs = anonymous(runs)
     section = {
         "format": FORMAT_VERSION,
         "exit_code": int(worst(run.exit_code for run in runs)),
         "runs": codec.encode(list(runs)),
-    }
+    } | ({"copies": True} if copies else {})
     document = pytest_benchmark_sections(runs) | {"rnnbench": section}
     write_atomically(path, json.dumps(document, separators=(",", ":"), allow_nan=False) + "\n")
 
@@ -56,6 +57,14 @@ def load(path: Path) -> tuple[Run, ...]:
 
 def read_plain(path: Path) -> Any:
     """The runs as JSON values, of which only the format's version is checked."""
+    return _section(path).get("runs")
+
+
+def holds_copies(path: Path) -> bool:
+    return _section(path).get("copies") is True
+
+
+def _section(path: Path) -> dict[str, Any]:
     with _naming(path):
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes")
@@ -72,7 +81,7 @@ def read_plain(path: Path) -> Any:
             f"{path} has format {version}, from a later rnnbench; "
             f"this one reads formats up to {FORMAT_VERSION}"
         )
-    return section.get("runs")
+    return section
 
 
 def merge(runs: Iterable[Run]) -> tuple[Run, ...]:

@@ -1,6 +1,5 @@
 """What kind of processor this is. Its name may say little: "AMD EPYC" on x86, nothing on Arm."""
 
-import os
 import re
 from pathlib import Path
 
@@ -37,8 +36,10 @@ def data_caches(*, virtual: bool) -> dict[str, list[int]]:
 
     On a `virtual` machine, CPUs that are said to share a cache may each have one.
     """
+    from rnnops.resources import allowed_cpus  # a gate's workers may have an rnnops without it
+
     found: dict[str, dict[str, int]] = {}
-    for cpu in os.sched_getaffinity(0):
+    for cpu in allowed_cpus():
         for size in Path(f"/sys/devices/system/cpu/cpu{cpu}/cache").glob("index*/size"):
             kind, level, sharers, kibibytes = (
                 size.with_name(name).read_text().strip()

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from rnnbench.results.machines import identity_of, titles
 from rnnbench.results.records import Measurement, Run
 from rnnbench.timing.statistics import by_process
 
@@ -18,7 +19,9 @@ def benchmark_id(token: str, precision: str, implementation: str, threads: int |
 def pytest_benchmark_sections(runs: Sequence[Run]) -> dict[str, Any]:
     """The format has room for one machine, so it describes the last run that timed anything."""
     last = next((run for run in reversed(runs) if run.measurements), runs[-1])
-    alike = [run for run in runs if (run.machine, run.commit) == (last.machine, last.commit)]
+    title_of = titles(map(identity_of, runs))
+    here = (run for run in runs if title_of[identity_of(run)] == title_of[identity_of(last)])
+    alike = [run for run in here if run.commit == last.commit]
     timed = (_benchmark(each) for run in alike for each in run.measurements if each.samples)
     machine, commit = last.machine, last.commit
     return {

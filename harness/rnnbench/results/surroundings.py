@@ -21,7 +21,9 @@ from rnnops import UnavailableError
 
 
 def available_cpus() -> int:
-    return len(os.sched_getaffinity(0))
+    from rnnops import resources  # a gate's workers import this module with base's rnnops
+
+    return resources.available_cpus()
 
 
 def start_run(command: str, machine_name: str = "", /, **settings: float) -> Run:

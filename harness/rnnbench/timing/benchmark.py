@@ -33,6 +33,7 @@ from rnnops import BuildError, InputError, Precision, UnavailableError
 from rnnops.cpu import AVX2
 
 _LIMITS = "the limits of the machine"
+_SECOND_OPINIONS = 3  # more probes for a limit that was beaten: other work may have lowered it
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ class Benchmark:
         self._effort = effort
         self._checkpoint = checkpoint
         self._cases: list[CaseResult] = []
-        self._table: Table = {}
+        self._table = Table()
         self._limits: tuple[Limit, ...] = ()
         self._omissions = dict(programme.omissions)
 
@@ -135,6 +136,9 @@ class Benchmark:
         for _ in stages(lanes, heats, self._effort, self._table, takes_part):
             self._measure_limits()  # again and again, since the machine's speed drifts
             self._save()
+        for _ in range(_SECOND_OPINIONS):
+            if impossible_times(self.record().measurements):
+                self._measure_limits()
 
     def record(self, partial: bool = False) -> Run:
         seed = self._effort.seed

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean, geometric_mean
 
+from rnnbench.results.doubts import beats_limit, is_noisy
 from rnnbench.results.records import Measurement, Role, Run, WorkloadRecord
 from rnnbench.timing.statistics import Interval, interval, log_speedups, spread, typical
 
@@ -16,7 +17,7 @@ class Standing:
     """One implementation on one workload: a peer at its best thread count, others at the most."""
 
     measurement: Measurement
-    seconds: float | None
+    seconds: float | None  # None too if it beats the machine's limit, so that it counts nowhere
     spread: float | None
     speedup: float | None  # the best peer's time over this one
     peak_bytes: int | None
@@ -25,6 +26,7 @@ class Standing:
     log_speedups: tuple[float, ...] = ()  # by process
     padded: bool = False  # a peer's time on a ragged batch is that of the full one, which is less
     of_full: float | None = None  # else, a ragged batch's time over that of the full one
+    noisy: bool = False  # its time is, or that of the best peer, which its speed-up rests on
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Mean:
     losses: int
     workloads: int
     interval: Interval | None = None  # across processes, for these very workloads
+    noisy: int = 0  # how many of its speed-ups are
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,7 @@ def leagues(run: Run, threads: int | None = None) -> list[League]:
     peers = _peers(run)
     workloads = {workload.token: workload for workload in run.workloads}
     grouped: dict[tuple[str, str, str], dict[str, list[Measurement]]] = defaultdict(dict)
-    timed = {_place(each): each for each in run.measurements if each.samples}
+    timed = {_place(each): each for each in run.measurements if _counts(each)}
     for each in run.measurements:
         workload = workloads[each.token]
         within = threads is None or (each.threads and each.threads <= threads)
@@ -117,6 +120,10 @@ def _peers(run: Run) -> set[str]:
     return {entrant.implementation for entrant in run.entrants if entrant.role is Role.PEER}
 
 
+def _counts(measurement: Measurement) -> bool:
+    return bool(measurement.samples) and not beats_limit(measurement)
+
+
 def _place(measurement: Measurement, token: str | None = None) -> Place:
     token = measurement.token if token is None else token
     return token, measurement.implementation, measurement.precision, measurement.threads
@@ -146,12 +153,12 @@ def _row(
         name: min(own, key=_rank) if name in peers else max(own, key=lambda one: one.threads or 0)
         for name, own in lanes.items()
     }
-    times = {name: typical(each.samples) for name, each in best.items() if each.samples}
+    times = {name: typical(each.samples) for name, each in best.items() if _counts(each)}
     best_peer = min((name for name in times if name in peers), key=times.__getitem__, default=None)
     standings = {}
     for name, each in best.items():
         speedup = times[best_peer] / times[name] if best_peer and name in times else None
-        logs = log_speedups(best[best_peer].samples, each.samples) if best_peer else []
+        logs = log_speedups(best[best_peer].samples, each.samples) if best_peer and speedup else []
         is_padded = any(each is one for one in padded)
         twin = full(each) if name in times and not is_padded else None
         standings[name] = Standing(
@@ -165,21 +172,24 @@ def _row(
             log_speedups=tuple(logs),
             padded=is_padded,
             of_full=times[name] / typical(twin.samples) if twin else None,
+            noisy=name in times and any(is_noisy(best[one]) for one in (name, best_peer or name)),
         )
     return Row(workload, standings, best_peer)
 
 
 def _rank(measurement: Measurement) -> tuple[int, float]:
     """The fastest time, or else a failure."""
-    if measurement.samples:
+    if _counts(measurement):
         return 0, typical(measurement.samples)
-    return 1 if measurement.outcome.is_failure else 2, 0.0
+    return 1 if measurement.samples or measurement.outcome.is_failure else 2, 0.0
 
 
 def _worth_a_column(rows: Sequence[Row]) -> tuple[str, ...]:
     standings = [(name, each) for row in rows for name, each in row.standings.items()]
     shown = {
-        name for name, each in standings if each.seconds or each.measurement.outcome.is_failure
+        name
+        for name, each in standings
+        if each.measurement.samples or each.measurement.outcome.is_failure
     }
     return tuple(dict.fromkeys(name for name, _ in standings if name in shown))
 
@@ -195,4 +205,5 @@ def _mean(rows: Sequence[Row], name: str) -> Mean | None:
     mean = geometric_mean(ratios)
     always_best = all(row.best_peer == name for row in rows if row.best_peer)
     bounds = None if always_best else interval(mean, [fmean(logs) for logs in by_process])
-    return Mean(mean, min(ratios), losses, len(ratios), bounds)
+    noisy = sum(each.noisy for each in own if each.speedup)
+    return Mean(mean, min(ratios), losses, len(ratios), bounds, noisy)

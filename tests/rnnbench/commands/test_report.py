@@ -71,17 +71,39 @@ def test_a_users_file_of_the_same_name_is_never_replaced(name, text):
 
 def test_a_results_file_in_the_way_must_be_an_input():
     there = saved(0, name=SITE / "results.json")
-    with pytest.raises(InputError, match="belongs to no report"):
+    with pytest.raises(InputError, match="may be the only copy"):
         report([saved(1)], SITE)
     report([there, RUNS], SITE)
     assert len(results.load(there)) == 2
 
 
-def test_a_site_from_the_first_release_is_replaced():
+def test_the_results_of_a_run_are_not_lost_under_a_report():
     (SITE / "index.html").write_text("<!doctype html>\n<title>rnnbench: Passed</title>")
     saved(0, name=SITE / "results.json")
-    report([saved(1)], SITE)
+    with pytest.raises(InputError, match="may be the only copy"):
+        report([saved(1)], SITE)
+    report([SITE, RUNS], SITE)
     assert contents(SITE).keys() == OWN
+    with pytest.raises(InputError, match="may be the only copy"):
+        report([RUNS], SITE)
+
+
+def test_a_report_of_other_files_is_replaced():
+    report([saved(0)], SITE)
+    report([saved(1)], SITE)
+    assert len(results.load(SITE / "results.json")) == 1
+
+
+def test_a_withdrawn_run_does_not_come_back_from_the_site_unasked():
+    withdrawn, site = saved(0), RUNS / "site"
+    saved(1)
+    for _ in range(2):
+        report([RUNS], site)
+    withdrawn.unlink()
+    with pytest.raises(InputError, match="1 run that no other input has"):
+        report([RUNS], site)
+    report([RUNS, site], site)
+    assert len(results.load(site / "results.json")) == 2
 
 
 @pytest.mark.parametrize(
@@ -120,13 +142,16 @@ def test_a_long_history_is_all_in_the_trends_and_its_page_stays_light(monkeypatc
     assert (SITE / "index.html").stat().st_size < 80_000
 
 
-def test_the_only_copy_of_an_old_run_is_never_dropped(monkeypatch):
+def test_a_site_that_outgrows_its_file_keeps_every_run(monkeypatch):
     report([saved(number) for number in range(3)], SITE)
-    before = contents(SITE)
+    shutil.rmtree(RUNS)
     monkeypatch.setattr(archive, "MOST_BYTES_MERGED", 0)
-    with pytest.raises(InputError, match="the only copy"):
-        report([SITE], SITE)
-    assert contents(SITE) == before
+    report([SITE / "results.json", saved(3)], SITE)
+    report([SITE / "results.json"], Path("next"))
+    assert len(results.load(Path("next/results.json"))) == 2
+    assert len(archive.read([Path("next")]).sources) == 4
+    report([RUNS], Path("next"))
+    assert len(archive.read([Path("next")]).sources) == 1
 
 
 def test_the_headline_has_its_own_ground_and_is_the_same_each_time():

@@ -8,7 +8,9 @@ from rnnbench.conformance.outcomes import Outcome
 from rnnbench.exit_codes import ExitCode
 from rnnbench.report.archive import of_runs
 from rnnbench.report.history import trends
+from rnnbench.report.terminal import verdict_lines
 from rnnbench.results.records import Change, Comparison, GateRecord, Verdict
+from support.pages import index_of
 from support.sample_runs import ENTRANTS, at_commit, case, run_of, timed, untimed
 
 PASSED, WRONG, UNSUPPORTED = Outcome.PASSED, Outcome.WRONG, Outcome.UNSUPPORTED
@@ -58,6 +60,47 @@ def test_a_repeat_hides_a_failure_only_if_the_code_may_differ(dirty, code):
     runs = [checked(0, a=WRONG), replace(checked(0, a=PASSED), started="2027-02-01T00:00:00Z")]
     chapter = chapter_of(*(replace(r, commit=replace(r.commit, dirty=dirty)) for r in runs))
     assert (chapter.code, bool(chapter.findings)) == (code, bool(code))
+
+
+@pytest.mark.parametrize(
+    ("fields", "shown"),
+    [
+        ({}, 1),
+        ({"partial": True}, 2),
+        ({"settings": {"threads": 2, "seed": 1}}, 2),
+        ({"conformance": checked(0, a=PASSED, b=WRONG).conformance}, 2),
+    ],
+)
+def test_only_a_finished_repeat_that_found_the_same_replaces_a_run(fields, shown):
+    first = checked(0, a=WRONG, b=PASSED)
+    again = replace(first, id="again", started="2027-02-01T00:00:00Z", **fields)
+    assert len(chapter_of(first, again).runs) == shown
+
+
+def elsewhere(run, name="other"):
+    return replace(run, machine=replace(run.machine, name=name))
+
+
+@pytest.mark.parametrize(("commit", "verdict"), [(0, "Passed"), (1, "Wrong"), (2, "Wrong")])
+def test_the_sites_verdict_is_that_of_the_newest_commit(commit, verdict):
+    runs = checked(1, a=PASSED), elsewhere(checked(commit, a=WRONG))
+    text = index_of(*runs).text
+    assert f"Is everything right? {verdict}" in text
+    assert ("last seen failing at 00000000 Wrong results" in text) == (commit == 0)
+    assert next(verdict_lines(of_runs(runs))).startswith(verdict)
+
+
+@pytest.mark.parametrize(("year", "behind"), [(2026, True), (2028, False)])
+def test_a_run_with_no_commit_is_behind_only_if_it_ran_before_the_newest(year, behind):
+    failure = replace(checked(0, a=WRONG), commit=None, started=f"{year}-01-01T00:00:00Z")
+    chapters = of_runs([checked(1, a=PASSED), elsewhere(failure)])
+    assert [each.behind for each in chapters] == [False, behind]
+
+
+def test_runs_that_may_be_of_different_machines_are_not_compared_and_hide_nothing():
+    runs = raced(0, 1, 2), raced(1, 1, 9), raced(1, 1, 4)
+    chapter = chapter_of(*(replace(r, machine=replace(r.machine, processor=None)) for r in runs))
+    assert (chapter.news, trends(chapter.digests), len(chapter.boards)) == ([], {}, 2)
 
 
 def test_a_commit_that_was_only_timed_does_not_clear_a_failure():

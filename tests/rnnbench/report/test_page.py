@@ -141,7 +141,8 @@ def test_users_text_stays_text():
     with matplotlib.rc_context({"text.usetex": True}):
         page = index_of(renamed(full_run(), HOSTILE), renamed(at_commit(full_run(), 1), HOSTILE))
     assert "script" not in {tag for tag, _ in page.elements}
-    assert page.text.count(HOSTILE) > 10
+    assert page.text.count(HOSTILE.replace("\x01", "?")) > 10
+    assert page.source.replace("\n", "").isprintable()
     assert any("=</style></title" in text for text in page.chart_texts())
 
 

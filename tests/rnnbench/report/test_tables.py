@@ -5,6 +5,7 @@ import pytest
 
 from rnnbench.report.archive import of_runs
 from rnnbench.report.tables import tables
+from rnnbench.text import without_controls
 from support.sample_runs import full_run, renamed, run_of, timed
 
 
@@ -32,5 +33,5 @@ def test_no_cell_is_a_formula(start):
     for rows in read(renamed(full_run(), text)).values():
         assert all(None not in row and None not in row.values() for row in rows)
         cells = [cell for row in rows for cell in row.values()]
-        assert f"'{text}" in cells
+        assert f"'{without_controls(text)}" in cells
         assert not any(cell.startswith(start) for cell in cells)

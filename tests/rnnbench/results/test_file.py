@@ -16,6 +16,7 @@ from support.sample_runs import full_run, run_of, untimed
 
 # Written by release 0.1.0 from full_run(). Never write it again: every release must read it.
 FORMAT_1 = Path(__file__).with_name("format-1.json")
+FIRST_RUN = replace(full_run(), machine=replace(full_run().machine, processor=None))
 
 
 @pytest.fixture
@@ -36,18 +37,18 @@ def test_a_run_comes_back_as_it_was_saved(path):
 
 
 def test_the_first_format_still_opens():
-    assert results.load(FORMAT_1) == (full_run(),)
+    assert results.load(FORMAT_1) == (FIRST_RUN,)
 
 
 def test_fields_that_a_later_release_adds_are_passed_over(path):
     altered(path, lambda section: section["runs"][0]["measurements"][0].update(watts=3))
-    assert results.load(path) == (full_run(),)
+    assert results.load(path) == (FIRST_RUN,)
 
 
 def test_a_file_saved_again_by_an_editor_opens(path):
     text = json.dumps(json.loads(FORMAT_1.read_text()), indent=2).replace("\n", "\r\n")
     path.write_bytes(text.encode("utf-8-sig"))
-    assert results.load(path) == (full_run(),)
+    assert results.load(path) == (FIRST_RUN,)
 
 
 def first_measurement(**fields):

@@ -1,3 +1,4 @@
+import itertools
 import json
 import signal
 import subprocess
@@ -10,10 +11,12 @@ import rnnops
 from rnnbench import results
 from rnnbench.report.terminal import print_results
 from rnnbench.results import Entrant, Role
+from rnnbench.results.records import Limit
 from rnnbench.roster import Roster
 from rnnbench.timing import benchmark, room
 from rnnbench.timing.plan import Effort
 from rnnbench.timing.workloads import parse, suite
+from support.sample_runs import timed
 
 PLAIN = "support.timed_kernels:Plain"
 GRU, STREAM = "gru-t3-n2-i3-h4", "gru-t1-n1-i3-h4-stream"
@@ -49,6 +52,27 @@ def test_a_ragged_batch_brings_its_full_twin_wherever_it_is_compared():
     assert sum(each.only_a_twin for each in run.workloads) == 1  # the others are batched workloads
     assert {each.token for each in suite("batched") if chosen.compares(each)} < twins
     assert chosen.compares(parse("gru-t50-n32-i128-h128"))
+
+
+@pytest.mark.parametrize(
+    ("decides", "peaks", "code"), [(True, [1], 5), (False, [1], 0), (True, [1, 1e15], 0)]
+)
+def test_a_time_that_keeps_beating_the_limit_is_no_pass(monkeypatch, decides, peaks, code):
+    def stages(lanes, heats, effort, table, takes_part):
+        for lane, seconds in zip(lanes, (1e6, 1e-3), strict=True):
+            table[heats[0], lane] = timed(lane.contestant.impl, GRU, seconds, threads=1)
+        yield
+
+    rates = itertools.chain(peaks, itertools.repeat(1))
+    monkeypatch.setattr(benchmark, "stages", stages)
+    monkeypatch.setattr(
+        benchmark, "measure_limits", lambda *_: [Limit("float32", 1, 256, next(rates))]
+    )
+    entrants = (Entrant("a", Role.GUEST, "cpu", True), Entrant("b", Role.GUEST, "cpu", decides))
+    chosen = benchmark.Programme([parse(GRU)])
+    timing = benchmark.Benchmark("bench", Roster(entrants, ()), chosen, Effort(threads=1), repr)
+    timing.time(["float32"])
+    assert timing.record().exit_code == code
 
 
 @pytest.fixture(scope="module")
