@@ -23,6 +23,7 @@ import rnnops
 from rnnbench.timing.devices import Cpu
 from rnnbench.timing.problem import Problem
 from rnnbench.timing.workloads import Workload, choose, parse
+from rnnops.resources import allowed_cpus
 
 Call = Callable[[], object]
 
@@ -90,7 +91,7 @@ def busy_neighbours() -> Iterator[None]:
     spin += f"while os.getppid() == {os.getpid()}: pass"
     neighbours = [
         subprocess.Popen([sys.executable, "-c", spin, str(cpu)], stdout=subprocess.PIPE)
-        for cpu in os.sched_getaffinity(0)
+        for cpu in allowed_cpus()
     ]
     try:
         for each in neighbours:

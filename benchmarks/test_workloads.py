@@ -4,11 +4,14 @@ All run in this one process, one after another, so small differences mean little
 """
 
 from functools import lru_cache
+from time import perf_counter
 
 import pytest
 
 from rnnbench.peers import resolve
-from rnnbench.timing.calls import TrainingCall, settle_allocator, timed_call
+from rnnbench.timing.calls import settle_allocator, timed_call
+from rnnbench.timing.clock import Clock
+from rnnbench.timing.evidence import SpotCheck, faults
 from rnnbench.timing.problem import judge
 from rnnops import UnsupportedError
 
@@ -16,11 +19,12 @@ from rnnops import UnsupportedError
 @lru_cache(maxsize=1)
 def posed(heat):
     problem = heat.problem(seed=0)
-    return problem, problem.expectation()
+    expectation = problem.expectation()
+    return problem, expectation, SpotCheck.of(expectation)
 
 
 def test_workload(benchmark, heat, lane, request):
-    problem, expectation = posed(heat)
+    problem, expectation, spots = posed(heat)
     settle_allocator()
     try:
         call = timed_call(resolve(lane.contestant.impl), problem, lane.threads or 1)
@@ -30,8 +34,15 @@ def test_workload(benchmark, heat, lane, request):
     assert verdict.passed, verdict.account
     benchmark.group = f"{heat.workload.token} {heat.precision}"
     benchmark.extra_info["error"] = verdict.error
-    if isinstance(call, TrainingCall):  # only this mode keeps a set-up off the clock
-        rounds = request.config.option.benchmark_min_rounds
-        benchmark.pedantic(call.run, setup=call.change_weights, rounds=rounds, warmup_rounds=1)
-    else:
-        benchmark(call.run)
+
+    def feed():
+        call.feed(*call.inputs.take(1))
+
+    start = perf_counter()
+    feed()
+    call.run()
+    option = request.config.option
+    rounds = int(float(option.benchmark_max_time) / (perf_counter() - start))
+    # Only this mode keeps a set-up off the clock.
+    benchmark.pedantic(call.run, setup=feed, rounds=max(rounds, option.benchmark_min_rounds))
+    assert faults(problem, spots, [Clock(call, spots.places).check()]) == [None]

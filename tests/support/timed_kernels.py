@@ -23,6 +23,30 @@ class Plain:
         return y, h, c
 
 
+class Bare(Plain):
+    """Its kernel offers a bare call."""
+
+    def prepare(self, rnn, precision, threads):
+        kernel, reference = super().prepare(rnn, precision, threads), self.inner(rnn, precision)
+
+        def bare_call(x, h0, c0, lengths, *rooms):
+            def run():
+                for room, result in zip(rooms, reference(x, h0, c0, lengths), strict=True):
+                    if room is not None:
+                        self.write(room, result)
+
+            return run
+
+        kernel.bare_call = bare_call
+        return kernel
+
+    def inner(self, rnn, precision):
+        return REFERENCE.prepare(rnn, precision, 1)
+
+    def write(self, room, result):
+        room[...] = result
+
+
 class WrongGru(Plain):
     def finish(self, rnn, y, h, c):
         return y + 1e-3 * (rnn.cell.name == "gru"), h, c

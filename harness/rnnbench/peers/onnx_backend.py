@@ -3,10 +3,13 @@
 import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from rnnbench.peers.adapter import Adapter, RuntimeCall
 from rnnbench.peers.availability import why_missing, why_not_importable
-from rnnbench.peers.bare import BareStream
 from rnnbench.peers.onnx_kernel import OnnxKernel, Runner
 from rnnops.arrays import Array
 from rnnops.errors import UnavailableError, import_extra
@@ -18,8 +21,8 @@ if TYPE_CHECKING:
     from onnx import ModelProto
 
 
-class _BackendKernel(OnnxKernel):
-    """The interface has no thread count, so a backend uses as many threads as it likes."""
+class _BackendKernel(OnnxKernel, Adapter):
+    """The interface has no thread count. In a benchmark, the worker keeps it to the ceiling."""
 
     def __init__(self, rnn: RNN, precision: Precision, threads: int, module: str) -> None:
         super().__init__(rnn, precision, threads)
@@ -29,21 +32,27 @@ class _BackendKernel(OnnxKernel):
         prepared = self._prepare(model)
         return lambda feeds: prepared.run(list(feeds.values()))
 
-    def bare_call(self, x: Array, lengths: Array | None) -> Callable[[], object]:
-        model, feeds = self.graph_for(x, lengths, fixed=False)
-        run, inputs = self._prepare(model).run, list(feeds.values())
-        return lambda: run(inputs)
+    def runtime_call(
+        self, x: Array, h0: Array | None, c0: Array | None, lengths: Array | None
+    ) -> RuntimeCall:
+        model, feeds = self.graph_for(x, h0, c0, lengths, fixed=False)
+        return RuntimeCall(partial(self._finished(model), list(feeds.values())), self.outputs)
 
-    def bare_stream(self, x: Array) -> BareStream:
-        model, feeds = self.graph_for(x, None, fixed=False, stateful=True)
-        run, inputs = self._prepare(model).run, list(feeds.values())
+    def runtime_stream(self, x: Array) -> RuntimeCall:
+        model, feeds = self.graph_for_stream(x, fixed=False)
+        run, inputs = self._finished(model), list(feeds.values())
 
         def step() -> object:
             results = run(inputs)
             inputs[1:] = results[1:]
             return results
 
-        return BareStream(step, self.outputs)
+        return RuntimeCall(step, self.outputs)
+
+    def _finished(self, model: "ModelProto") -> Callable[[list[Array]], list[Array]]:
+        """A backend may return objects that compute when they are read, as JAX's arrays do."""
+        run = self._prepare(model).run
+        return lambda inputs: [*map(np.asarray, run(inputs))]
 
 
 class _EvaluatorKernel(OnnxKernel):

@@ -61,19 +61,19 @@ class OnnxKernel:
         )
 
     def graph_for(
-        self, x: Array, lengths: Array | None, fixed: bool = True, stateful: bool = False
+        self, x: Array, h0: Array | None, c0: Array | None, lengths: Array | None, fixed: bool
     ) -> tuple["ModelProto", Feeds]:
-        """A bare call's graph and inputs. A runtime can plan best for one `fixed` shape.
-
-        A `stateful` graph takes zeros after `x`, in the order of the states that follow its `y`.
-        """
-        rnn = self.rnn
-        inputs = GraphInputs(stateful, stateful and rnn.has_cell_state, lengths is not None)
-        state_shape = (rnn.num_layers * rnn.num_directions, x.shape[1], rnn.hidden_size)
-        h0, c0 = (np.zeros(state_shape, self.graph_type) if given else None for given in inputs[:2])
+        """A timed call's graph, and views of its arguments. A runtime plans best if `fixed`."""
+        inputs = GraphInputs(h0 is not None, c0 is not None, lengths is not None)
         shape = (x.shape[0], x.shape[1]) if fixed else None
-        model = to_node_chain(rnn, inputs, self.graph_type, shape)
-        return model, self._feeds(np.ascontiguousarray(x, self.graph_type), h0, c0, lengths)
+        model = to_node_chain(self.rnn, inputs, self.graph_type, shape)
+        return model, self._feeds(x, h0, c0, lengths)
+
+    def graph_for_stream(self, x: Array, fixed: bool) -> tuple["ModelProto", Feeds]:
+        """It takes zeros after `x`, in the order of the states that follow its `y`."""
+        rnn = self.rnn
+        h0, c0 = np.zeros((2, rnn.num_layers, x.shape[1], rnn.hidden_size), self.graph_type)
+        return self.graph_for(x, h0, c0 if rnn.has_cell_state else None, None, fixed)
 
     def _feeds(self, x: Array, h0: Array | None, c0: Array | None, lengths: Array | None) -> Feeds:
         feeds = {"x": x}

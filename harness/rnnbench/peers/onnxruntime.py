@@ -1,8 +1,8 @@
 """ONNX Runtime on the CPU."""
 
 import logging
+import platform
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import cycle
@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rnnbench.peers.adapter import Adapter, RuntimeCall
 from rnnbench.peers.availability import why_missing
-from rnnbench.peers.bare import BareStream
 from rnnbench.peers.onnx_kernel import Feeds, OnnxKernel, Runner
 from rnnops.arrays import Array
+from rnnops.cpu.machine import cpu_identity
 from rnnops.errors import import_extra
 from rnnops.formats.onnx import GraphInputs, to_node_chain, why_not_onnx
 from rnnops.implementation import Precision
@@ -62,6 +63,11 @@ def _refusal(cell: str, precision: str, layout: int = 0) -> str | None:
     return None
 
 
+def sums_saturate() -> bool:
+    """Without VNNI, the runtime adds pairs of products in 16 bits, and asks for 7-bit weights."""
+    return platform.machine() == "x86_64" and not {"avx512_vnni", "avx_vnni"} & {*cpu_identity()}
+
+
 def quantized(model: "ModelProto") -> "ModelProto":
     """By the runtime's own tool, at its default of one scale for each matrix.
 
@@ -72,7 +78,7 @@ def quantized(model: "ModelProto") -> "ModelProto":
         path = Path(directory) / "model.onnx"
         logging.disable(logging.WARNING)  # it advises optimising, which a bare node has no use for
         try:
-            tool.quantize_dynamic(model, path)
+            tool.quantize_dynamic(model, path, reduce_range=sums_saturate())
         finally:
             logging.disable(logging.NOTSET)
         result: ModelProto = import_extra("onnx", "onnxruntime").load(path)
@@ -89,12 +95,14 @@ def _bound(session: Any, feeds: Feeds, results: list[Array]) -> Any:
     return binding
 
 
-class _Kernel(OnnxKernel):
+class _Kernel(OnnxKernel, Adapter):
     def load(self, model: "ModelProto") -> Runner:
         return partial(self._open(model).run, None)
 
-    def bare_call(self, x: Array, lengths: Array | None) -> Callable[[], object]:
-        model, feeds = self.graph_for(x, lengths)
+    def runtime_call(
+        self, x: Array, h0: Array | None, c0: Array | None, lengths: Array | None
+    ) -> RuntimeCall:
+        model, feeds = self.graph_for(x, h0, c0, lengths, fixed=True)
         session = self._open(model)
         results = self._room_for_results(session)
         binding = _bound(session, feeds, results)
@@ -103,11 +111,11 @@ class _Kernel(OnnxKernel):
             session.run_with_iobinding(binding)
             return results
 
-        return call
+        return RuntimeCall(call, self.outputs)
 
-    def bare_stream(self, x: Array) -> BareStream:
+    def runtime_stream(self, x: Array) -> RuntimeCall:
         """Two bindings take turns, each reading the states that the other wrote."""
-        model, feeds = self.graph_for(x, None, stateful=True)
+        model, feeds = self.graph_for_stream(x, fixed=True)
         session = self._open(model)
         even, odd = self._room_for_results(session), self._room_for_results(session)
         turns = []
@@ -121,7 +129,7 @@ class _Kernel(OnnxKernel):
             run(binding)
             return results
 
-        return BareStream(step, self.outputs)
+        return RuntimeCall(step, self.outputs)
 
     def _open(self, model: "ModelProto") -> Any:
         return open_session(quantized(model) if self.precision == "int8" else model, self.threads)
@@ -141,7 +149,8 @@ class OnnxRuntime:
         """Kernels are called time-major, so only this shows how batch-first nodes fare."""
         return {
             "onnxruntime": import_onnxruntime().__version__,
-            "int8": "dynamic quantisation, with one scale for each matrix",
+            "int8": "dynamic quantisation, with one scale for each matrix"
+            + (", and 7-bit weights since this CPU has no VNNI" if sums_saturate() else ""),
             "float64": _refusal("lstm", "float64") or "accepted",
             "layout=1": _refusal("lstm", "float32", layout=1) or "accepted",
         }

@@ -1,13 +1,12 @@
 """OpenVINO on the CPU."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
+from rnnbench.peers.adapter import Adapter, RuntimeCall
 from rnnbench.peers.availability import why_missing
-from rnnbench.peers.bare import BareStream
-from rnnbench.peers.onnx_kernel import OnnxKernel, Runner
+from rnnbench.peers.onnx_kernel import Feeds, OnnxKernel, Runner
 from rnnops.arrays import Array
 from rnnops.errors import UnsupportedError, import_extra
 from rnnops.formats.onnx import why_not_onnx
@@ -30,12 +29,23 @@ def _has_bfloat16() -> bool:
     return "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
-class _Kernel(OnnxKernel):
+def _request_over(compiled: Any, feeds: Feeds) -> Any:
+    """A request that reads these arrays where they lie."""
+    request, tensor = compiled.create_infer_request(), import_extra("openvino", "openvino").Tensor
+    for name, array in feeds.items():
+        request.set_tensor(name, tensor(array, shared_memory=True))
+    return request
+
+
+class _Kernel(OnnxKernel, Adapter):
     def __init__(self, peer: "OpenVino", rnn: RNN, precision: Precision, threads: int) -> None:
         super().__init__(rnn, precision, threads, peer.fixed_shapes)
         self._settings = {
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_NUM_THREADS": threads,
+            # Or the hint may take one thread a core, where the others get one for each CPU.
+            "ENABLE_HYPER_THREADING": True,
+            "SCHEDULING_CORE_TYPE": "ANY_CORE",
             "ENABLE_CPU_PINNING": False,  # no other contestant is pinned, and it gains nothing
         }
         if precision == "bfloat16":
@@ -48,29 +58,29 @@ class _Kernel(OnnxKernel):
         # A request serves one caller at a time, and a kernel may have several.
         return lambda feeds: compiled.create_infer_request().infer(feeds).to_tuple()
 
-    def bare_call(self, x: Array, lengths: Array | None) -> Callable[[], object]:
-        model, feeds = self.graph_for(x, lengths, self._fixed_shapes)
-        request = self._compile(model).create_infer_request()
-        request.infer(feeds)  # the request keeps its own copy of the inputs
-        return partial(request.infer, share_outputs=True)
+    def runtime_call(
+        self, x: Array, h0: Array | None, c0: Array | None, lengths: Array | None
+    ) -> RuntimeCall:
+        model, feeds = self.graph_for(x, h0, c0, lengths, self._fixed_shapes)
+        request = _request_over(self._compile(model), feeds)
+        run = partial(request.infer, share_outputs=True)
+        return RuntimeCall(run, lambda results: self.outputs(results.to_tuple()))
 
-    def bare_stream(self, x: Array) -> BareStream:
+    def runtime_stream(self, x: Array) -> RuntimeCall:
         """The request keeps the states, which is faster than handing them out and back."""
         if not self._fixed_shapes:
             raise UnsupportedError("OpenVINO keeps a stream's state only with fixed shapes")
-        model, feeds = self.graph_for(x, None, stateful=True)
+        model, feeds = self.graph_for_stream(x, fixed=True)
         pairs = list(zip(list(feeds)[1:], model.graph.output[1:], strict=True))
         carried = {taken: given.name for taken, given in pairs}
-        request = self._compile(model, carried).create_infer_request()
-        request.infer({"x": feeds["x"]})
-        request.reset_state()
+        request = _request_over(self._compile(model, carried), {"x": x})
 
         def outputs(results: Any) -> KernelOutputs:
             states = {each.name: each.state.data for each in request.query_state()}
             # A state is named after the input and the output that it stands for.
             return self.outputs([results[0], *(states["".join(pair)] for pair in carried.items())])
 
-        return BareStream(partial(request.infer, share_outputs=True), outputs)
+        return RuntimeCall(partial(request.infer, share_outputs=True), outputs)
 
     def _compile(self, model: "ModelProto", carried: dict[str, str] | None = None) -> Any:
         read = _core().read_model(model.SerializeToString())

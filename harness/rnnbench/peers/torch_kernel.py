@@ -1,14 +1,14 @@
 """A module with the interface of torch.nn's recurrent layers, as a kernel."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
 
-from rnnbench.peers.bare import BareStream
+from rnnbench.peers.adapter import Adapter, RuntimeCall
 from rnnops.arrays import Array
 from rnnops.errors import UnsupportedError
 from rnnops.formats.torch import mode_of, named_arrays, parameter_name
@@ -27,7 +27,19 @@ def _parts(state: Any) -> list[Tensor]:
     return [state] if isinstance(state, Tensor) else list(state)
 
 
-class TorchKernel:
+def _joined(parts: list[Tensor]) -> Any:
+    return tuple(parts) if len(parts) == 2 else next(iter(parts), None)
+
+
+def _plain(results: Sequence[Any]) -> list[Tensor]:
+    """Any other object could do its work when it is read, which is off the clock."""
+    for each in results:
+        if type(each) is not Tensor:
+            raise TypeError(f"a timed call returned a {type(each).__name__}; expected a Tensor")
+    return list(results)
+
+
+class TorchKernel(Adapter):
     device = "cpu"
 
     def __init__(self, layer_type: Any, rnn: RNN, precision: Precision, threads: int) -> None:
@@ -94,36 +106,37 @@ class TorchKernel:
 
         return results, pullback
 
-    def bare_call(self, x: Array, lengths: Array | None) -> Callable[[], object]:
-        with self._settings():
-            inputs = self._packed(self._tensor(x).contiguous(), lengths)
+    def runtime_call(
+        self, x: Array, h0: Array | None, c0: Array | None, lengths: Array | None
+    ) -> RuntimeCall:
+        arguments, load = self._held(x, h0, c0, lengths)
         layer = self._for_inference(len(x))
 
         def call() -> object:
             with torch.inference_mode():
-                return layer(inputs)
+                return layer(*arguments)
 
-        return call
+        return RuntimeCall(call, lambda pair: self._finished(pair[0], pair[1], x), load)
 
-    def bare_stream(self, x: Array) -> BareStream:
-        with self._settings():
-            inputs = self._tensor(x).contiguous()
-        stock = type(self._layer) in _CELLS and not self._rnn.projection_size
-        if stock and len(x) == 1 and self.device == "cpu":
-            return self._stream_of_cells(inputs[0], x)
+    def runtime_stream(self, x: Array) -> RuntimeCall:
+        if len(x) == 1 and (cells := self._cells()):
+            return self._stream_of_cells(cells, x)
+        arguments, load = self._held(x, None, None, None)
         layer, state = self._for_inference(len(x)), None
 
         def step() -> object:
             nonlocal state
             with torch.inference_mode():
-                y, state = layer(inputs, state)
+                y, state = layer(arguments[0], state)
             return y
 
-        return BareStream(step, lambda y: self._triple([y, *_parts(state)], x))
+        return RuntimeCall(step, lambda y: self._finished(y, state, x), load)
 
-    def _stream_of_cells(self, frame: Tensor, like: Array) -> BareStream:
+    def _cells(self) -> list[Any]:
         """For a single step, torch.nn's cells have less overhead than its layers."""
         layer, cells = self._layer, []
+        if type(layer) not in _CELLS or self._rnn.projection_size or self.device != "cpu":
+            return []
         options = {"nonlinearity": layer.nonlinearity} if type(layer) is torch.nn.RNN else {}
         for weights in layer.all_weights:
             cell = _CELLS[type(layer)](
@@ -132,11 +145,15 @@ class TorchKernel:
             for (name, _), parameter in zip(list(cell.named_parameters()), weights, strict=True):
                 setattr(cell, name, parameter)
             cells.append(cell)
+        return cells
+
+    def _stream_of_cells(self, cells: list[Any], x: Array) -> RuntimeCall:
+        arguments, load = self._held(x[0], None, None, None)
         states: list[Any] = [None] * len(cells)
         paired = self._rnn.has_cell_state
 
         def step() -> object:
-            y = frame
+            y = arguments[0]
             with torch.inference_mode():
                 for index, cell in enumerate(cells):
                     state = states[index] = cell(y, states[index])
@@ -145,18 +162,57 @@ class TorchKernel:
 
         def outputs(y: Tensor) -> KernelOutputs:
             stacked = map(torch.stack, zip(*map(_parts, states), strict=True))
-            return self._triple([y[None], *stacked], like)
+            return self._triple([y[None], *stacked], x)
 
-        return BareStream(step, outputs)
+        return RuntimeCall(step, outputs, load)
 
-    def bare_training_call(self, x: Array, dy: Array) -> Callable[[], object]:
-        """The forward pass, then the gradients of the input and of every parameter."""
+    def runtime_training(
+        self, x: Array, h0: Array | None, c0: Array | None, dy: Array
+    ) -> RuntimeCall:
+        """The forward pass, then the gradients of the input and of every parameter.
+
+        Its results are the outputs, the input's gradient and the weights' gradients.
+        """
+        (inputs, first), _ = self._held(x, h0, c0, None)
         with self._settings():
-            inputs = self._tensor(x).contiguous().requires_grad_()
-            upstream = self._tensor(dy).contiguous()
+            upstream = self._tensor(dy)
         layer = self._layer.train()
-        leaves = [inputs, *layer.parameters()]
-        return lambda: torch.autograd.grad(layer(inputs)[0], leaves, upstream)
+        parameters = dict(layer.named_parameters())
+        leaves = [inputs.requires_grad_(), *parameters.values()]
+
+        def step() -> object:
+            y, last = layer(inputs, first)
+            return y, last, torch.autograd.grad(y, leaves, upstream)
+
+        def results(returned: Any) -> object:
+            y, last, gradients = returned
+            outputs = self._finished(y, last, x)
+            dx, *others = (self._array(each, x) for each in _plain(gradients))
+            return outputs, dx, self._by_layer(dict(zip(parameters, others, strict=True)))
+
+        return RuntimeCall(step, results)
+
+    def _held(
+        self, x: Array, h0: Array | None, c0: Array | None, lengths: Array | None
+    ) -> tuple[list[Any], Callable[[], None] | None]:
+        """A layer's arguments, and what renews them if they cannot share the arrays' memory."""
+        arguments: list[Any] = []
+
+        def load() -> None:
+            with self._settings():
+                inputs = self._tensor(x)
+                states = [] if h0 is None and c0 is None else self._states(inputs, h0, c0)
+                arguments[:] = self._packed(inputs, lengths), _joined(states)
+
+        load()
+        shared = lengths is None and self._dtype == getattr(torch, x.dtype.name)
+        return arguments, None if shared else load
+
+    def _finished(self, y: Any, last: Any, x: Array) -> KernelOutputs:
+        if isinstance(y, PackedSequence):
+            _plain([y.data])
+            y, _ = pad_packed_sequence(y, total_length=len(x))
+        return self._triple(_plain([y, *_parts(last)]), x)
 
     def parameters(self) -> list[Tensor]:
         """The layer's own tensors, for a benchmark to change between steps."""
@@ -180,7 +236,7 @@ class TorchKernel:
 
     @contextmanager
     def _settings(self) -> Iterator[None]:
-        """The thread count belongs to the process, and is left set for the bare calls."""
+        """The thread count belongs to the process, and is left set for the timed calls."""
         if torch.get_num_threads() != self._threads:
             torch.set_num_threads(self._threads)
         yield
@@ -192,7 +248,7 @@ class TorchKernel:
         return torch.from_numpy(array).to(self._dtype)
 
     def _array(self, tensor: Tensor, like: Array) -> Array:
-        return tensor.detach().numpy()
+        return tensor.detach().to(getattr(torch, like.dtype.name)).numpy()
 
     def _triple(self, tensors: list[Tensor], like: Array) -> KernelOutputs:
         sequence, h, *c = (self._array(tensor, like) for tensor in tensors)
@@ -218,10 +274,9 @@ class TorchKernel:
     def _forward(
         self, x: Tensor, states: list[Tensor], lengths: Array | None, training: bool
     ) -> list[Tensor]:
-        first = tuple(states) if len(states) == 2 else next(iter(states), None)
         try:
             layer = self._layer.train() if training else self._for_inference(len(x))
-            y, last = layer(self._packed(x, lengths), first)
+            y, last = layer(self._packed(x, lengths), _joined(states))
         except RuntimeError as error:
             if len(x) or "sequence length" not in str(error):
                 raise

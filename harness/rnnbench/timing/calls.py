@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from itertools import pairwise, repeat
-from time import perf_counter
+from dataclasses import replace
+from functools import partial
+from itertools import cycle
+from random import Random
 from typing import Any
 
 import numpy as np
@@ -13,142 +13,153 @@ from threadpoolctl import threadpool_limits
 
 import rnnops
 from rnnbench.peers import PEERS
-from rnnbench.peers.torch import CLASS_NAMES, TorchLayers
+from rnnbench.peers.adapter import Adapter, RuntimeCall
+from rnnbench.peers.torch import AsTorchLayers, TorchLayers
 from rnnbench.timing.devices import device_for
+from rnnbench.timing.inputs import Inputs
 from rnnbench.timing.problem import CHECKED_CHUNKS, Problem
 from rnnbench.wire import Plain, encode_weights
-from rnnops import RNN, Implementation, Precision, UnsupportedError
+from rnnops import RNN, Gradients, Implementation, UnsupportedError
+from rnnops.arrays import Array
 from rnnops.compiled import CompiledRNN
-from rnnops.errors import import_extra
-from rnnops.formats.torch import mode_of
-from rnnops.implementation import DifferentiableKernel, device_of
+from rnnops.implementation import device_of
 
 _LARGEST_KEPT_BLOCK = 2**25 - 2**16  # bytes
 
 
-class _Repeated:
-    @property
-    def run(self) -> Callable[[], object]:
-        raise NotImplementedError
-
-    def seconds(self, calls: int) -> float:
-        run, start = self.run, perf_counter()
-        for _ in repeat(None, calls):
-            run()
-        return perf_counter() - start
-
-
-class InferenceCall(_Repeated):
-    """A peer is timed by its own call, with no adapter; any other by the public interface."""
+class TimedCall:
+    """`run` is all that is on the clock. Before each, `feed` gives it one of `inputs`."""
 
     def __init__(self, implementation: Implementation, problem: Problem, threads: int) -> None:
         self.device = device_for(implementation)
-        compiled = _compiled(implementation, problem, threads)
-        x, h0, c0 = (
-            None if array is None else self.device.put(array, problem.precision)
-            for array in (problem.x, problem.h0, problem.c0)
+        self.inputs = Inputs(problem, self.device)
+        self._lengths, self._result_shapes = problem.lengths, problem.result_shapes()
+        # Nobody changes these weights, so a peer, which makes a copy of its own, is spared ours.
+        borrow = implementation.name in PEERS
+        compiled = rnnops.compile(
+            problem.rnn, implementation, problem.precision, threads, borrow=borrow
         )
-        self._public_call = partial(compiled, x, h0, c0, problem.lengths)
-        bare_call = getattr(compiled.kernel, "bare_call", None)
-        self._bare_call = bare_call and partial(bare_call, x, problem.lengths)
+        run, self._results, self._load = self._call_of(compiled)
+        self.run = self.device.awaited(run)
+        self.feed: Callable[[Any], object] = self._feed if self._load else self.inputs.write
 
-    @cached_property
-    def run(self) -> Callable[[], object]:
-        """Made on demand, since it costs a peer a second graph that a check has no use for."""
-        return self.device.awaited(self._bare_call() if self._bare_call else self._public_call)
+    def feed_known(self, values: Any) -> None:
+        """As `feed`, for the input whose results the parent knows."""
+        self.feed(values)
 
-    def answer(self) -> Plain:
-        """The results of a repeated call, since those are the calls that get timed."""
-        self._public_call()
-        return {"outputs": _fetched(self, self._public_call())}
-
-
-class StreamingCall(_Repeated):
-    """One chunk of a stream. A peer carries the state in its own way; any other in `stream()`."""
-
-    def __init__(self, implementation: Implementation, problem: Problem, threads: int) -> None:
-        self.device = device_for(implementation)
-        compiled = _compiled(implementation, problem, threads)
-        x = self.device.put(problem.x, problem.precision)
-        if bare_stream := getattr(compiled.kernel, "bare_stream", None):
-            step, self._outputs = bare_stream(x)
-        else:
-            stream = compiled.stream()
-            step, self._outputs = partial(stream, x), lambda y: (y, stream.h, stream.c)
-        self._step = self.device.awaited(step)
-
-    @property
-    def run(self) -> Callable[[], object]:
-        return self._step
+    def results(self, returned: Any) -> tuple[list[Any], Gradients | None]:
+        """Copies of what the latest run gave. To be taken at once, before late work is done."""
+        return self._fetched(self._results(returned)), None
 
     def answer(self) -> Plain:
-        """From the very call that is timed, so one that drops its state is caught."""
-        chunks = [_fetched(self, self._outputs(self.run())) for _ in range(CHECKED_CHUNKS)]
+        """The results for the problem's input, after a call with another."""
+        self.feed(*self.inputs.take(1))
+        self.run()
+        self.feed_known(self.inputs.known())
+        outputs, gradients = self.results(self.run())
+        if gradients is None:
+            return {"outputs": outputs}
+        return {"outputs": outputs, "gradients": [gradients.x, encode_weights(gradients.weights)]}
+
+    def _call_of(self, compiled: CompiledRNN) -> RuntimeCall:
+        kernel, inputs = compiled.kernel, self.inputs
+        arguments = (inputs.x, inputs.h0, inputs.c0, self._lengths)
+        if isinstance(kernel, Adapter):
+            return kernel.runtime_call(*arguments)
+        if hasattr(kernel, "bare_call"):
+            results = self._room_for_results()
+            return RuntimeCall(_bare(kernel, arguments, results), lambda _: results)
+        return RuntimeCall(partial(compiled, *arguments), lambda results: results)
+
+    def _room_for_results(self) -> tuple[Any, ...]:
+        x = self.inputs.x
+        return tuple(shape and np.zeros_like(x, shape=shape) for shape in self._result_shapes)
+
+    def _feed(self, values: Any) -> None:
+        assert self._load
+        self.inputs.write(values)
+        self.device.awaited(self._load)()
+
+    def _fetched(self, arrays: Any) -> list[Any]:
+        return [None if array is None else self.device.fetch(array) for array in arrays]
+
+
+class StreamingCall(TimedCall):
+    """One chunk of a stream. A peer carries the state in its own way."""
+
+    def answer(self) -> Plain:
+        """To be asked first, while the state is zero. One that drops its state is caught."""
+        chunks = []
+        for _ in range(CHECKED_CHUNKS):
+            self.feed(self.inputs.known())
+            chunks.append(self.results(self.run())[0])
         return {"outputs": [np.concatenate([y for y, _, _ in chunks]), *chunks[-1][1:]]}
 
-    def each_seconds(self, calls: int) -> list[float]:
-        """The time of every call on its own, with one reading of the clock in it."""
-        run, readings = self.run, [perf_counter()] * (calls + 1)
-        for index in range(calls + 1):  # the first only starts the clock
+    def _call_of(self, compiled: CompiledRNN) -> RuntimeCall:
+        kernel, x = compiled.kernel, self.inputs.x
+        if isinstance(kernel, Adapter):
+            return kernel.runtime_stream(x)
+        if not hasattr(kernel, "bare_call"):
+            stream = compiled.stream()
+            return RuntimeCall(partial(stream, x), lambda y: (y, stream.h, stream.c))
+        # Two calls take turns, each reading the states that the other wrote.
+        even, odd = self._room_for_results(), self._room_for_results()
+        steps = [
+            (_bare(kernel, (x, *read[1:], None), written), written)
+            for read, written in ((even, odd), (odd, even))
+        ]
+        _fill(even, 0)
+        turns = cycle(steps)
+
+        def step() -> object:
+            run, written = next(turns)
             run()
-            readings[index] = perf_counter()
-        return [after - before for before, after in pairwise(readings)]
+            return written
+
+        return RuntimeCall(step, lambda results: results)
 
 
-class TrainingCall:
+class TrainingCall(TimedCall):
     """The forward pass and all gradients of a PyTorch layer whose weights keep changing."""
 
     def __init__(self, implementation: Implementation, problem: Problem, threads: int) -> None:
-        assert problem.dy is not None
-        self.device = device_for(implementation)
         if not isinstance(implementation, TorchLayers):
-            implementation = _AsTorchLayers(implementation)
-        self._compiled = rnnops.compile(problem.rnn, implementation, problem.precision, threads)
-        self._x = self.device.put(problem.x, problem.precision)
-        self._dy = self.device.put(problem.dy, problem.precision)
-        kernel: Any = self._compiled.kernel
-        self._parameters = kernel.parameters()
-        self.run = self.device.awaited(kernel.bare_training_call(self._x, self._dy))
-        self.change_weights = self.device.awaited(self._negate_weights)
+            implementation = AsTorchLayers(implementation)
+        super().__init__(implementation, problem, threads)
+        self._random = Random()
+        self.feed = self._feed_with_other_weights
 
-    def answer(self) -> Plain:
-        """The results of a step that follows one with other weights, so stale ones are caught."""
-        self.change_weights()
-        self.run()
-        self.change_weights()
-        outputs, pullback = self._compiled.vjp(self._x)
-        *inputs, weights = pullback(self._dy)
+    def feed_known(self, values: Any) -> None:
+        self.inputs.write(values)
+        self._scale_weights(1.0)
+
+    def results(self, returned: Any) -> tuple[list[Any], Gradients | None]:
+        """A training step has no use for the gradients of the first states."""
+        outputs, dx, weights = self._results(returned)
         on_host = tuple(tuple(each.map(self.device.fetch) for each in layer) for layer in weights)
-        return {
-            "outputs": _fetched(self, outputs),
-            "gradients": [*_fetched(self, inputs), encode_weights(on_host)],
-        }
+        absent: Any = None
+        return self._fetched(outputs), Gradients(self.device.fetch(dx), absent, absent, on_host)
 
-    def seconds(self, calls: int) -> float:
-        total = 0.0
-        for _ in range(calls):
-            self.change_weights()
-            start = perf_counter()
-            self.run()
-            total += perf_counter() - start
-        return total
+    def _call_of(self, compiled: CompiledRNN) -> RuntimeCall:
+        kernel: Any = compiled.kernel
+        self._scale_weights = self.device.scaler(kernel.parameters())
+        inputs = self.inputs
+        call: RuntimeCall = kernel.runtime_training(inputs.x, inputs.h0, inputs.c0, inputs.dy)
+        return call
 
-    def _negate_weights(self) -> None:
-        for parameter in self._parameters:
-            self.device.negate(parameter)
-
-
-TimedCall = InferenceCall | StreamingCall | TrainingCall
+    def _feed_with_other_weights(self, values: Any) -> None:
+        self.inputs.write(values)
+        self._scale_weights(self._random.choice((-1, 1)) * self._random.uniform(0.5, 0.9))
 
 
 def timed_call(implementation: Implementation, problem: Problem, threads: int) -> TimedCall:
     """Everything that stays off the clock: packing, compiling and moving the inputs."""
     os.environ.pop("RNNOPS_CHECK", None)  # it would put the reference on the clock
-    threadpool_limits(threads, user_api="blas")  # NumPy's, which no implementation can set
+    threadpool_limits(threads)  # of BLAS and OpenMP, which an implementation may not think of
     if problem.streaming:
         return StreamingCall(implementation, problem, threads)
     if problem.dy is None:
-        return InferenceCall(implementation, problem, threads)
+        return TimedCall(implementation, problem, threads)
     _require_backward_pass(implementation, problem)
     return TrainingCall(implementation, problem, threads)
 
@@ -170,10 +181,18 @@ def in_miniature(problem: Problem) -> Problem:
     return replace(problem, rnn=rnn, x=ones, h0=None, c0=None, dy=dy)
 
 
-def _compiled(implementation: Implementation, problem: Problem, threads: int) -> CompiledRNN:
-    """Nobody changes these weights, so a peer, which makes a copy of its own, is spared ours."""
-    borrow = implementation.name in PEERS
-    return rnnops.compile(problem.rnn, implementation, problem.precision, threads, borrow=borrow)
+def _bare(
+    kernel: Any, arguments: tuple[Any, ...], results: tuple[Array | None, ...]
+) -> Callable[[], object]:
+    run: Callable[[], object] = kernel.bare_call(*arguments, *results)
+    _fill(results, np.nan)  # what was written ahead of the call, such as padding, does not count
+    return run
+
+
+def _fill(arrays: tuple[Array | None, ...], value: float) -> None:
+    for each in arrays:
+        if each is not None:
+            each[...] = value
 
 
 def _require_backward_pass(implementation: Implementation, problem: Problem) -> None:
@@ -184,34 +203,3 @@ def _require_backward_pass(implementation: Implementation, problem: Problem) -> 
     through_numpy = device_of(implementation) == "cpu"  # which takes no bfloat16 from PyTorch
     if problem.precision == "int8" or (problem.precision == "bfloat16" and through_numpy):
         raise UnsupportedError(f"its training is not timed in {problem.precision}")
-
-
-def _fetched(call: TimedCall, arrays: Any) -> list[Any]:
-    return [None if array is None else call.device.fetch(array) for array in arrays]
-
-
-@dataclass(frozen=True)
-class _AsTorchLayers:
-    """An implementation behind `rnnops.torch`, driven by the code that drives `torch.nn`."""
-
-    inner: Implementation
-
-    @property
-    def name(self) -> str:
-        return self.inner.name
-
-    @property
-    def device(self) -> str:
-        return device_of(self.inner)
-
-    def unsupported(self, rnn: RNN, precision: Precision) -> str | None:
-        return self.inner.unsupported(rnn, precision)
-
-    def prepare(self, rnn: RNN, precision: Precision, threads: int) -> DifferentiableKernel:
-        layers = import_extra("rnnops.torch", "torch")
-        from rnnbench.peers.torch_cuda import CudaKernel
-        from rnnbench.peers.torch_kernel import TorchKernel
-
-        layer_type = getattr(layers, CLASS_NAMES[mode_of(rnn)])
-        ours = partial(layer_type, impl=self.inner, precision=precision, threads=threads)
-        return (CudaKernel if self.device == "cuda" else TorchKernel)(ours, rnn, precision, threads)

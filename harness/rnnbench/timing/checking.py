@@ -15,17 +15,26 @@ from rnnbench.conformance.outcomes import Outcome
 from rnnbench.progress import track
 from rnnbench.results import Measurement
 from rnnbench.results.surroundings import available_cpus
+from rnnbench.timing.evidence import SpotCheck
 from rnnbench.timing.plan import Effort, Heat, Lane
 from rnnbench.timing.problem import judge
-from rnnbench.timing.room import bytes_to_check, memory_bytes
+from rnnbench.timing.room import bytes_to_check
 from rnnbench.worker import Worker, WorkerError, WorkerTimedOut
 from rnnops.reference.bounds import Expectation
+from rnnops.resources import memory_bytes
 
-Table: TypeAlias = dict[tuple[Heat, Lane], Measurement]
 Entries: TypeAlias = Callable[[Heat, Lane], bool]  # whether a lane takes part in a heat
 
 _MOST_THREADS = 16  # each holds one workload's float64 values
 _MOST_WORKERS_PER_LANE = 4
+
+
+class Table(dict[tuple[Heat, Lane], Measurement]):
+    """Each lane's result in each heat, and what the heat's timed calls are held to."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.spot_checks: dict[Heat, SpotCheck] = {}
 
 
 def everyone(heat: Heat, lane: Lane) -> bool:
@@ -43,7 +52,7 @@ def check(
     room = memory_bytes() // max(bytes_to_check(heat.workload) for heat in heats)
     threads = min(available_cpus(), _MOST_THREADS, len(heats), max(1, room))
     copies = max(1, min(threads // (2 * len(lanes)), _MOST_WORKERS_PER_LANE))
-    table = {} if table is None else table
+    table = Table() if table is None else table
     with (
         threadpool_limits(max(1, available_cpus() // threads), user_api="blas"),
         ThreadPoolExecutor(threads) as pool,
@@ -51,8 +60,9 @@ def check(
     ):
         entered = ([lane for lane in lanes if takes_part(heat, lane)] for heat in heats)
         checked = pool.map(crew.check, heats, entered)
-        for results in track(checked, "checking workloads", len(heats)):
-            table |= results
+        for part in track(checked, "checking workloads", len(heats)):
+            table.spot_checks |= part.spot_checks
+            table |= part
         trained = [
             (heat, lane)
             for (heat, lane), result in table.items()
@@ -93,8 +103,11 @@ class _Crew:
         self._require_duty()
         problem = heat.problem(self._effort.seed)
         expectation = cache(problem.expectation)  # once, and only if some lane answers
-        plain = problem.encode()
-        return {(heat, lane): self._check(heat, lane, plain, expectation) for lane in lanes}
+        plain, table = problem.encode(), Table()
+        table |= {(heat, lane): self._check(heat, lane, plain, expectation) for lane in lanes}
+        if any(each.outcome is Outcome.PASSED for each in table.values()):
+            table.spot_checks[heat] = SpotCheck.of(expectation())
+        return table
 
     def peak_bytes(self, key: tuple[Heat, Lane]) -> int | None:
         heat, lane = key

@@ -4,6 +4,7 @@ import ctypes
 import gc
 import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -15,10 +16,18 @@ from rnnops.cuda.availability import gpu_details, import_cupy
 from rnnops.errors import import_extra
 from rnnops.implementation import device_of
 
+_CACHE_LINE = 64  # bytes
+
 
 class Device(Protocol):
     def put(self, array: Array, precision: Precision) -> Array:
-        """The array on the device, in the type that a user of this precision would hold."""
+        """A copy on the device that starts a cache line, in the type of this precision's users."""
+
+    def rows(self, matrix: Array, precision: Precision) -> list[Any]:
+        """Each row as `writer` takes it, for as long as the matrix stays as it is."""
+
+    def writer(self, vector: Array) -> Callable[[Any], object]:
+        """A function that copies a row into this vector, and returns when that is done."""
 
     def fetch(self, array: Any) -> Array:
         """A copy in main memory, of a type that NumPy computes with."""
@@ -26,8 +35,8 @@ class Device(Protocol):
     def awaited(self, call: Callable[[], object]) -> Callable[[], object]:
         """`call`, made to return only when the device has finished."""
 
-    def negate(self, tensor: Any) -> None:
-        """Change every value of a PyTorch parameter, in place."""
+    def scaler(self, tensors: list[Any]) -> Callable[[float], None]:
+        """A function that sets PyTorch parameters to a multiple of the values they have now."""
 
     def peak_bytes(self, call: Callable[[], object]) -> int:
         """The most memory that a training step adds to what is in use now."""
@@ -39,20 +48,46 @@ def device_for(implementation: Implementation) -> Device:
     return Gpu() if device_of(implementation) == "cuda" else Cpu()
 
 
+def _require_array(array: object, kind: type, called: str) -> None:
+    """Any other object could do its work when it is read, which is off the clock."""
+    if not isinstance(array, kind):
+        raise TypeError(f"a timed call returned a {type(array).__name__}; expected {called}")
+
+
 class Cpu:
     def put(self, array: Array, precision: Precision) -> Array:
-        return array.astype(np.float64 if precision == "float64" else np.float32)
+        dtype = np.dtype(np.float64 if precision == "float64" else np.float32)
+        room = np.empty(array.size + _CACHE_LINE, dtype)
+        start = -room.ctypes.data % _CACHE_LINE // dtype.itemsize
+        copy = room[start : start + array.size].reshape(array.shape)
+        copy[...] = array
+        return copy
+
+    def rows(self, matrix: Array, precision: Precision) -> list[Any]:
+        # Not arrays: NumPy's assignment is enough code to slow a short call that follows it.
+        values, width = matrix.ravel().data, matrix.shape[1]
+        return [values[start : start + width] for start in range(0, matrix.size, width)]
+
+    def writer(self, vector: Array) -> Callable[[Any], object]:
+        return partial(vector.data.__setitem__, slice(None))
 
     def fetch(self, array: Any) -> Array:
-        return np.array(array)
+        _require_array(array, np.ndarray, "a NumPy array")
+        return np.array(array)  # of a subclass, this reads the memory and calls no method
 
     def awaited(self, call: Callable[[], object]) -> Callable[[], object]:
         return call
 
-    def negate(self, tensor: Any) -> None:
+    def scaler(self, tensors: list[Any]) -> Callable[[float], None]:
         # Not by PyTorch, whose threads would go on spinning into the timed step.
-        values = tensor.detach().numpy()
-        np.negative(values, out=values)
+        arrays = [each.detach().numpy() for each in tensors]
+        originals = [each.copy() for each in arrays]
+
+        def scale(factor: float) -> None:
+            for array, original in zip(arrays, originals, strict=True):
+                np.multiply(original, factor, out=array)
+
+        return scale
 
     def peak_bytes(self, call: Callable[[], object]) -> int:
         gc.collect()
@@ -79,7 +114,18 @@ class Gpu:
         on_device: Array = self._cupy.asarray(array.astype(dtype))
         return on_device
 
+    def rows(self, matrix: Array, precision: Precision) -> list[Any]:
+        return list(self.put(matrix, precision))
+
+    def writer(self, vector: Array) -> Callable[[Any], object]:
+        def write(row: Array) -> None:
+            vector[...] = row
+            self._cupy.cuda.runtime.deviceSynchronize()
+
+        return write
+
     def fetch(self, array: Any) -> Array:
+        _require_array(array, self._cupy.ndarray, "a CuPy array")
         on_host: Array = self._cupy.asnumpy(array)
         return on_host.astype(np.float32) if on_host.itemsize < 4 else on_host
 
@@ -93,8 +139,15 @@ class Gpu:
 
         return call_and_wait
 
-    def negate(self, tensor: Any) -> None:
-        tensor.detach().neg_()
+    def scaler(self, tensors: list[Any]) -> Callable[[float], None]:
+        originals = [each.detach().clone() for each in tensors]
+
+        def scale(factor: float) -> None:
+            for tensor, original in zip(tensors, originals, strict=True):
+                tensor.detach().copy_(original).mul_(factor)
+            self._cupy.cuda.runtime.deviceSynchronize()
+
+        return scale
 
     def peak_bytes(self, call: Callable[[], object]) -> int:
         """PyTorch's peak plus CuPy's, which can only overstate the peak of their sum."""

@@ -36,10 +36,12 @@ class Lane:
     def on_cpu(self) -> bool:
         return self.threads is not None
 
-    def send(self, worker: Worker, function: str, problem: Plain, effort: Effort) -> Any:
+    def send(
+        self, worker: Worker, function: str, problem: Plain, effort: Effort, *more: Any
+    ) -> Any:
         target = f"rnnbench.timing.in_worker:{function}"
         try:
-            return worker.call(target, problem, self.threads or 1, timeout=effort.timeout)
+            return worker.call(target, problem, self.threads or 1, *more, timeout=effort.timeout)
         except WorkerRaised as error:
             if not error.is_a(UnsupportedError):
                 worker.close()  # after a bad address on a GPU, every later call would raise too

@@ -19,8 +19,12 @@ from rnnbench.progress import track
 from rnnbench.results import Measurement
 from rnnbench.results.records import Percentiles
 from rnnbench.timing.checking import Entries, Table, check, everyone
+from rnnbench.timing.clock import Turn
+from rnnbench.timing.evidence import faults
 from rnnbench.timing.plan import Effort, Heat, Lane
+from rnnbench.timing.problem import Problem
 from rnnbench.timing.statistics import by_process
+from rnnbench.wire import Plain
 from rnnbench.worker import Worker, WorkerError
 
 _LEAST_TURNS = 3  # so that one disturbed turn cannot move a process's median
@@ -39,7 +43,7 @@ def stages(
 ) -> Iterator[None]:
     """Fill the table, and pause after the checks and after each round, with no worker alive.
 
-    Only a measurement that passed its check gets times.
+    Only a measurement that passed its check, and whose timed calls were right, gets times.
     """
     if not lanes or not heats:
         return
@@ -101,8 +105,10 @@ class Round:
                 stack.enter_context(worker)
             for heat in heats:
                 self._enter(heat)
-                self._prepare(heat, pool)
-                self._take_turns(heat)
+                if self._running(heat):
+                    problem = heat.problem(self._effort.seed)
+                    self._prepare(heat, problem.encode(), pool)
+                    self._record(heat, problem, self._take_turns(heat))
                 yield heat
 
     def _enter(self, heat: Heat) -> None:
@@ -111,12 +117,12 @@ class Round:
         }
         self._entered = [lane for lane in known if not is_outrun(lane, known)]
 
-    def _prepare(self, heat: Heat, pool: ThreadPoolExecutor) -> None:
-        problem = heat.problem(self._effort.seed).encode()
+    def _prepare(self, heat: Heat, problem: Plain, pool: ThreadPoolExecutor) -> None:
+        places = self._table.spot_checks[heat].places
 
         def prepare(lane: Lane) -> WorkerError | None:
             try:
-                lane.send(self._workers[lane], "prepare", problem, self._effort)
+                lane.send(self._workers[lane], "prepare", problem, self._effort, places)
             except WorkerError as error:
                 return error
             finally:
@@ -131,34 +137,48 @@ class Round:
         for lane in self._workers:  # those with no part in this heat may still be starting
             self._rest(lane)
 
-    def _take_turns(self, heat: Heat) -> None:
-        samples: dict[Lane, list[float]] = {lane: [] for lane in self._running(heat)}
-        until = perf_counter() + len(samples) * self._effort.seconds / self._effort.processes
-        turns = 0
-        while (lanes := self._running(heat)) and (turns < _LEAST_TURNS or perf_counter() < until):
-            turns += 1
+    def _take_turns(self, heat: Heat) -> dict[Lane, list[Turn]]:
+        taken: dict[Lane, list[Turn]] = {lane: [] for lane in self._running(heat)}
+        until = perf_counter() + len(taken) * self._effort.seconds / self._effort.processes
+
+        def wants_more(lane: Lane) -> bool:
+            # A median can shrug off one last turn that nothing has vouched for, but not two.
+            vouched = any(each.evidence for each in taken[lane][-2:])
+            return len(taken[lane]) < _LEAST_TURNS or not vouched or perf_counter() < until
+
+        while any(map(wants_more, lanes := self._running(heat))):
             self._shuffler.shuffle(lanes)  # so that nobody always follows the same neighbour
             for lane in lanes:
                 try:
-                    samples[lane].append(self._take_turn(heat, lane))
+                    taken[lane].append(self._take_turn(lane))
                 except WorkerError as error:
                     self._table[heat, lane] = heat.failure(lane, error)
-        for lane in self._running(heat):
-            so_far = self._table[heat, lane]
-            self._table[heat, lane] = replace(
-                so_far,
-                samples=(*so_far.samples, (*samples[lane],)),
-                percentiles=percentiles(self._steps.get((heat, lane), [])),
-            )
+        return {lane: taken[lane] for lane in self._running(heat)}
 
-    def _take_turn(self, heat: Heat, lane: Lane) -> float:
+    def _take_turn(self, lane: Lane) -> Turn:
         try:
             target = "rnnbench.timing.in_worker:take_turn"
-            seconds, steps = self._workers[lane].call(target, timeout=self._effort.timeout)
-            self._steps.setdefault((heat, lane), []).extend(steps)
-            return float(f"{seconds:.5g}")
+            turn: Turn = self._workers[lane].call(target, timeout=self._effort.timeout)
+            return turn
         finally:
             self._rest(lane)
+
+    def _record(self, heat: Heat, problem: Problem, taken: dict[Lane, list[Turn]]) -> None:
+        """One wrong call takes away the lane's times from earlier rounds too."""
+        checked = [(lane, each.evidence) for lane in taken for each in taken[lane] if each.evidence]
+        found = faults(problem, self._table.spot_checks[heat], [each for _, each in checked])
+        wrong = {lane: fault for (lane, _), fault in zip(checked, found, strict=True) if fault}
+        for lane, turns in taken.items():
+            if lane in wrong:
+                message = f"right when checked, but wrong while timed: {wrong[lane]}"
+                self._table[heat, lane] = heat.result(lane, Outcome.WRONG, message=message)
+                continue
+            so_far, steps = self._table[heat, lane], self._steps.setdefault((heat, lane), [])
+            steps += [step for turn in turns for step in turn.steps]
+            samples = tuple(float(f"{turn.seconds:.5g}") for turn in turns)
+            self._table[heat, lane] = replace(
+                so_far, samples=(*so_far.samples, samples), percentiles=percentiles(steps)
+            )
 
     def _rest(self, lane: Lane) -> None:
         """Thread pools spin after a call, and would take cores from the next lane."""

@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 
 import rnnops
-from rnnbench.peers import resolve
+from rnnbench.peers import onnxruntime, resolve
 from rnnbench.peers.onnxruntime import _refusal
 from rnnops.implementation import why_unavailable
+from rnnops.resources import allowed_cpus
 from support.specimens import COMMON, ONNX, PROJECTED, arguments, assert_all_close, oracle
 
-pytest.importorskip("onnx")
+onnx = pytest.importorskip("onnx")
 RUNTIMES = ["onnxruntime", "openvino", "onnx:onnxruntime.backend"]
 
 
@@ -47,16 +48,36 @@ def test_the_other_settings_compute_a_plain_call(spec):
 
 @pytest.mark.parametrize("spec", RUNTIMES)
 @pytest.mark.parametrize("lengths", [None, (2, 5, 1)])
-def test_the_bare_call_does_all_the_work_every_time(spec, lengths):
+def test_the_timed_call_reads_its_arrays_anew_every_time(spec, lengths):
     rnn = COMMON["lstm-stack-both"]
-    given = arguments(rnn, states=False, lengths=lengths)
-    kernel = compiled(rnn, spec).kernel
-    call = kernel.bare_call(given["x"].copy(), given.get("lengths"))
-    for _ in range(2):
-        results = [call()[index] for index in range(7)]
-        assert_all_close(kernel.outputs(results), oracle(rnn)(**given), 1e-5)
-        for each in results:
-            each[...] = np.nan
+    given = arguments(rnn, lengths=lengths)
+    x, h0, c0 = (given[name].astype(np.float32) for name in ("x", "h0", "c0"))
+    call = compiled(rnn, spec).kernel.runtime_call(x, h0, c0, given.get("lengths"))
+    for changed in (x, h0, c0):
+        changed *= -0.5
+        expected = oracle(rnn)(x, h0, c0, given.get("lengths"))
+        assert_all_close(call.results(call.run()), expected, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("machine", "flags", "reduced"),
+    [
+        ("x86_64", "avx2", True),
+        ("x86_64", "avx2 avx512f", True),
+        ("x86_64", "avx2 avx512f avx512_vnni", False),
+        ("x86_64", "avx2 avx_vnni", False),
+        ("aarch64", "asimd", False),
+    ],
+)
+def test_weights_have_seven_bits_where_the_runtimes_sums_would_saturate(
+    monkeypatch, machine, flags, reduced
+):
+    pytest.importorskip("onnxruntime.quantization")
+    monkeypatch.setattr(onnxruntime, "cpu_identity", flags.split)
+    monkeypatch.setattr(onnxruntime, "platform", SimpleNamespace(machine=lambda: machine))
+    stored = onnxruntime.quantized(rnnops.to_onnx(COMMON["lstm"])).graph.initializer
+    arrays = [each for each in map(onnx.numpy_helper.to_array, stored) if each.dtype == np.int8]
+    assert max(np.abs(each).max() for each in arrays) == (64 if reduced else 127)
 
 
 @pytest.mark.parametrize("spec", ["onnxruntime", "openvino"])
@@ -73,7 +94,7 @@ def test_the_runtimes_get_the_thread_ceiling(threads):
     session = compiled(rnn, "onnxruntime", threads).kernel.load(model).func.__self__
     assert session.get_session_options().intra_op_num_threads == threads
     network = compiled(rnn, "openvino", threads).kernel._compile(model)
-    assert network.get_property("INFERENCE_NUM_THREADS") <= threads
+    assert network.get_property("INFERENCE_NUM_THREADS") == min(threads, len(allowed_cpus()))
 
 
 def test_a_backend_sees_the_call_as_it_was_made_and_its_answer_is_not_repaired(monkeypatch):

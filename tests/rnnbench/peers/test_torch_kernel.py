@@ -14,6 +14,7 @@ import torch
 import rnnops
 from rnnbench.peers import resolve
 from rnnbench.peers.torch_cuda import forbid_tf32
+from rnnbench.timing.devices import device_for
 from rnnops.implementation import why_unavailable
 from support.specimens import (
     COMMON,
@@ -44,10 +45,6 @@ def compiled(rnn, spec="torch", precision="float32"):
     return rnnops.compile(rnn, resolve(spec), precision, threads=1)
 
 
-def on_host(tensors):
-    return [each.detach().cpu().numpy() for each in tensors]
-
-
 @each_peer
 @pytest.mark.parametrize("name", TORCH)
 def test_outputs_and_gradients(name, spec):
@@ -69,20 +66,29 @@ def test_outputs_and_gradients(name, spec):
 
 
 @each_peer
-def test_the_bare_calls_do_all_the_work(spec):
-    rnn = COMMON["lstm-stack-both"]
+def test_the_timed_calls_do_all_the_work(spec):
+    rnn, device = COMMON["lstm-stack-both"], device_for(resolve(spec))
     x = arguments(rnn)["x"]
     outputs, pullback = oracle(rnn).vjp(x)
-    dy = upstream_for(outputs)[0].astype(np.float32)
-    kernel = compiled(rnn, spec).kernel
-    y, states = kernel.bare_call(x, None)()
-    assert_all_close(on_host([y, *states]), outputs, 2e-5)
-    lengths = np.array([2, 5, 1])
-    _, states = kernel.bare_call(x, lengths)()
-    assert_all_close(on_host(states), oracle(rnn)(x, lengths=lengths)[1:], 2e-5)
-    train, expected = kernel.bare_training_call(x, dy), pullback(dy)
+    dy = upstream_for(outputs)[0]
+    kernel, given = compiled(rnn, spec).kernel, device.put(x, "float32")
+    for lengths in (None, np.array([2, 5, 1])):
+        call = kernel.runtime_call(given, None, None, lengths)
+        got = [device.fetch(each) for each in call.results(call.run())]
+        assert_all_close(got, oracle(rnn)(x, lengths=lengths), 2e-5)
+    train = kernel.runtime_training(given, None, None, device.put(dy, "float32"))
+    expected = pullback(dy)
     for _ in range(2):
-        assert_all_close(on_host(train()), [expected.x, *weight_arrays(expected.weights)], 1e-4)
+        _, dx, weights = train.results(train.run())
+        got = [device.fetch(each) for each in (dx, *weight_arrays(weights))]
+        assert_all_close(got, [expected.x, *weight_arrays(expected.weights)], 1e-4)
+
+
+def test_only_the_stock_layers_claim_lower_precisions():
+    for precision in ("bfloat16", "int8"):
+        assert resolve("torch").unsupported(COMMON["gru"], precision) is None
+        assert precision in resolve("torch:rnnops.torch").unsupported(COMMON["gru"], precision)
+    assert "only for the GRU" in resolve("torch").unsupported(COMMON["tanh"], "int8")
 
 
 def test_the_thread_ceiling_is_set_and_onednn_is_left_on():

@@ -1,3 +1,6 @@
+import itertools
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
@@ -5,10 +8,13 @@ from threadpoolctl import threadpool_limits
 import rnnops
 from rnnbench.peers import resolve
 from rnnbench.timing.calls import timed_call
+from rnnbench.timing.clock import Clock
+from rnnbench.timing.evidence import SpotCheck, faults
 from rnnbench.timing.problem import Problem, judge
 from rnnbench.timing.workloads import parse
 from rnnops.implementation import why_unavailable
-from support import timed_kernels
+from support import timed_kernels, timing_faults
+from support.specimens import weight_arrays
 
 TRAINING = "lstm-t3-n2-i3-h4-l2-bi-train"
 
@@ -35,17 +41,33 @@ def test_a_single_step_carries_a_state():
     assert sequence.h0 is None
 
 
-def test_a_kernels_bare_call_is_what_gets_timed():
-    calls = []
+@pytest.mark.parametrize(
+    "token", ["lstm-t1-n2-i5-h4-l2", "gru-t6-n4-i5-h4-bi-ragged", "lstm-t2-n2-i5-h4-stream"]
+)
+def test_a_kernels_bare_call_is_what_gets_timed_and_checked(token):
+    class OnlyBare(timed_kernels.Bare):
+        def finish(self, *_):
+            raise AssertionError("the public call was made")
 
-    class WithBareCall(timed_kernels.Plain):
-        def prepare(self, *arguments):
-            kernel = super().prepare(*arguments)
-            kernel.bare_call = lambda x, lengths: lambda: calls.append(x.shape)
-            return kernel
+    assert verdict(OnlyBare(), token).passed
+    assert not verdict(timing_faults.BareDoesLess(), token).passed
 
-    timed_call(WithBareCall(), posed("gru-t3-n2-i5-h4"), 1).seconds(4)
-    assert calls == [(3, 2, 5)] * 4
+
+def test_a_bare_call_must_write_its_padding_every_time():
+    class PadsOnce(timed_kernels.Bare):
+        def write(self, room, result):
+            np.copyto(room, result, where=result != 0)
+
+    assert verdict(PadsOnce(), "gru-t6-n4-i5-h4").passed
+    assert not verdict(PadsOnce(), "gru-t6-n4-i5-h4-ragged").passed
+
+
+def test_a_models_own_state_is_passed_to_the_kernel():
+    workload = parse("lstm-t3-n2-i3-h4")
+    rnn = replace(workload.rnn(0), c0=np.full((1, 1, 4), 3.0, "f"))
+    problem = Problem.of(replace(workload, model=rnn), "float32", seed=0)
+    answer = timed_call(timed_kernels.Plain(), problem, 1).answer()
+    np.testing.assert_allclose(answer["outputs"][0], rnnops.compile(rnn)(problem.x).y, atol=1e-6)
 
 
 def test_training_needs_a_backward_pass():
@@ -57,11 +79,13 @@ def test_training_needs_a_backward_pass():
 def test_every_training_step_has_other_weights_on_every_side(name):
     pytest.importorskip("torch")
     call = timed_call(resolve(name), posed(TRAINING), 1)
-    step, gradients = call.run, []
-    call.run = lambda: gradients.append(step())
-    call.seconds(2)
-    assert len(gradients[0]) == 1 + 4 * 4  # the input, and each direction of each layer
-    assert not any(np.allclose(*pair) for pair in zip(*gradients, strict=True))
+    same_input, gradients = call.inputs.known(), []
+    for _ in range(4):
+        call.feed(same_input)
+        gradients.append(weight_arrays(call.results(call.run())[1].weights))
+    assert len(gradients[0]) == 4 * 4  # each direction of each layer
+    for one, other in itertools.combinations(gradients, 2):
+        assert not any(map(np.array_equal, one, other))
     assert verdict(resolve(name), TRAINING).passed
 
 
@@ -95,10 +119,16 @@ def present(name):
         "relu-t1-n1-i3-h4-nobias-stream",
         "gru-t3-n2-i3-h4-stream",
         "lstm-t6-n4-i3-h4-bi-ragged",
+        "lstm-t1-n2-i3-h4-l2",
+        "gru-t5-n3-i3-h4-l2-bi",
     ],
 )
-def test_streams_and_ragged_batches_are_right_on_every_side(name, token):
-    assert verdict(present(name), token).passed
+def test_timed_calls_follow_their_inputs_on_every_side(name, token):
+    problem = posed(token)
+    expectation, call = problem.expectation(), timed_call(present(name), problem, 1)
+    assert judge(expectation, call.answer()).passed
+    spots = SpotCheck.of(expectation)
+    assert faults(problem, spots, [Clock(call, spots.places).check()]) == [None]
 
 
 def test_a_stream_that_drops_its_state_is_caught():
@@ -110,16 +140,13 @@ def test_a_stream_that_drops_its_state_is_caught():
     assert not verdict(Forgetful(), "gru-t1-n1-i3-h4-stream").passed
 
 
-def test_a_peers_timed_call_is_given_the_lengths():
-    problem = posed("gru-t6-n4-i3-h4-ragged")
-    y, _ = timed_call(present("onnxruntime"), problem, 1).run()
-    assert list(y.any(axis=(1, 3)).sum(axis=0)) == list(problem.lengths)
-
-
-@pytest.mark.parametrize("mode", ["", "-stream"])
-@pytest.mark.parametrize(("name", "precision"), [("openvino", "bfloat16"), ("onnxruntime", "int8")])
+@pytest.mark.parametrize("mode", ["t4", "t4-stream", "t1-stream", "t4-ragged"])
+@pytest.mark.parametrize(
+    ("name", "precision"),
+    [("openvino", "bfloat16"), ("onnxruntime", "int8"), ("torch", "bfloat16"), ("torch", "int8")],
+)
 def test_a_peer_at_a_lower_precision_really_computes_in_it(name, precision, mode):
-    problem = Problem.of(parse(f"lstm-t4-n2-i64-h64-l2{mode}"), precision, seed=0)
+    problem = Problem.of(parse(f"lstm-n2-i64-h64-l2-{mode}"), precision, seed=0)
     if reason := present(name).unsupported(problem.rnn, precision):
         pytest.skip(reason)
     found = judge(problem.expectation(), timed_call(present(name), problem, 1).answer())

@@ -2,8 +2,14 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
-from rnnbench.timing import devices
+from rnnbench.timing import calls, devices
+from rnnbench.timing.clock import Clock
+from rnnbench.timing.evidence import SpotCheck, faults
+from rnnbench.timing.problem import Problem
+from rnnbench.timing.workloads import parse
+from support.timed_kernels import Plain
 
 
 @pytest.fixture
@@ -16,7 +22,10 @@ def gpu(monkeypatch, events):
     """The GPU's helpers over a stand-in for CuPy that keeps arrays in main memory."""
     runtime = SimpleNamespace(deviceSynchronize=lambda: events.append("wait"))
     cupy = SimpleNamespace(
-        cuda=SimpleNamespace(runtime=runtime), asarray=np.array, asnumpy=np.array
+        cuda=SimpleNamespace(runtime=runtime),
+        asarray=np.array,
+        asnumpy=np.array,
+        ndarray=np.ndarray,
     )
     monkeypatch.setattr(devices, "import_cupy", lambda: cupy)
     return devices.device_for(SimpleNamespace(device="cuda"))
@@ -35,3 +44,14 @@ def test_inputs_go_to_the_device_in_the_precisions_own_type(gpu, precision):
     on_device = gpu.put(np.array([1.5, -2], np.float32), precision)
     assert on_device.dtype.name == precision
     np.testing.assert_array_equal(gpu.fetch(on_device), np.array([1.5, -2], "f4"), strict=True)
+
+
+@pytest.mark.parametrize("token", ["lstm-t1-n2-i3-h4", "lstm-t1-n2-i3-h4-stream"])
+def test_a_turn_on_a_stand_in_device_is_judged(gpu, events, monkeypatch, token):
+    monkeypatch.setattr(calls, "device_for", lambda _: gpu)
+    problem = Problem.of(parse(token), "float32", seed=0)
+    spots = SpotCheck.of(problem.expectation())
+    with threadpool_limits(None):
+        clock = Clock(calls.timed_call(Plain(), problem, 1), spots.places)
+        assert faults(problem, spots, [clock.check()]) == [None]
+    assert len(events) >= 2  # after the input's copy, and after the call

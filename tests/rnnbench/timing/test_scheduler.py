@@ -3,6 +3,7 @@ import itertools
 import pytest
 
 from rnnbench.conformance.outcomes import Outcome
+from rnnbench.timing.checking import Table
 from rnnbench.timing.plan import Effort, Heat, Lane
 from rnnbench.timing.scheduler import is_outrun, stages
 from rnnbench.timing.statistics import typical
@@ -17,7 +18,7 @@ LSTM, GRU = "lstm-t3-n2-i3-h4", "gru-t3-n2-i3-h4"
 def race(names, tokens, processes=1, **effort):
     lanes = [Lane(Contestant(f"support.timed_kernels:{name}"), 1) for name in names]
     heats = [Heat(parse(token), "float32") for token in tokens]
-    table = {}
+    table = Table()
     list(stages(lanes, heats, Effort(processes, seconds=0, threads=1, **effort), table))
     results = table.values()
     return {(each.implementation.partition(":")[2], each.token): each for each in results}
@@ -69,8 +70,10 @@ def test_lanes_take_equal_turns_in_fresh_processes_while_the_others_rest(tmp_pat
     monkeypatch.setattr(Worker, "pause", lambda worker: (awake.discard(worker), pause(worker)))
     results = race(["Logged", "AlsoLogged"], [GRU], processes=2)
 
-    assert [list(map(len, each.samples)) for each in results.values()] == [[3, 3], [3, 3]]
-    assert crowded == [False] * 12
+    ours, theirs = (list(map(len, each.samples)) for each in results.values())
+    assert ours == theirs
+    assert [turns >= 3 for turns in ours] == [True, True]
+    assert crowded == [False] * 2 * sum(ours)
     calls = (tmp_path / "log").read_text().splitlines()
     assert len(set(calls)) == 2 * (1 + 2)  # for each: one process to check, and two to time
     changes = sum(before != after for before, after in itertools.pairwise(calls))
@@ -112,3 +115,16 @@ def test_only_a_peer_that_can_never_be_the_best_stops_early(
         slow: timed("b", GRU, 1, samples=[[each] for each in times]),
     }
     assert [is_outrun(lane, results) for lane in (fast, slow)] == [False, stops]
+
+
+def test_a_kernel_that_goes_wrong_on_the_clock_gets_no_time():
+    lanes = [Lane(Contestant("support.timing_faults:TiresAtOnce"), 1)]
+    heats = [Heat(parse(token), "float32") for token in (GRU, "gru-t1-n2-i3-h4-stream")]
+    table = Table()
+    stage = stages(lanes, heats, Effort(1, seconds=0, threads=1), table)
+    next(stage)
+    assert [each.outcome for each in table.values()] == [Outcome.PASSED] * 2
+    next(stage)
+    for each in table.values():
+        assert (each.outcome, each.samples) == (Outcome.WRONG, ())
+        assert "wrong while timed" in each.message
