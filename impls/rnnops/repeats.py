@@ -64,20 +64,14 @@ def _repeat_of(
     h_shape, c_shape = h.shape, None if c is None else c.shape
 
     def repeat(x: Any, h0: Any, c0: Any) -> KernelOutputs | None:
-        if not (type(x) is plain and (x.dtype is dtype or x.dtype == dtype) and x.shape == x_shape):
+        if not (
+            (type(x) is plain and (x.dtype is dtype or x.dtype == dtype) and x.shape == x_shape)
+            and (h0 is None or (type(h0) is plain and h0.dtype is dtype and h0.shape == h_shape))
+            and (c0 is None or (type(c0) is plain and c0.dtype is dtype and c0.shape == c_shape))
+        ):
             return None
-        if h0 is None:
-            h0 = stored_h0
-        elif type(h0) is plain and h0.dtype is dtype and h0.shape == h_shape:
-            h0 = contiguous(h0)
-        else:
-            return None
-        if c0 is None:
-            c0 = stored_c0
-        elif type(c0) is plain and c0.dtype is dtype and c0.shape == c_shape:
-            c0 = contiguous(c0)
-        else:
-            return None
+        h0 = stored_h0 if h0 is None else contiguous(h0)
+        c0 = stored_c0 if c0 is None else contiguous(c0)
         x = contiguous(x.swapaxes(0, 1) if batch_first else x)
         h, c = empty(h_shape, dtype), empty(c_shape, dtype) if c_shape else None
         if only:
