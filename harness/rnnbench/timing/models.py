@@ -71,7 +71,8 @@ def read_models(paths: Sequence[Path], options: ModelOptions | None = None) -> M
     options = options or ModelOptions()
     distinct = list({path.absolute(): path for path in paths}.values())
     _require_consistent(distinct, options)
-    layers, omissions = [], {}
+    layers: list[FoundLayer] = []
+    omissions: dict[str, str] = {}
     for path in distinct:
         found, unread = _layers_of(path, options)
         layers += found

@@ -3,22 +3,27 @@
 import json
 import re
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from rnnops.errors import FormatError
 from rnnops.formats.reading import first_line
 
 LARGEST_INDEX = 2**28  # bytes
-_NUMBERED = re.compile(r"(?P<stem>.*)-(?P<number>[0-9]{1,6})-of-(?P<count>[0-9]{1,6})(?P<end>\..*)")
+# As in model-00001-of-00004.safetensors. A name such as fold-1-of-5.pt is a whole model's.
+_NUMBERED = re.compile(
+    r"(?P<stem>.*model|.*(?=-[0-9]{4}))"
+    r"-(?P<number>[0-9]{1,6})-of-(?P<count>[0-9]{1,6})(?P<end>\..*)"
+)
 
 
+@dataclass(frozen=True)
 class Shards:
-    """The files of one model. `places` and `metadata` are its index's, if it has one."""
+    """The files of one model, and what its index says, if it has one."""
 
-    def __init__(self, paths: list[Path]) -> None:
-        self.paths = paths
-        self.places: dict[str, str] = {}  # each tensor's file
-        self.metadata: dict[str, object] = {}
+    paths: list[Path]
+    places: dict[str, str] = field(default_factory=dict)  # each tensor's file
+    metadata: dict[str, object] = field(default_factory=dict)
 
 
 def read_index(path: Path) -> Shards:
@@ -34,11 +39,9 @@ def read_index(path: Path) -> Shards:
     for name, file in places.items():
         if not isinstance(file, str) or not file.isprintable() or Path(file).parts != (file,):
             raise FormatError(f"it puts {name} in {file!r}; expected the name of a file beside it")
-    shards = Shards([path.parent / file for file in dict.fromkeys(places.values())])
-    shards.places = places
-    if isinstance(metadata := index.get("metadata"), dict):
-        shards.metadata = metadata
-    return shards
+    paths = [path.parent / file for file in dict.fromkeys(places.values())]
+    metadata = index.get("metadata")
+    return Shards(paths, places, metadata if isinstance(metadata, dict) else {})
 
 
 def _without_conflicts(pairs: list[tuple[str, object]]) -> dict[str, object]:

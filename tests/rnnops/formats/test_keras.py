@@ -10,7 +10,7 @@ import rnnops
 from support.model_files import assert_survives_damage, refused
 from support.specimens import assert_all_close, assert_same_rnn
 
-pytest.importorskip("torch")
+torch = pytest.importorskip("torch")
 os.environ["KERAS_BACKEND"] = "torch"
 keras = pytest.importorskip("keras")
 layers = keras.layers
@@ -253,6 +253,15 @@ def test_each_layer_that_cannot_be_read_is_named_beside_the_others(path):
     }
     with pytest.raises(rnnops.FormatError, match="layer 'own': its cell belongs to the class Own"):
         found["own"]
+
+
+def test_a_wrapped_pytorch_layer_is_named(path):
+    x = keras.Input((2,))
+    keras.Model(x, layers.TorchModuleWrapper(torch.nn.GRUCell(2, 2), "inner", (None, 2))(x)).save(
+        path
+    )
+    with refused(path, "layer 'inner': its cell belongs to the class TorchModuleWrapper"):
+        rnnops.load(path)
 
 
 def test_a_fixed_initial_state_is_not_taken_for_zeros(path):

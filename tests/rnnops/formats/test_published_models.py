@@ -11,6 +11,7 @@ from support.specimens import arguments, assert_all_close
 onnx = pytest.importorskip("onnx")
 torch = pytest.importorskip("torch")
 pytest.importorskip("onnxruntime")
+pytestmark = pytest.mark.filterwarnings("error:.*cannot be read")
 each_impl = pytest.mark.parametrize("impl", ["reference", "native"])
 
 
@@ -47,7 +48,7 @@ def cut_out(model, node, graphs):
 @pytest.mark.parametrize(("name", "count"), [("_16k_sequence", 1), ("", 4), ("_16k_op15", 2)])
 def test_silero_vad_agrees_with_onnx_runtime_on_each_node(name, count, impl):
     model, layers = onnx.load(silero(f"{name}.onnx")), rnnops.load(silero(f"{name}.onnx"))
-    assert len(layers) == count
+    assert (len(layers), layers.unread) == (count, {})
     for node, graphs in lstms(model.graph):
         part, rnn = cut_out(model, node, graphs), layers.pop(node.name)
         given = arguments(rnn, lengths=None, steps=20, batch=2)

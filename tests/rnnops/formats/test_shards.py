@@ -38,7 +38,8 @@ def test_the_index_and_each_shard_give_the_whole_model(files, cut, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "files", [NUMBERED, ["m-0-of-2.bin", "m-1-of-2.bin"], ["m-0-of-1.bin", "m-1-of-1.bin"]]
+    "files",
+    [NUMBERED, ["model-0-of-2.bin", "model-1-of-2.bin"], ["model-0-of-1.bin", "model-1-of-1.bin"]],
 )
 def test_numbered_shards_need_no_index(files, tmp_path):
     index, *shards = save(tmp_path, files)
@@ -49,8 +50,8 @@ def test_numbered_shards_need_no_index(files, tmp_path):
 def test_a_whole_file_beside_another_models_index(tmp_path):
     save(tmp_path, NUMBERED)[1].unlink()
     (tmp_path / "other.index.json").write_text("{")
-    save_file(LAYER.state_dict(), tmp_path / "whole.safetensors")
-    assert_whole(tmp_path / "whole.safetensors")
+    save_file(LAYER.state_dict(), tmp_path / "fold-1-of-5.safetensors")
+    assert_whole(tmp_path / "fold-1-of-5.safetensors")
 
 
 def test_a_missing_shard_is_named(tmp_path):

@@ -41,10 +41,12 @@ class Store:
         return found[0] if len(found) == 1 else None
 
     def cells(self) -> list[str]:
-        """The outermost groups that are named as a cell, or have a gated cell's two matrices."""
+        """The outermost groups that are named as a cell, or hold a cell's weights."""
         found: list[str] = []
+        of_torch = {path.rpartition("vars/")[0] for path in self._members if "weight_hh" in path}
         for group in self._layers:
-            is_cell = re.search(r"(?:^|[/_])cell(?:_[0-9]+)?/$", group) or self._is_gated(group)
+            is_named = re.search(r"(?:^|[/_])cell(?:_[0-9]+)?/$", group)
+            is_cell = is_named or group in of_torch or self._is_gated(group)
             if is_cell and not group.startswith(tuple(found)):
                 found.append(group)
         return found
