@@ -21,14 +21,25 @@ class Outputs:
     @contextmanager
     def attempt(self) -> Iterator[None]:
         try:
-            yield
-            sys.stdout.flush()
+            try:
+                yield
+            finally:
+                _flush_standard_output()
         except OSError as error:
             self.failed = True
             warn(f"error: {error}")
 
     def exit_code(self, verdict: ExitCode) -> ExitCode:
         return worst([verdict, ExitCode.BROKEN]) if self.failed else verdict
+
+
+def _flush_standard_output() -> None:
+    try:
+        sys.stdout.flush()
+    except OSError as error:
+        # Or Python would try again as it exits, and replace the exit code with 120.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise OSError(f"cannot write standard output: {error.strerror}") from error
 
 
 def warn(message: str) -> None:

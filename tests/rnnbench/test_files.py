@@ -1,4 +1,7 @@
 import os
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -17,6 +20,20 @@ def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path, mon
     with pytest.raises(KeyboardInterrupt):
         write_atomically(path, "new")
     assert {each: each.read_text() for each in path.parent.iterdir()} == {path: "old"}
+
+
+def test_a_full_standard_output_stops_no_file_and_leaves_the_exit_code_to_us(tmp_path):
+    program = """if True:
+        import pathlib
+        from rnnbench.files import ExitCode, Outputs, write_atomically
+        outputs = Outputs()
+        with outputs.attempt(): print("Passed")
+        with outputs.attempt(): write_atomically(pathlib.Path("file"), "kept")
+        raise SystemExit(outputs.exit_code(ExitCode.OK))
+    """
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, stdout=full)
+    assert (done.returncode, (tmp_path / "file").read_text()) == (4, "kept")
 
 
 def test_a_place_that_cannot_hold_the_file_is_refused(tmp_path):

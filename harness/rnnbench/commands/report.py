@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from rnnbench.commands import options
-from rnnbench.files import require_writable, warn, write_atomically
+from rnnbench.files import Outputs, require_writable, warn, write_atomically
 from rnnbench.report.archive import OLDER_RUNS, RESULTS, read
 from rnnbench.report.site import PAGE, require_site, write_history
 from rnnbench.report.terminal import verdict_lines
@@ -28,7 +28,7 @@ def report(
 ) -> None:
     """Merge results files from any shards, machines and commits into a site.
 
-    The exit code says whether that worked. The runs' own verdict is in the file.
+    The exit code says whether that worked. The runs' own verdict is printed.
     """
     build_site(files, out, headline)
 
@@ -49,8 +49,8 @@ def build_site(
         from rnnbench.report.headline import draw  # matplotlib is slow to import
 
         images[headline] = draw(archive.chapters)
-    # First, since it does not depend on there being room on the disk.
-    print(inert("\n".join(verdict_lines(archive.chapters))), flush=True)
+    with Outputs().attempt():  # first, since the disk may have no room for the rest
+        print(inert("\n".join(verdict_lines(archive.chapters))))
     write_history(out, archive, with_older)
     for path, image in images.items():
         write_atomically(path, image)

@@ -105,5 +105,6 @@ def from_gate(run: Run) -> Iterator[News]:
             yield News(tones[each.verdict], name, text)
     rest = Counter(each.verdict for each in gate.comparisons if each.verdict not in tones)
     counts = ", ".join(f"{count} {verdict}" for verdict, count in rest.items())
-    if remark := gate.message or counts or ("unchanged" if gate.unchanged else ""):
+    skipped = "new, so not compared" if gate.first else "unchanged" * gate.unchanged
+    if remark := gate.message or counts or skipped:
         yield News(Tone.PLAIN, name, f"in the gate {base}: {remark}")

@@ -79,7 +79,10 @@ def _render(chapters: Sequence[Chapter], complete: bool) -> dict[str, str]:
 
 def _publish(directory: Path, files: dict[str, str]) -> None:
     for name, text in files.items():
-        write_atomically(directory / name, text)
+        try:
+            write_atomically(directory / name, text)
+        except OSError as error:
+            raise OSError(f"{error}; the report in {directory} is not up to date") from error
     for path in directory.glob("machine-*.html"):
         if path.name not in files and path.is_file() and _is_own(path):
             path.unlink()

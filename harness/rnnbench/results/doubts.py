@@ -9,8 +9,8 @@ from rnnbench.timing.statistics import by_process, typical
 
 # The limit is a measurement too, and a busy machine lowers it.
 MOST_OVER_LIMIT = 1.25
-# The upper quartile over the lower. About one time in forty passes it on a shared virtual machine.
-MOST_SCATTER = 1.5
+# The upper quartile over the lower. On a shared virtual machine, about 1 time in 160 exceeds it.
+MOST_SCATTER = 2
 LEAST_PROCESSES = 3  # for their medians to have quartiles; with fewer, the turns are used
 
 

@@ -21,7 +21,7 @@ SCATTERED = ((1.0,), (1.1,), (2.0,), (3.0,), (3.1,))
         ({"limit_seconds": 1.3}, [Doubt.BEATS_LIMIT]),
         ({"samples": SCATTERED}, [Doubt.NOISY]),
         ({"samples": ((1.0,), (1.0,), (1.1,), (1.1,), (9.0,))}, []),
-        ({"samples": ((1.0, 2.0, 4.0),)}, [Doubt.NOISY]),
+        ({"samples": ((1.0, 2.0, 5.0),)}, [Doubt.NOISY]),
         ({"samples": ((1.0,),)}, []),
         ({"samples": (), "limit_seconds": 1.0}, []),
     ],
