@@ -3,6 +3,9 @@
 import os
 from dataclasses import dataclass, replace
 
+# For `compile`'s default threads. A server may give up its right to read it after its imports.
+import proclimits  # noqa: F401
+
 from rnnops.cpu import build as builder
 from rnnops.cpu import mkl
 from rnnops.cpu.build import Variant
