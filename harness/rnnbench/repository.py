@@ -1,4 +1,4 @@
-"""All that rnnbench asks of git. Nothing here changes a working tree or its index."""
+"""All that rnnbench asks of git. Nothing here changes the user's working tree or its index."""
 
 import os
 import shutil
@@ -15,6 +15,17 @@ from rnnops import InputError, UnavailableError
 NOBODY = ("-c", "user.name=rnnbench", "-c", "user.email=rnnbench@example.invalid")
 
 _SUBMODULE_MODE = "160000"
+# Git sets these for its hooks. They would lead a command in a copy back to the original.
+_LOCATING = (
+    *("GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE", "GIT_PREFIX"),
+    *("GIT_OBJECT_DIRECTORY", "GIT_SHALLOW_FILE", "GIT_GRAFT_FILE"),
+)
+_NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
+
+
+def environment_elsewhere() -> dict[str, str]:
+    """This process's environment, for commands that work in another repository."""
+    return {name: value for name, value in os.environ.items() if name not in _LOCATING}
 
 
 @dataclass(frozen=True)
@@ -29,6 +40,7 @@ class Entry:
 @dataclass(frozen=True)
 class Repository:
     root: Path
+    is_other: bool = False  # than the one that GIT_DIR and its kin may name
 
     @classmethod
     def around(cls, directory: Path) -> "Repository":
@@ -37,10 +49,13 @@ class Repository:
         except UnavailableError as error:
             raise InputError(f"this command needs a git working tree, and {error}") from None
 
-    def git(self, *arguments: str, **environment: str) -> str:
+    def git(self, *arguments: str, stdin: str = "", **environment: str) -> str:
         command = ["git", "--no-optional-locks", "-C", str(self.root), *arguments]
+        environment = (environment_elsewhere() if self.is_other else dict(os.environ)) | environment
         try:
-            done = subprocess.run(command, capture_output=True, env=os.environ | environment)
+            done = subprocess.run(
+                command, input=os.fsencode(stdin), capture_output=True, env=environment
+            )
         except FileNotFoundError:
             raise UnavailableError("git is not installed") from None
         if done.returncode:
@@ -88,7 +103,8 @@ class Repository:
         index.unlink()
         for entry in self.entries(commit):
             if entry.mode == _SUBMODULE_MODE and (self.root / entry.path / ".git").exists():
-                Repository(self.root / entry.path).export(entry.id, target / entry.path)
+                self._inner(entry.path).export(entry.id, target / entry.path)
+        self._lend_history(commit, target)
 
     def copy_working_tree(self, target: Path, without: Collection[Path] = ()) -> None:
         """Every file that git tracks or does not ignore, as it is now."""
@@ -102,7 +118,42 @@ class Repository:
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(source, copy, follow_symlinks=False)
             elif (source / ".git").exists():
-                Repository(source).copy_working_tree(copy, without)
+                self._inner(name).copy_working_tree(copy, without)
+        if commit := self.git("rev-list", "-1", "--ignore-missing", "HEAD", "--").strip():
+            self._lend_history(commit, target, self.git("branch", "--show-current").strip())
+
+    def ignored_files(self) -> list[str]:
+        return self._listing("ls-files", "-z", "--others", "--ignored", "--exclude-standard")
+
+    def _inner(self, path: str) -> "Repository":
+        return Repository(self.root / path, is_other=True)
+
+    def _lend_history(self, commit: str, target: Path, branch: str = "") -> None:
+        """Make a copy a repository at this commit, since builds ask git for their version.
+
+        It borrows the objects and has refs of its own. `git clone --shared` does not do that for a
+        shallow clone, nor for a commit that no branch holds.
+        """
+        git = partial(Repository(target, is_other=True).git, *_NO_HOOKS)
+        hashes = self.git("rev-parse", "--show-object-format").strip()
+        git("init", "--template=", f"--object-format={hashes}")
+        (target / ".git/objects/info/alternates").write_bytes(bytes(self._own_file("objects")))
+        if (shallow := self._own_file("shallow")).exists():
+            shutil.copyfile(shallow, target / ".git/shallow")
+        layout = "--format=update %(refname) %(objectname)"
+        refs = self.git("for-each-ref", layout, "refs/tags", "refs/heads", "refs/remotes")
+        git("update-ref", "--stdin", stdin=refs)
+        if branch:
+            git("symbolic-ref", "HEAD", f"refs/heads/{branch}")
+        else:
+            git("update-ref", "--no-deref", "HEAD", commit)
+        git("config", "submodule.active", ".")
+        git("read-tree", "HEAD")
+        git("update-index", "-q", "--refresh")
+        git("-c", "core.safecrlf=false", "add", "--all")  # packaging tools take what git lists
+
+    def _own_file(self, name: str) -> Path:
+        return self.root / self.git("rev-parse", "--git-path", name).removesuffix("\n")
 
     def _listing(self, *arguments: str) -> list[str]:
         return self.git(*arguments).split("\0")[:-1]

@@ -3,9 +3,12 @@
 import os
 import subprocess
 import sys
+from contextlib import chdir, contextmanager
 from pathlib import Path
 
 from rnnbench import results
+from rnnbench.gate.sides import checked_out
+from rnnbench.repository import Repository
 
 GRU, LSTM = "gru-t3-n2-i3-h4", "lstm-t3-n2-i3-h4"
 
@@ -107,6 +110,14 @@ class UserRepository:
         assert "Traceback" not in done.stderr
         assert self.state() == before
         return done
+
+    @contextmanager
+    def sides(self, base="HEAD"):
+        """The gate's copies, in this process."""
+        with chdir(self.root):
+            repository = Repository.around(self.root)
+            with checked_out(repository, repository.commit(base), ()) as both:
+                yield both
 
     def record(self):
         (run,) = results.load(self.out / "gate.json")

@@ -1,20 +1,25 @@
 """`rnnbench gate`."""
 
 import signal
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from types import SimpleNamespace
+from typing import Annotated, Any
 
 import typer
 
-from rnnbench import results
+from rnnbench import results, settings
 from rnnbench.commands import models, options
 from rnnbench.conformance.known import read_known_failures
-from rnnbench.exit_codes import worst
-from rnnbench.files import require_writable, write_atomically
-from rnnbench.gate.junit import junit_xml
-from rnnbench.gate.run import WORKLOADS, Request, run_gate
+from rnnbench.exit_codes import ExitCode, worst
+from rnnbench.files import Outputs, warn
+from rnnbench.gate import outputs, verdict
+from rnnbench.gate.request import Request
+from rnnbench.gate.run import WORKLOADS, run_gate
+from rnnbench.gate.sides import Side
 from rnnbench.gate.summary import markdown
 from rnnbench.roster import DEFAULT
 from rnnbench.timing.benchmark import Programme, programme
@@ -22,7 +27,6 @@ from rnnbench.timing.models import ModelOptions, read_models
 from rnnbench.timing.workloads import Workload
 
 INTERRUPTED = 130
-_FILES = ("summary.md", "junit.xml", "gate.json")
 
 
 def gate(
@@ -39,17 +43,17 @@ def gate(
         list[str] | None,
         typer.Option(
             metavar="PATH",
-            help="A file, directory or glob that the implementation is made from; repeatable.",
+            help="Files whose change is timed, even if neither side opens them; repeatable.",
         ),
     ] = None,
     always_time: Annotated[
-        bool, typer.Option("--always-time", help="Check and time even if no source has changed.")
+        bool, typer.Option("--always-time", help="Time even if both sides run the same files.")
     ] = False,
     accept: Annotated[
         list[str] | None,
         typer.Option(
             metavar="'WHAT REASON'",
-            help="Accept a workload's slowdown, or with `suite`, failing base's suite; repeatable.",
+            help="Accept a workload's slowdown, a setting, or failing base's `suite`; repeatable.",
         ),
     ] = None,
     suite: options.Suites = None,
@@ -98,54 +102,100 @@ def gate(
         Path | None, typer.Option(exists=True, help="As for conform.")
     ] = None,
     max_size: Annotated[int | None, typer.Option(min=0, help="As for conform.")] = None,
+    machine: options.MachineName = "",
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help=f"Write {', '.join(_FILES)} here.")
+        Path | None, typer.Option(metavar="DIR", help=f"Write {', '.join(outputs.NAMES)} here.")
     ] = None,
 ) -> None:
     """Judge the working tree against a commit: is it wrong, less accurate or slower?
 
     Without --suite or --shape, the gate's own workloads are timed. A --model is timed as well.
     """
-    outputs = [out.resolve() / name for name in _FILES] if out else []
-    for path in outputs:
-        require_writable(path)
-        path.unlink(missing_ok=True)  # an earlier verdict must not pass for this run's
-    impls = list(dict.fromkeys(impl or [DEFAULT]))
-    if known_failures:
-        for spec in impls:
-            read_known_failures(known_failures, spec)  # refuse it before any build
-    about_models = ModelOptions(steps or (), batch or (), input, weights, dialect, nonlinearity)
-    own = read_models(model or (), about_models).workloads
-    origins = {name: context.get_parameter_source(name) for name in context.params}
-    request = Request(
-        base,
-        impls,
-        _programme(suite or [], shape or [], own, seed),
-        options.checked_precisions(precision),
-        build=build,
-        sources=source or (),
-        known_failures=known_failures,
-        max_size=max_size,
-        accept=accept or (),
-        always_time=always_time,
-        floor=floor / 100,
-        error_rate=error_rate / 100,
-        budget=budget,
-        threads=threads,
-        timeout=timeout,
-        seed=seed,
-        from_settings=[name for name, how in origins.items() if how and how.name == "DEFAULT_MAP"],
-        outputs=outputs,
+    paths = outputs.clear(out) if out else []
+    given = {name for name in context.params if _came_from(context, name) == "COMMANDLINE"}
+    request = replace(
+        _request(context.params),
+        on_command_line={name.replace("_", "-") for name in given},
+        outputs=paths,
     )
-    runs = _run_until_interrupted(request)
-    text = markdown(runs)
-    typer.echo(text, nl=False)
-    if outputs:
-        summary, junit, record = outputs
-        write_atomically(summary, text)
-        write_atomically(junit, junit_xml(runs))
-        results.save(record, runs)
-    raise typer.Exit(worst(run.exit_code for run in runs))
+    if known_failures:
+        for spec in request.impls:
+            read_known_failures(known_failures, spec)  # refuse it before any build
+    request = replace(request, with_settings=partial(_with_settings, context, request))
+    runs: list[results.Run] = []
+    written = Outputs()
+    try:
+        with _ended_as_by_ctrl_c():
+            runs[:] = run_gate(request, keep=partial(runs.__setitem__, slice(None)))
+    except (KeyboardInterrupt, OSError) as error:
+        reached = any(map(verdict.is_reached, runs))
+        if reached:
+            _report(runs, paths, written)
+        if isinstance(error, OSError):
+            if not reached:
+                raise
+            warn(f"error: {error}")
+            raise typer.Exit(worst([*(run.exit_code for run in runs), ExitCode.BROKEN])) from None
+        state = "the verdict so far is above" if reached else "there is no verdict"
+        warn(f"interrupted: {state}, and the scratch copies are removed")
+        raise typer.Exit(INTERRUPTED) from None
+    _report(runs, paths, written)
+    raise typer.Exit(written.exit_code(worst(run.exit_code for run in runs)))
+
+
+def _report(runs: Sequence[results.Run], paths: Sequence[Path], written: Outputs) -> None:
+    with written.attempt():
+        typer.echo(markdown(runs), nl=False)
+    outputs.write(paths, runs, written)
+
+
+def _came_from(context: typer.Context, name: str) -> str:
+    source = context.get_parameter_source(name)
+    return source.name if source else ""
+
+
+def _request(values: Mapping[str, Any]) -> Request:
+    """From the options by name, as the parser leaves them. They may be head's or base's."""
+    given = SimpleNamespace(**values)
+    paths = (given.input, given.weights, given.known_failures)
+    x, weights, known_failures = (Path(each) if each else None for each in paths)
+    about_models = ModelOptions(
+        given.steps or (), given.batch or (), x, weights, given.dialect, given.nonlinearity
+    )
+    own = read_models([Path(each) for each in given.model or ()], about_models)
+    chosen = _programme(given.suite or [], given.shape or [], own.workloads, given.seed)
+    alike = ("build", "max_size", "always_time", "budget", "threads", "timeout", "seed", "machine")
+    return Request(
+        given.base,
+        list(dict.fromkeys(given.impl or [DEFAULT])),
+        replace(chosen, omissions=chosen.omissions | own.omissions),
+        options.checked_precisions(given.precision),
+        sources=given.source or (),
+        known_failures=known_failures,
+        accept=given.accept or (),
+        floor=given.floor / 100,
+        error_rate=given.error_rate / 100,
+        usual_workloads=not given.suite and not given.shape,
+        **{name: values[name] for name in alike},
+    )
+
+
+def _with_settings(
+    context: typer.Context, asked: Request, side: Side, keys: Collection[str]
+) -> Request:
+    """A file that these settings name is the side's own, if git keeps it."""
+    table = {key: value for key in keys if (value := side.setting(key)) is not None}
+    defaults = settings.defaults_for("gate", {"gate": context.command}, table)
+    theirs = context.command.make_context("gate", ["--base=HEAD"], default_map=defaults).params
+
+    def own(path: str | None) -> Path | str | None:
+        return side.project / path if path and (side.project / path).exists() else path
+
+    theirs |= {name: own(theirs[name]) for name in ("input", "weights")}
+    theirs["model"] = theirs["model"] and tuple(map(own, theirs["model"]))
+    names = (key.replace("-", "_") for key in keys)
+    values = context.params | {name: theirs[name] for name in names}
+    return asked if values == context.params else _request(values)
 
 
 def _programme(
@@ -158,7 +208,8 @@ def _programme(
     return replace(every, workloads=chosen)
 
 
-def _run_until_interrupted(request: Request) -> list[results.Run]:
+@contextmanager
+def _ended_as_by_ctrl_c() -> Iterator[None]:
     """A cancelled CI job and a closed terminal clean up as Ctrl-C does."""
     numbers = [
         each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) is signal.SIG_DFL
@@ -166,10 +217,7 @@ def _run_until_interrupted(request: Request) -> list[results.Run]:
     for number in numbers:
         signal.signal(number, signal.default_int_handler)
     try:
-        return run_gate(request)
-    except KeyboardInterrupt:
-        typer.echo("interrupted: there is no verdict, and the scratch copies are removed", err=True)
-        raise typer.Exit(INTERRUPTED) from None
+        yield
     finally:
         for number in numbers:
             signal.signal(number, signal.SIG_DFL)

@@ -1,19 +1,13 @@
 """Where head does worse than base. Base is asked only where head leaves room for that."""
 
-import json
-import os
-import sys
-import tempfile
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from rnnbench.conformance import Case, CaseResult, Outcome, account, run_suite
 from rnnbench.exit_codes import ExitCode
-from rnnbench.gate.processes import started
 from rnnbench.gate.sides import Side
-from rnnbench.results import Measurement, codec
+from rnnbench.results import Measurement
 from rnnbench.results.records import Loss, Regression
 from rnnops import BuildError
 
@@ -34,7 +28,7 @@ class Findings:
 def loss(base: CaseResult, head: CaseResult) -> Loss | None:
     if head.outcome is Outcome.UNAVAILABLE:
         return Loss.BROKEN
-    if base.outcome.is_failure:
+    if base.outcome.is_failure and base.outcome is not Outcome.UNAVAILABLE:  # that one never ran
         return None
     if head.outcome.is_failure:
         if head.known:
@@ -81,22 +75,11 @@ def present_suite(impl: str, **options: Any) -> Suite:
     return run
 
 
-def suite_of(judging: Side, impl: str, **options: Any) -> Suite:
-    """The cases, oracle and tolerances in a checkout of rnnbench, run by that checkout's code."""
-    script = str(Path(__file__).with_name("foreign_suite.py"))
-    paths = [judging.tree / "harness", judging.tree / "impls", os.environ.get("PYTHONPATH")]
-    environment = {"PYTHONPATH": os.pathsep.join(map(str, filter(None, paths)))}
-
-    def run(side: Side, tokens: Sequence[str] | None) -> list[CaseResult]:
-        with tempfile.TemporaryDirectory() as scratch:
-            file = Path(scratch) / "exchange.json"
-            file.write_text(json.dumps([impl, str(side.project), tokens, options]))
-            command = [sys.executable, "-P", script, str(file)]
-            with started(command, side.project, environment) as wait:
-                wait(None)
-            return [codec.decode(CaseResult, each, "case") for each in json.loads(file.read_text())]
-
-    return run
+def findings_alone(results: Iterable[CaseResult]) -> Findings:
+    """With no base to compare with, every failure counts that is not a known one."""
+    failed = (each for each in results if each.outcome.is_failure and not each.known)
+    pairs = ((replace(each, outcome=Outcome.UNSUPPORTED), each) for each in failed)
+    return findings_in(pairs)
 
 
 def _is_coarse(result: CaseResult, base_margin: float = 0) -> bool:

@@ -1,20 +1,67 @@
-"""A script that runs the conformance suite of whichever rnnbench is on the path.
+"""A script that judges with whichever rnnbench is on the path: its suite, timing and rules.
 
 That is an older one, so this uses only names that every release has.
 """
 
 import json
+import os
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
-from rnnbench.conformance import Case, run_suite
+from rnnbench.conformance import Case, Outcome, run_suite
+from rnnbench.gate import correctness
+from rnnbench.gate.race import race
+from rnnbench.gate.statistics import Design
+from rnnbench.timing.checking import check
+from rnnbench.timing.plan import Effort, Heat, Lane
+from rnnbench.timing.workloads import parse
 from rnnbench.worker import Contestant
+
+
+def conform(base: Any, head: Any, options: dict[str, Any]) -> dict[str, Any]:
+    def suite(side: Any, tokens: Any) -> Any:
+        os.environ.update(side.environment)  # for a release whose contestants have none
+        cases = tokens and [Case.parse(token) for token in tokens]
+        return run_suite([_contestant(side)], cases=cases, diagnose=False, **options)
+
+    results, findings = correctness.judge(suite, base, head)
+    passed = sum(each.outcome is Outcome.PASSED for each in results)
+    regressions = [asdict(each) for each in findings.regressions]
+    return {"cases": len(results), "passed": passed, "regressions": regressions}
+
+
+def time(base: Any, head: Any, options: dict[str, Any]) -> dict[str, Any]:
+    from rnnbench.gate.run import WORKLOADS  # it imports this module in turn
+
+    tokens = dict.fromkeys([*options["tokens"], *(WORKLOADS if options["usual"] else ())])
+    workloads = [each for each in map(parse, tokens) if options["training"] or not each.training]
+    heats = [Heat(each, precision) for precision in options["precisions"] for each in workloads]
+    before, after = (Lane(_contestant(side), options["lane_threads"]) for side in (base, head))
+    effort = Effort(1, 0, options["timeout"], options["threads"], options["seed"])
+    table = check([before, after], heats, effort)
+    design = Design(len(heats) * options["impls"], options["error_rate"], options["floor"])
+    comparisons = race(before, after, table, effort, design, options["budget"])
+    findings = correctness.findings_in((table[each, before], table[each, after]) for each in heats)
+    return {
+        "regressions": [asdict(each) for each in findings.regressions],
+        "comparisons": [asdict(each) for each in comparisons],
+    }
+
+
+def _contestant(side: Any) -> Contestant:
+    given = {
+        "impl": side.impl,
+        "source_root": Path(side.project),
+        "environment": tuple(side.environment.items()),
+    }
+    return Contestant(**{e.name: given[e.name] for e in fields(Contestant) if e.name in given})
+
 
 if __name__ == "__main__":
     file = Path(sys.argv[1])
-    impl, root, tokens, options = json.loads(file.read_text())
-    cases = tokens and [Case.parse(token) for token in tokens]
-    contestant = Contestant(impl, source_root=Path(root))
-    results = run_suite([contestant], cases=cases, diagnose=False, **options)
-    file.write_text(json.dumps([asdict(each) for each in results]))
+    job, sides, options = json.loads(file.read_text())
+    base, head = (SimpleNamespace(**each) for each in sides)
+    file.write_text(json.dumps({"conform": conform, "time": time}[job](base, head, options)))

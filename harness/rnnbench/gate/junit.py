@@ -11,11 +11,12 @@ from rnnbench.gate.verdict import code_of
 from rnnbench.results import Run
 from rnnbench.results.records import GateRecord, Verdict
 
+SUITES_NAME = "rnnbench gate"
 _TAGS = {ExitCode.OK: "skipped", ExitCode.WRONG: "failure", ExitCode.SLOWER: "failure"}
 
 
 def junit_xml(runs: Sequence[Run]) -> str:
-    root = ElementTree.Element("testsuites", name="rnnbench gate")
+    root = ElementTree.Element("testsuites", name=SUITES_NAME)
     for run in runs:
         if record := run.gate:
             suite = ElementTree.SubElement(root, "testsuite", name=xml_text(record.implementation))
@@ -29,6 +30,8 @@ def _cases(run: Run, record: GateRecord) -> Iterator[tuple[str, str, str, str]]:
         yield "gate", "error", record.message.splitlines()[0], record.message
     if record.unchanged:
         yield "speed", "skipped", "nothing that the implementation is made from has changed", ""
+    if record.first:
+        yield "speed", "skipped", "base has no such implementation, so nothing was compared", ""
     for each in record.regressions:
         message = each.loss + f"; accepted: {each.accepted}" * bool(each.accepted)
         tag = _TAGS.get(code_of(each), "error")

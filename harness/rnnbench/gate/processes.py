@@ -1,14 +1,15 @@
 """Commands that end, with all their children, when the gate does."""
 
 import os
-import signal
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
+from rnnbench.process_group import ProcessGroup
 from rnnops import BuildError
+from rnnops.resources import allowed_cpus
 
 _LAST_LINES = 30
 
@@ -19,19 +20,20 @@ def started(
 ) -> Iterator[Callable[[float | None], None]]:
     """Gives a function that waits so many seconds, and raises BuildError unless all went well."""
     with tempfile.TemporaryFile() as output:
-        process = subprocess.Popen(
+        # With OMP_PROC_BIND, loading PyTorch binds this thread, and so its children, to one CPU.
+        os.sched_setaffinity(0, allowed_cpus())
+        group = ProcessGroup(
             command,
             cwd=directory,
-            env={**os.environ, **(environment or {})},
+            env=environment,
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
-            process_group=0,
         )
 
         def wait(seconds: float | None) -> None:
             try:
-                status = process.wait(seconds)
+                status = group.leader.wait(seconds)
             except subprocess.TimeoutExpired:
                 raise BuildError(f"it did not finish within {seconds:g} s") from None
             if status:
@@ -42,6 +44,4 @@ def started(
         try:
             yield wait
         finally:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+            group.kill()

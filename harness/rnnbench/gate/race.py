@@ -1,5 +1,6 @@
 """Base against head on the one scheduler, with more pairs wherever the answer is still open."""
 
+from collections.abc import Callable
 from random import Random
 from time import monotonic
 
@@ -15,7 +16,13 @@ from rnnbench.timing.statistics import typical
 
 
 def race(
-    base: Lane, head: Lane, table: Table, effort: Effort, design: Design, budget: float
+    base: Lane,
+    head: Lane,
+    table: Table,
+    effort: Effort,
+    design: Design,
+    budget: float,
+    after_look: Callable[[list[Comparison]], object] = lambda _: None,
 ) -> list[Comparison]:
     """Adds samples to the checked `table`. The first look is taken whatever the `budget`."""
     heats = [heat for heat, lane in table if lane == head]
@@ -26,6 +33,9 @@ def race(
 
     def is_open(heat: Heat) -> bool:
         return compare(heat, base, head, table, design).verdict is Verdict.UNDECIDED
+
+    def comparisons() -> list[Comparison]:
+        return [compare(heat, base, head, table, design) for heat in heats]
 
     remaining, pairs = list(filter(timeable, heats)), 0
     for look in design.looks:
@@ -39,7 +49,8 @@ def race(
             list(Round(lanes, table, effort, shuffler).run(remaining))
             remaining, pairs = list(filter(timeable, remaining)), pairs + 1
         remaining = list(filter(is_open, remaining))
-    return [compare(heat, base, head, table, design) for heat in heats]
+        after_look(comparisons())
+    return comparisons()
 
 
 def compare(heat: Heat, base: Lane, head: Lane, table: Table, design: Design) -> Comparison:

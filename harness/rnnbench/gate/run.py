@@ -1,22 +1,28 @@
 """A whole run of the gate: check out, build, check, time."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from random import Random
+from typing import Any
 
 from rnnbench.conformance import Outcome
-from rnnbench.gate import correctness, scope, verdict
+from rnnbench.gate import correctness, imports, scope, verdict
 from rnnbench.gate.correctness import Findings
+from rnnbench.gate.pair import Pair
 from rnnbench.gate.race import race
-from rnnbench.gate.sides import Side, checked_out, examine_sides, run_builds
+from rnnbench.gate.request import Request
+from rnnbench.gate.second_opinion import by_bases_suite, by_bases_timing
+from rnnbench.gate.sides import Side, checked_out
 from rnnbench.gate.statistics import Design
+from rnnbench.gate.terms import Terms, settle
 from rnnbench.repository import Repository
 from rnnbench.results import Run, start_run
-from rnnbench.results.records import GateRecord, Loss, Regression, Verdict
-from rnnbench.timing.benchmark import Programme
-from rnnbench.timing.checking import check
+from rnnbench.results.records import Comparison, GateRecord, Verdict
+from rnnbench.timing.checking import Table, check
 from rnnbench.timing.plan import Effort, Heat, Lane
-from rnnops import BuildError, Precision
+from rnnbench.timing.scheduler import Round
+from rnnops import BuildError
 
 # Each cell, a stream, a lone chain, batches, both directions, weights that outgrow a cache, and
 # training. Calls are short, since many pairs of processes tell more than long samples do.
@@ -35,176 +41,199 @@ WORKLOADS = (
     "tanh-t50-n16-i256-h256-train",
 )
 
-
-@dataclass(frozen=True)
-class Request:
-    base: str
-    impls: Sequence[str]
-    programme: Programme
-    precisions: Sequence[Precision] = ("float32",)
-    build: str = ""
-    sources: Sequence[str] = ()
-    known_failures: Path | None = None
-    max_size: int | None = None
-    accept: Sequence[str] = ()
-    always_time: bool = False
-    floor: float = 0.02
-    error_rate: float = 0.01
-    budget: float = 120.0
-    threads: int = 1
-    timeout: float = Effort.timeout
-    seed: int = Effort.seed
-    from_settings: Collection[str] = ()  # the options that head's pyproject.toml gave
-    outputs: Collection[Path] = ()  # files that are no part of head
+_CUT_SHORT = "the run ended before everything was judged"
 
 
-def run_gate(request: Request) -> list[Run]:
-    """One run for each implementation."""
+def run_gate(request: Request, keep: Callable[[list[Run]], None] = lambda _: None) -> list[Run]:
+    """One run for each implementation. `keep` is given what is known so far, again and again."""
     repository = Repository.around(Path.cwd())
     commit = repository.commit(request.base)
-    acceptances = [*request.accept, *repository.trailers(verdict.TRAILER, since=commit)]
+    trailers = repository.trailers(verdict.TRAILER, since=commit)
+    runs: list[Run] = []
     with checked_out(repository, commit, request.outputs) as (base, head):
-        gate = _Gate(request, base, head)
-        runs = []
-        for impl in request.impls:
-            run, record = gate.judge(GateRecord(impl, commit))
-            record = verdict.with_acceptances(record, acceptances)
-            runs.append(replace(run, gate=record, exit_code=verdict.exit_code(record)))
-        return runs
-
-
-class _Gate:
-    def __init__(self, request: Request, base: Side, head: Side) -> None:
-        self._request, self._base, self._head = request, base, head
-        changed = scope.changed_files(base, head)
-        self._touched = {
-            impl: scope.touches(changed, impl, request.sources, head) for impl in request.impls
-        }
-        self._suite_changes = scope.suite_changes(changed, request.known_failures, base, head)
-        self._built: set[Side] = set()
-
-    def judge(self, record: GateRecord) -> tuple[Run, GateRecord]:
-        request, impl = self._request, record.implementation
-        numbers = ("seed", "threads", "floor", "error_rate", "budget")
-        run = start_run("gate", **{name: getattr(request, name) for name in numbers})
-        timed = request.always_time or self._touched[impl]
-        record = replace(record, unchanged=not timed, suite_changes=tuple(self._suite_changes))
+        scope.require_present(request.impls, request.sources, head)
         try:
-            if not timed and not record.suite_changes:
-                # Or a misspelt name would pass, until the day that the kernel changes.
-                self._build(self._head)
-                examine_sides(impl, [self._head], build=False)
-                return run, record
-            self._build(self._head, self._base)
-            after, before = examine_sides(impl, [self._head, self._base])
-            entrants = (
-                replace(after, decides=True),
-                replace(before, implementation=_at_base(impl)),
-            )
-            run, record = self._check(replace(run, entrants=entrants), record)
-            if timed:
-                run, record = self._time(run, record)
+            terms = settle(request, base, head, trailers)
         except BuildError as error:
-            record = replace(record, message=str(error))
-        return run, record
+            records = (GateRecord(impl, commit, str(error)) for impl in request.impls)
+            return [replace(_start(request), gate=each) for each in records]
+        pair = Pair(repository, base, head, terms)
+        judges = scope.changes_behind(imports.GATE, pair.changed, base, head)
+        suite = judges and scope.changes_behind(imports.CONFORMANCE, pair.changed, base, head)
+        known = scope.known_failure_changes(pair.changed, request.known_failures, head)
+        flagged = (*judges, *known, *terms.changes)
+        for impl in terms.governing.impls:
+            if pair.is_succeeded(impl):
+                continue
+            record = GateRecord(impl, commit, suite_changes=flagged, notes=terms.notes)
+            judgement = _Judgement(pair, terms, record, lambda run: keep([*runs, run]))
+            runs.append(judgement.reach(bool(judges), bool({*judges} - {*suite})))
+        keep(runs)
+    return runs
 
-    def _build(self, *sides: Side) -> None:
-        """A change of the command is a change of the kernel, so each side is built by its own."""
-        own, usual = "build" in self._request.from_settings, self._request.build
-        waiting = [side for side in sides if side not in self._built]
-        run_builds({side: str((own and side.setting("build")) or usual) for side in waiting})
-        self._built.update(waiting)
 
-    def _check(self, run: Run, record: GateRecord) -> tuple[Run, GateRecord]:
-        request, impl = self._request, record.implementation
+class _Judgement:
+    """Of one implementation. What has been found stands, whatever goes wrong after it."""
+
+    def __init__(
+        self, pair: Pair, terms: Terms, record: GateRecord, keep: Callable[[Run], None]
+    ) -> None:
+        self._pair, self._terms, self._record, self._keep = pair, terms, record, keep
+        self._impl, self._request = record.implementation, terms.governing
+        self._run = _start(self._request)
+
+    def reach(self, suite_changed: bool, timing_changed: bool) -> Run:
+        self._note()
+        try:
+            self._judge(suite_changed, timing_changed)
+        except BuildError as error:
+            self._note(message=str(error))
+        return self._concluded(self._record)
+
+    def _judge(self, suite_changed: bool, timing_changed: bool) -> None:
+        pair, request = self._pair, self._request
+        hurried = not request.always_time and not self._record.suite_changes
+        if hurried and pair.has_only_unread_prose(self._impl):
+            return self._note(unchanged=True)
+        base, (after, *before) = pair.load(self._impl)
+        at_base = (replace(each, implementation=_at_base(self._impl)) for each in before)
+        self._run = replace(self._run, entrants=(replace(after, decides=True), *at_base))
+        if base is None:
+            return self._judge_alone()
+        if base.former_name:
+            self._add_note(f"Base has it as {base.former_name}, and was judged under that name.")
+        self._conform(base)
+        for precision in request.precisions if suite_changed else ():
+            self._note(by_bases_suite(self._record, precision, request, base, pair.head))
+        self._time(base)
+        if timing_changed and not self._record.unchanged:
+            self._note(by_bases_timing(self._run, self._record, request, base, pair.head))
+
+    def _conform(self, base: Side | None) -> None:
+        request, head = self._request, self._pair.head
+        names = ("seed", "max_size", "timeout", "known_failures")
+        options = {name: getattr(request, name) for name in names}
         for precision in request.precisions:
-            options = {name: getattr(request, name) for name in ("seed", "max_size", "timeout")}
-            options["precision"] = precision
-            suite = correctness.present_suite(
-                impl, known_failures=request.known_failures, **options
-            )
-            results, findings = correctness.judge(suite, self._base, self._head)
-            run = replace(run, conformance=(*run.conformance, *results))
-            record = _with_findings(record, findings)
-            if not any(each.outcome is Outcome.PASSED for each in results):
-                record = replace(record, message=f"head passed no case in {precision}")
-            if scope.matching(record.suite_changes, scope.SUITE):
-                suite = correctness.suite_of(self._base, impl, **options)
-                record = self._by_bases_suite(suite, precision, record)
-        return run, record
+            suite = correctness.present_suite(self._impl, precision=precision, **options)
+            with self._pair.watched():
+                if base:
+                    results, findings = correctness.judge(suite, base, head)
+                else:
+                    findings = correctness.findings_alone(results := suite(head, None))
+            self._run = replace(self._run, conformance=(*self._run.conformance, *results))
+            self._add(findings)
+            passed = any(each.outcome is Outcome.PASSED for each in results)
+            if not passed and precision in self._terms.asked.precisions:
+                self._note(message=f"head passed no case in {precision}")
 
-    def _by_bases_suite(
-        self, suite: correctness.Suite, precision: str, record: GateRecord
-    ) -> GateRecord:
-        try:
-            results, findings = correctness.judge(suite, self._base, self._head)
-            if not any(each.outcome is Outcome.PASSED for each in results):
-                raise BuildError("head passed none of its cases")
-        except BuildError as error:
-            found = [Regression(Loss.SUITE, "", precision, f"base's suite cannot run: {error}")]
-        else:
-            seen = {each.token for each in record.regressions if each.precision == precision}
-            unseen = (each for each in findings.regressions if each.token not in seen)
-            found = [replace(each, loss=Loss.SUITE) for each in unseen]
-            note = f"Head also ran the {len(results)} cases of base's suite in {precision}."
-            record = replace(record, notes=(*record.notes, note))
-        return replace(record, regressions=(*record.regressions, *found))
+    def _judge_alone(self) -> None:
+        """Base's settings were not written for this implementation, so head's hold."""
+        self._request = self._terms.asked
+        self._note(first=True)
+        if text := self._terms.acceptance_of_impl:
+            self._add_note(f"Accepted: {text}")
+        self._conform(None)
+        (lane,), table = self._checked([self._pair.head])
+        passed = [heat for (heat, _), each in table.items() if each.outcome is Outcome.PASSED]
+        list(Round([lane], table, self._effort, Random()).run(passed))  # it judges outputs too
+        self._measured(table)
+        self._add(correctness.findings_alone(table.values()))
 
-    def _time(self, run: Run, record: GateRecord) -> tuple[Run, GateRecord]:
-        request, impl = self._request, record.implementation
-        workloads = request.programme.workloads
-        threads = request.threads if run.entrants[0].device == "cpu" else None
-        base, head = (Lane(side.contestant(impl), threads) for side in (self._base, self._head))
-        heats = [Heat(each, precision) for precision in request.precisions for each in workloads]
-        effort = Effort(1, 0, request.timeout, request.threads, request.seed)  # the fewest turns
-        table = check([base, head], heats, effort)
+    def _time(self, base_side: Side) -> None:
+        request, earlier = self._request, self._record
+        (base, head), table = self._checked([base_side, self._pair.head])
+        heats = [heat for heat, lane in table if lane == head]
+
+        def look(comparisons: Sequence[Comparison] = ()) -> Findings:
+            """Timing judges outputs too, so a workload that passed its check may fail by now."""
+            findings = correctness.findings_in((table[e, base], table[e, head]) for e in heats)
+            self._measured(table, base)
+            self._record = replace(earlier, comparisons=self._with_news(comparisons))
+            self._add(findings)
+            return findings
+
+        look()
+        if not request.always_time and self._pair.runs_the_same():
+            return self._note(unchanged=True)
         design = Design(len(heats) * len(request.impls), request.error_rate, request.floor)
-        comparisons = race(base, head, table, effort, design, request.budget)
-
-        pairs = ((table[heat, base], table[heat, head]) for heat in heats)
-        findings = correctness.findings_in(pairs)
-        record = _with_findings(record, findings)
-        record = self._with_list_changes(replace(record, comparisons=tuple(comparisons)))
-        if not findings.regressions and not any(each.change for each in comparisons):
+        comparisons = race(base, head, table, self._effort, design, request.budget, look)
+        if not look(comparisons).regressions and not any(each.change for each in comparisons):
             nothing = "no workload could be timed on both sides; name some that can with --shape"
-            record = replace(record, message=record.message or nothing)
-        return replace(
-            run,
-            workloads=tuple(each.record(request.seed) for each in workloads),
+            self._note(message=earlier.message or nothing)
+
+    def _checked(self, sides: Sequence[Side]) -> tuple[list[Lane], Table]:
+        """The checks are watched. The lanes to time are not, since logging takes time."""
+        request = self._request
+        threads = request.threads if self._run.entrants[0].device == "cpu" else None
+        workloads = request.programme.workloads
+        heats = [Heat(each, precision) for precision in request.precisions for each in workloads]
+        lanes = {
+            Lane(side.contestant(self._impl), threads): Lane(
+                side.contestant(self._impl, logged=False), threads
+            )
+            for side in sides
+        }
+        with self._pair.watched():
+            table = check(list(lanes), heats, self._effort)
+        for heat, lane in list(table):
+            table[heat, lanes[lane]] = table.pop((heat, lane))
+        return list(lanes.values()), table
+
+    @property
+    def _effort(self) -> Effort:
+        request = self._request
+        return Effort(1, 0, request.timeout, request.threads, request.seed)  # the fewest turns
+
+    def _measured(self, table: Table, base: Lane | None = None) -> None:
+        programme = self._request.programme
+        self._run = replace(
+            self._run,
+            workloads=tuple(each.record(self._request.seed) for each in programme.workloads),
             measurements=tuple(
-                replace(each, implementation=_at_base(impl)) if lane == base else each
+                replace(each, implementation=_at_base(self._impl)) if lane == base else each
                 for (_, lane), each in table.items()
             ),
-            omissions=request.programme.omissions,
-        ), record
+            omissions=programme.omissions,
+        )
 
-    def _with_list_changes(self, record: GateRecord) -> GateRecord:
+    def _with_news(self, comparisons: Sequence[Comparison]) -> tuple[Comparison, ...]:
         """A workload that base did not list is new, unless it is bad news all the same."""
         workloads = self._request.programme.workloads
-        tokens = {each.token for each in workloads if each.suite != "model"}
-        new, dropped = scope.missing_from_table(self._base, workloads), []
-        if {"suite", "shape"} & {*self._request.from_settings}:
-            listed = scope.listed_by(self._base, self._request.seed) or sorted(tokens)
-            new |= tokens - {*listed}
-            dropped = [
-                f"Base timed {each}, and head does not." for each in listed if each not in tokens
-            ]
-        comparisons = tuple(
+        new = {each.token for each in workloads if each.suite != "model"}
+        new -= {each.token for each in self._terms.by_base.programme.workloads}
+        new |= scope.missing_from_table(self._pair.base, workloads)
+        return tuple(
             replace(each, verdict=Verdict.NEW)
             if each.token in new and each.verdict in (Verdict.SAME, Verdict.FASTER)
             else each
-            for each in record.comparisons
+            for each in comparisons
         )
-        return replace(record, comparisons=comparisons, notes=(*record.notes, *dropped))
+
+    def _add(self, findings: Findings) -> None:
+        self._note(
+            regressions=(*self._record.regressions, *findings.regressions),
+            old_failures=(*self._record.old_failures, *findings.old_failures),
+        )
+
+    def _add_note(self, note: str) -> None:
+        self._note(notes=(*self._record.notes, note))
+
+    def _note(self, record: GateRecord | None = None, **changes: Any) -> None:
+        self._record = replace(record or self._record, **changes)
+        so_far = replace(self._record, message=self._record.message or _CUT_SHORT)
+        self._keep(replace(self._concluded(so_far), partial=True))
+
+    def _concluded(self, record: GateRecord) -> Run:
+        terms = self._terms
+        spent = (*terms.spent, terms.acceptance_of_impl * record.first)
+        record = verdict.with_acceptances(record, terms.acceptances, spent)
+        return replace(self._run, gate=record, exit_code=verdict.exit_code(record))
+
+
+def _start(request: Request) -> Run:
+    numbers = ("seed", "threads", "floor", "error_rate", "budget")
+    return start_run("gate", request.machine, **{name: getattr(request, name) for name in numbers})
 
 
 def _at_base(impl: str) -> str:
     return f"{impl}@base"
-
-
-def _with_findings(record: GateRecord, findings: Findings) -> GateRecord:
-    return replace(
-        record,
-        regressions=(*record.regressions, *findings.regressions),
-        old_failures=(*record.old_failures, *findings.old_failures),
-    )

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from rnnbench.conformance import Outcome
 from rnnbench.conformance.summary import tally
 from rnnbench.exit_codes import ExitCode, worst
-from rnnbench.gate.verdict import SUITE_WORD, TRAILER, code_of
+from rnnbench.gate.verdict import SUITE_WORD, TRAILER, advice, code_of
 from rnnbench.report import wording
 from rnnbench.report.wording import plural
 from rnnbench.results import Run
@@ -42,6 +42,8 @@ def _headline(runs: Sequence[Run]) -> str:
     code, records = worst(run.exit_code for run in runs), [run.gate for run in runs if run.gate]
     verdicts = Counter(each.verdict for record in records for each in record.comparisons)
     remarks = {
+        "interrupted": any(run.partial for run in runs),
+        "a new implementation was compared with nothing": any(each.first for each in records),
         "the implementation has not changed": all(each.unchanged for each in records),
         "with an accepted slowdown": any(c.accepted for r in records for c in r.comparisons),
         "with accepted failures": any(c.accepted for r in records for c in r.regressions),
@@ -60,15 +62,17 @@ def _blocks(run: Run, record: GateRecord) -> Iterator[str]:
     if record.unchanged:
         yield (
             "Nothing that it is made from differs from base, so nothing was timed. "
-            "`--always-time` checks and times it all the same."
+            "`--always-time` times it all the same."
         )
+    if record.first:
+        yield "Base has no such implementation, so nothing was compared. Head must simply be right."
     for loss in Loss:
         if found := [each for each in record.regressions if each.loss is loss]:
             yield from _regressions(loss, found)
     if record.comparisons:
         yield from _speed(run, record.comparisons)
     if record.suite_changes:
-        yield "### Changes to the oracle, cases, tolerances, known failures or settings"
+        yield "### Changes to the judging code, known failures or settings"
         yield _list([_code(name) for name in record.suite_changes])
     if run.conformance:
         yield "### Conformance of head: " + tally((e.outcome for e in run.conformance), Outcome)
@@ -86,7 +90,7 @@ def _regressions(loss: Loss, found: Sequence[Regression]) -> Iterator[str]:
     if found[0].accepted:
         yield f"Accepted: {_code(found[0].accepted)}"
     elif loss is Loss.SUITE:
-        yield f"If this is intended, add `{TRAILER}: {SUITE_WORD} REASON` to a commit message."
+        yield advice(SUITE_WORD)
     # Only the first failure of each kind is shrunk, so those are the ones to show.
     examples = sorted(found, key=lambda each: "\nshrunk: " not in each.message)[:_MOST_EXAMPLES]
     yield from (_quote(each.message) for each in examples)

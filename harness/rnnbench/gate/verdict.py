@@ -1,23 +1,37 @@
 """From what was found, and what was accepted, to an exit code."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from rnnbench.exit_codes import ExitCode, worst
+from rnnbench.results import Run
 from rnnbench.results.records import Comparison, GateRecord, Loss, Regression, Verdict
 
 TRAILER = "Gate-Accept"
 SUITE_WORD = "suite"
 
+_OPEN = (ExitCode.OK, ExitCode.UNDECIDED)
 _CODES = {Verdict.SLOWER: ExitCode.SLOWER, Verdict.UNDECIDED: ExitCode.UNDECIDED}
 
 
-def with_acceptances(record: GateRecord, acceptances: Sequence[str]) -> GateRecord:
-    """An acceptance is `suite`, or a workload's token or a pattern for it, and then a reason."""
-    subjects = {text: text.split()[0].rstrip(":,").lower() for text in acceptances if text.strip()}
-    suite = next((text for text, subject in subjects.items() if subject == SUITE_WORD), "")
+def advice(subject: str) -> str:
+    return f"If this is intended, add `{TRAILER}: {subject} REASON` to a commit message."
+
+
+def acceptance_of(words: Collection[str], acceptances: Sequence[str]) -> str:
+    return next((text for text, subject in _subjects(acceptances).items() if subject in words), "")
+
+
+def with_acceptances(
+    record: GateRecord, acceptances: Sequence[str], spent: Collection[str] = ()
+) -> GateRecord:
+    """An acceptance is `suite`, or a workload's token or a pattern for it, and then a reason.
+
+    Those that are `spent` have done their work already, on the settings.
+    """
+    subjects, suite = _subjects(acceptances), acceptance_of([SUITE_WORD], acceptances)
 
     def excuse(token: str) -> str:
         # A model's token may hold spaces, or brackets that a pattern would not match.
@@ -37,7 +51,7 @@ def with_acceptances(record: GateRecord, acceptances: Sequence[str]) -> GateReco
         replace(each, accepted=suite) if each.loss is Loss.SUITE else each
         for each in record.regressions
     )
-    used = {each.accepted for each in comparisons} | {each.accepted for each in regressions}
+    used = {*spent, *(each.accepted for each in comparisons), *(e.accepted for e in regressions)}
     unused = [f"This acceptance excuses nothing: {text}" for text in subjects if text not in used]
     notes = (*record.notes, *unused)
     return replace(record, comparisons=comparisons, regressions=regressions, notes=notes)
@@ -54,3 +68,13 @@ def code_of(finding: Comparison | Regression) -> ExitCode:
 def exit_code(record: GateRecord) -> ExitCode:
     codes = [*map(code_of, record.regressions), *map(code_of, record.comparisons)]
     return worst([*codes, ExitCode.BROKEN if record.message else ExitCode.OK])
+
+
+def is_reached(run: Run) -> bool:
+    """Whether a run is whole, or has found what no further work could undo."""
+    found = [*run.gate.regressions, *run.gate.comparisons] if run.gate else []
+    return not run.partial or any(code_of(each) not in _OPEN for each in found)
+
+
+def _subjects(acceptances: Sequence[str]) -> dict[str, str]:
+    return {text: text.split()[0].rstrip(":,").lower() for text in acceptances if text.strip()}

@@ -1,5 +1,7 @@
 """The gate as a user meets it, in a repository of their own."""
 
+import errno
+import os
 import re
 import shutil
 import signal
@@ -9,14 +11,19 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from typer.testing import CliRunner
 
 import rnnops
-from rnnbench.results.records import Loss, Verdict
+from rnnbench.cli import app
+from rnnbench.exit_codes import ExitCode
+from rnnbench.results.records import GateRecord, Loss, Regression, Verdict
 from rnnops.formats.torch import named_arrays
+from support.sample_runs import run_of
 from support.user_repository import GRU, LSTM, SETTINGS, UserRepository, kernel
 
 PROJECT = Path(__file__).parents[3]
 SLOW = kernel(sleep=0.02)
+WRONG = Regression(Loss.WRONG, "gru", "float32", "y differs")
 
 
 @pytest.fixture
@@ -28,11 +35,12 @@ def verdicts(repository):
     return {each.token: each.verdict for each in repository.record().comparisons}
 
 
-def test_a_slowdown_in_the_working_tree_fails(repository):
-    repository.write({"kernel.in": SLOW})
+def test_a_slowdown_in_the_working_tree_fails_whatever_floor_it_sets(repository):
+    eased = SETTINGS.replace("floor = 50", "floor = 900")
+    repository.write({"kernel.in": SLOW, "pyproject.toml": eased})
     done = repository.gate()
     assert (done.returncode, verdicts(repository)) == (3, {GRU: Verdict.SLOWER})
-    assert done.stdout.startswith("# Failed: slower\n")
+    assert done.stdout.startswith("# Failed: slower (the suite has changed)\n")
     assert (repository.out / "summary.md").read_text() == done.stdout
     (failed,) = ElementTree.parse(repository.out / "junit.xml").findall(".//failure/..")
     assert failed.get("name") == f"speed {GRU} float32"
@@ -117,15 +125,15 @@ def test_a_new_known_failure_is_flagged_and_needs_accepting(repository):
     assert repository.gate("--known-failures", "known.txt", "--accept", "suite").returncode == 0
 
 
-def test_workloads_that_base_lacks_are_new(repository):
+def test_workloads_that_base_lacks_are_new_and_its_own_are_kept(repository):
     longer = GRU.replace("t3", "t4")
     repository.commit({"kernel.in": kernel(refused="lstm")})
     shapes = SETTINGS.replace(f'"{GRU}"', f'"{longer}", "{LSTM}"')
     repository.write({"kernel.in": kernel(), "pyproject.toml": shapes})
     done = repository.gate()
-    assert (done.returncode, verdicts(repository)) == (0, {longer: "new", LSTM: "new"})
+    assert verdicts(repository) == {longer: "new", LSTM: "new", GRU: "same"}
     assert done.stdout.startswith("# Passed (2 new workloads)\n")
-    assert f"Base timed {GRU}, and head does not." in done.stdout
+    assert "Base's settings govern these, and not head's: workloads." in done.stdout
 
 
 def test_a_run_that_compares_nothing_is_broken(repository):
@@ -133,6 +141,86 @@ def test_a_run_that_compares_nothing_is_broken(repository):
     done = repository.gate("--always-time")
     assert done.returncode == 4
     assert "no workload could be timed on both sides" in done.stdout
+
+
+def test_a_change_that_builds_the_same_files_is_checked_but_not_timed(repository):
+    build = SETTINGS.replace("cp kernel.in", "git describe --tags && grep -v '^#' kernel.in >")
+    repository.git("tag", "v1.0", repository.commit({"pyproject.toml": build}))
+    repository.write({"kernel.in": kernel() + "# a comment\n", "tests/test_it.py": ""})
+    done = repository.gate()
+    assert (done.returncode, verdicts(repository)) == (0, {})
+    assert done.stdout.startswith("# Passed (the implementation has not changed)\n")
+    assert "Conformance of head" in done.stdout
+
+
+def test_a_file_that_source_leaves_out_is_judged(repository):
+    repository.commit({"other.c": ""})
+    repository.write({"kernel.in": kernel(wrong="gru")})
+    assert repository.gate("--source", "other.c").returncode == 1
+
+
+@pytest.mark.parametrize(("wrong", "code"), [("", 0), ("lstm", 1)])
+def test_the_change_that_adds_the_kernel_must_simply_be_right(repository, wrong, code):
+    repository.git("rm", "pyproject.toml", "kernel.in")
+    repository.commit({})
+    repository.write({"pyproject.toml": SETTINGS, "kernel.in": kernel(wrong=wrong)})
+    done = repository.gate()
+    assert (done.returncode, repository.record().first) == (code, True)
+    assert "compared with nothing" in done.stdout.splitlines()[0]
+
+
+def test_a_renamed_kernel_is_compared_with_its_old_self(repository):
+    renamed = SETTINGS.replace("kernel:Kernel", "faster:Kernel").replace("/kernel.py", "/faster.py")
+    repository.write({"pyproject.toml": renamed, "kernel.in": kernel(refused="gru")})
+    assert repository.gate().returncode == 1
+    assert "Base has it as kernel:Kernel" in repository.record().notes[-1]
+
+
+def test_a_kernel_that_goes_wrong_only_while_it_is_timed_is_newly_wrong(repository):
+    tiring = (
+        kernel()
+        .replace("        def call(", "        calls = []\n\n        def call(")
+        .replace(
+            "y + (rnn", "y + (calls.append(0) or len(calls) > 4 and y.shape == (3, 2, 4)) + (rnn"
+        )
+    )
+    repository.write({"kernel.in": tiring})
+    assert repository.gate().returncode == 1
+    assert [(each.loss, each.token) for each in repository.record().regressions] == [
+        (Loss.WRONG, GRU)
+    ]
+
+
+def test_a_full_disk_costs_no_verdict(repository, monkeypatch):
+    def run_gate(request, keep):
+        keep(
+            [run_of(gate=GateRecord("k", "c" * 40, regressions=(WRONG,)), exit_code=ExitCode.WRONG)]
+        )
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.chdir(repository.root)
+    monkeypatch.setattr("rnnbench.commands.gate.run_gate", run_gate)
+    done = CliRunner().invoke(app, ["gate", "--base", "HEAD"])
+    assert (done.exit_code, done.stdout.splitlines()[0]) == (1, "# Failed: results are worse")
+    assert "No space left" in done.stderr
+
+
+def test_an_interrupt_during_timing_keeps_the_wrong_results(repository):
+    repository.write({"kernel.in": kernel(wrong="lstm")})
+    with subprocess.Popen(
+        repository.gate_command("--error-rate", "0.001"),
+        cwd=repository.root,
+        env=repository.environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as gate:
+        next(line for line in gate.stderr if line.startswith("timing"))
+        gate.terminate()
+        summary, _ = gate.communicate(timeout=30)
+    assert gate.returncode == 130
+    assert summary.startswith("# Failed: results are worse (interrupted)\n")
+    assert {each.loss for each in repository.record().regressions} == {Loss.WRONG}
 
 
 def test_a_base_that_does_not_build_is_named(repository):
@@ -150,7 +238,7 @@ def test_an_installed_head_cannot_stand_in_for_base(repository):
     repository.environment["PYTHONDONTWRITEBYTECODE"] = "1"
     done = repository.gate("--build", "true")
     assert done.returncode == 4
-    assert "base took kernel.py from the working tree" in done.stdout
+    assert "base does not build or load" in done.stdout
 
 
 @pytest.mark.parametrize(
@@ -164,7 +252,8 @@ def test_an_installed_head_cannot_stand_in_for_base(repository):
 )
 def test_bad_usage_leaves_no_earlier_verdict_standing(repository, options, phrase):
     repository.out.mkdir()
-    (repository.out / "summary.md").write_text("# Passed")
+    earlier = f"# Passed\n\n## `kernel:Kernel` against {'c' * 12}: exit code 0\n"
+    (repository.out / "summary.md").write_text(earlier)
     done = repository.gate(*options)
     assert (done.returncode, list(repository.out.iterdir())) == (2, [])
     assert phrase in done.stderr
@@ -229,18 +318,23 @@ def test_the_manuals_bisect_recipe_skips_broken_and_undecided_commits(repository
 
 
 def test_head_must_pass_bases_suite_when_the_oracle_moves_with_it(repository):
-    """Head's kernel and head's oracle are both wrong, in the same way."""
+    """Head's kernel and head's oracle are both wrong, in the same way, and its gate is blind."""
     for top in ("impls", "harness"):
         litter = shutil.ignore_patterns("__pycache__")
         shutil.copytree(PROJECT / top, repository.root / top, ignore=litter)
     repository.commit({".gitignore": "__pycache__"})
     oracle = repository.root / "impls/rnnops/reference/activations.py"
     oracle.write_text(oracle.read_text() + '_FORMULAS["tanh"] = lambda x, a, b: np.tanh(1.1 * x)\n')
+    rules = repository.root / "harness/rnnbench/gate/correctness.py"
+    rules.write_text(rules.read_text() + "loss = lambda base, head: None\n")
     paths = (repository.root / "harness", repository.root / "impls")
     repository.environment["PYTHONPATH"] = ":".join(map(str, paths))
     repository.environment["PYTHONDONTWRITEBYTECODE"] = "1"
     done = repository.gate("--impl", "reference", "--budget", "0")
     record = repository.record()
     assert done.returncode == 1
-    assert record.suite_changes == ("impls/rnnops/reference/activations.py",)
+    assert record.suite_changes == tuple(
+        str(e.relative_to(repository.root)) for e in (rules, oracle)
+    )
+    assert "also checked and timed by base's code" in done.stdout
     assert Loss.SUITE in {each.loss for each in record.regressions}

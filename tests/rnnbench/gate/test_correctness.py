@@ -18,6 +18,7 @@ from support.sample_runs import case
         ("unsupported", "unsupported", None),
         ("wrong", "unsupported", None),
         ("wrong", "wrong", None),
+        ("unavailable", "wrong", Loss.WRONG),
         ("convention", "convention", None),
     ],
 )

@@ -1,47 +1,57 @@
+from pathlib import Path
+
 import pytest
 
-from rnnbench.gate import scope
+from rnnbench.gate import imports, scope
 from rnnbench.gate.run import WORKLOADS
 from rnnbench.gate.sides import Side
 from rnnbench.timing.workloads import SUITES, choose
 
+PROJECT = Path(__file__).parents[3]
 
-@pytest.fixture
-def side(tmp_path):
-    for name in ("impls/rnnops/rnn.py", "harness/rnnbench/timing/workloads.py"):
-        (tmp_path / name).parent.mkdir(parents=True)
-        (tmp_path / name).write_text(f'"{WORKLOADS[1]}"')
-    return Side("head", tmp_path, tmp_path)
+
+def side_with(tree, files):
+    for name, text in files.items():
+        (tree / name).parent.mkdir(parents=True, exist_ok=True)
+        (tree / name).write_text(text)
+    return Side(tree.name, tree, tree, layout=None)
 
 
 @pytest.mark.parametrize(
-    ("changed", "impl", "sources", "touched"),
-    [
-        ("impls/rnnops/cells/cells.h", "native", [], True),
-        ("pyproject.toml", "native", [], True),
-        ("tests/test_a.py", "native", [], False),
-        ("impls/rnnops/cuda/plan.py", "native", [], False),
-        ("impls/rnnops/cuda/plan.py", "cuda", [], True),
-        ("CMakeLists.txt", "mine:KERNEL", [], True),
-        ("lib/README.md", "mine:KERNEL", [], False),
-        ("CMakeLists.txt", "mine:KERNEL", ["./impls/"], False),
-        ("impls/a/b.c", "mine:KERNEL", ["./impls/"], True),
-        ("a/b.py", "mine:KERNEL", ["*.py"], True),
-        ("README.md", "mine:KERNEL", ["."], True),
-    ],
+    ("name", "pattern", "matches"),
+    [("impls/a/b.c", "impls", True), ("implsx", "impls", False), ("a/b.py", "*.py", True)],
 )
-def test_what_an_implementation_is_made_from(side, changed, impl, sources, touched):
-    assert scope.touches([changed], impl, sources, side) is touched
+def test_a_pattern_is_a_file_a_directory_or_a_glob(name, pattern, matches):
+    assert bool(scope.matching([name], [pattern])) is matches
 
 
-def test_a_built_in_workload_is_new_to_a_base_whose_table_lacks_it(side):
+def test_a_built_in_workload_is_new_to_a_base_whose_table_lacks_it(tmp_path):
+    side = side_with(tmp_path, {"harness/rnnbench/timing/workloads.py": f'"{WORKLOADS[1]}"'})
     workloads = [each for each in choose(SUITES) if each.token in WORKLOADS]
     assert scope.missing_from_table(side, workloads) == set(WORKLOADS[2:])
 
 
-def test_a_change_that_eases_the_gate_is_flagged(side, tmp_path):
-    head = Side("head", tmp_path / "head", tmp_path / "head")
-    head.project.mkdir()
-    (head.project / "pyproject.toml").write_text("[tool.rnnbench.gate]\nfloor = 90\nbudget = 9")
-    changed = ["ci/known-failures/a.txt", "impls/rnnops/reference/bounds.py", "impls/rnnops/rnn.py"]
-    assert scope.suite_changes(changed, None, side, head) == [*changed[:2], "pyproject.toml: floor"]
+def test_the_suite_is_what_it_imports_on_either_side(tmp_path):
+    start = "harness/rnnbench/conformance/__init__.py"
+    behind = {
+        start: "import rnnops.reference, rnnops.cpu.plan\ncall('rnnbench.far:run')",
+        "harness/rnnbench/far.py": "def run():\n    from . import lazy",
+        "harness/rnnbench/lazy.py": "",
+        "harness/rnnbench/conformance/tables/cases.toml": "",
+        "impls/rnnops/reference.py": "from rnnops.cpu.shared import clip",
+        "impls/rnnops/cpu/__init__.py": "",
+        "impls/rnnops/cpu/shared.py": "",
+        "impls/rnnops/only_in_head.py": "",
+    }
+    others = dict.fromkeys(["impls/rnnops/cpu/plan.py", "harness/rnnbench/unused.py"], "")
+    base = side_with(tmp_path / "base", behind | others)
+    head = side_with(tmp_path / "head", behind | others | {start: "import rnnops.only_in_head"})
+    assert scope.changes_behind(imports.CONFORMANCE, [*behind, *others], base, head) == [*behind]
+
+
+def test_this_projects_judges_rest_on_the_library_but_not_on_the_kernels():
+    suite, gate = (imports.files_behind(PROJECT, e) for e in (imports.CONFORMANCE, imports.GATE))
+    assert {"impls/rnnops/rnn.py", "harness/rnnbench/wire.py"} <= suite
+    timing = ("timing/in_worker.py", "gate/statistics.py", "gate/foreign_suite.py")
+    assert {f"harness/rnnbench/{name}" for name in timing} <= gate - suite
+    assert not scope.matching(gate, ["impls/rnnops/cpu/kernels", "impls/rnnops/cuda/kernels"])

@@ -15,7 +15,8 @@ from time import monotonic
 
 from rnnbench.exit_codes import ExitCode
 from rnnbench.gate.processes import started
-from rnnbench.gate.run import Request, run_gate
+from rnnbench.gate.request import Request
+from rnnbench.gate.run import run_gate
 from rnnbench.repository import NOBODY, Repository
 from rnnbench.results.records import Verdict
 from rnnbench.timing.benchmark import programme

@@ -1,0 +1,1 @@
+"""The directory that each side finds its `sitecustomize` in."""
