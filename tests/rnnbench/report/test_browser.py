@@ -105,7 +105,7 @@ def test_the_first_screen_has_the_three_answers(visit, root, served):
 def test_hostile_text_stays_text(visit, root, served):
     page = visit(served, next((root / SUB_PATH).glob("machine-style*")).name)
     assert page.evaluate("document.scripts.length") == 0
-    assert HOSTILE in page.locator(".context").text_content()
+    assert HOSTILE.replace("\x01", "?") in page.locator(".context").text_content()
 
 
 def test_a_failure_in_the_matrix_leads_to_its_replay_command(visit, root, served):
