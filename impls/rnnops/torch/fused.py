@@ -1,34 +1,24 @@
-"""Drop-in replacements for torch.nn's LSTM, GRU and RNN."""
+"""What all the layers share: torch.nn's call conventions, over a compiled RNN."""
 
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
+from typing import Any, NoReturn, cast
 from weakref import WeakKeyDictionary
-
-import rnnops
-from rnnops.errors import InputError, InputTypeError, UnsupportedError, import_extra
-from rnnops.formats.torch import assemble
-from rnnops.implementation import Implementation, Precision, ReloadableKernel, device_of
-from rnnops.registry import find
-
-if not TYPE_CHECKING:
-    import_extra("torch", "torch")  # for the remedy, where the imports below would give none
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
-from torch.nn.utils import parametrize
 from torch.nn.utils.rnn import PackedSequence
 
-from rnnops.torch_autograd import Call, Exchange, Recurrence, exchange_for, outside_torch_compile
+import rnnops
+from rnnops.arrays import Array
+from rnnops.errors import InputError, InputTypeError, UnsupportedError
+from rnnops.implementation import Implementation, Precision, ReloadableKernel, device_of
+from rnnops.registry import find
+from rnnops.torch.autograd import Call, Exchange, Recurrence, exchange_for, outside_torch_compile
 
-__all__ = ["GRU", "LSTM", "RNN", "convert"]
-
-Model = TypeVar("Model", bound=torch.nn.Module)
 States = list[Tensor | None]  # h0 and c0
 
-_HOW_TO_EXPORT = "load the state dict into torch.nn's own layer, or export with rnnops.to_onnx"
 _PRECISIONS: dict[torch.dtype, Precision] = {
     torch.float64: "float64",
     torch.float32: "float32",
@@ -65,8 +55,14 @@ class _Views:
 _VIEWS: WeakKeyDictionary[torch.nn.Module, _Views] = WeakKeyDictionary()
 
 
-class _Layer(torch.nn.RNNBase):
-    """Replaces the computation, and inherits everything about the parameters."""
+class FusedLayer(torch.nn.Module):
+    """The computation. A subclass has the parameters, and says which RNN they make."""
+
+    _HOW_TO_EXPORT: str
+    _flat_weights_names: list[str]  # by layer, then direction, then in the order of `Weights`
+    num_layers: int
+    batch_first: bool
+    dropout: float
 
     def __init__(
         self,
@@ -79,6 +75,14 @@ class _Layer(torch.nn.RNNBase):
         super().__init__(*args, **kwargs)
         self.impl, self.precision, self.threads = impl, precision, threads
 
+    @property
+    def _has_cell_state(self) -> bool:
+        raise NotImplementedError
+
+    def _assemble(self, arrays: Iterator[Array], dropout: float) -> rnnops.RNN:
+        """The RNN with these arrays for weights, which are in the order of the parameters."""
+        raise NotImplementedError
+
     def flatten_parameters(self) -> None:
         """Nothing to do: only cuDNN wants the parameters in one block."""
 
@@ -88,7 +92,7 @@ class _Layer(torch.nn.RNNBase):
 
     def __prepare_scriptable__(self) -> NoReturn:
         """`torch.jit.script` calls this on every module of a model, before it compiles any."""
-        raise UnsupportedError(f"rnnops.torch cannot be scripted; {_HOW_TO_EXPORT}")
+        raise UnsupportedError(f"rnnops.torch cannot be scripted; {self._HOW_TO_EXPORT}")
 
     def extra_repr(self) -> str:
         options = {name: getattr(self, name) for name in ("impl", "precision", "threads")}
@@ -109,12 +113,12 @@ class _Layer(torch.nn.RNNBase):
             y, last = self._run_unbatched(input, states)
         else:
             y, *last = self._run(input, states, None, self.batch_first)
-        return y, tuple(last) if self.mode == "LSTM" else last[0]
+        return y, tuple(last) if self._has_cell_state else last[0]
 
     def _initial_states(self, hx: Any) -> States:
         if hx is None:
             return [None, None]
-        if self.mode != "LSTM":
+        if not self._has_cell_state:
             if isinstance(hx, Tensor):
                 return [hx, None]
             raise InputTypeError(f"hx is a {type(hx).__name__}; expected a Tensor or None")
@@ -159,12 +163,12 @@ class _Layer(torch.nn.RNNBase):
         self, x: Tensor, states: States, lengths: Any, batch_first: bool
     ) -> tuple[Tensor, ...]:
         if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
-            raise UnsupportedError(f"rnnops.torch cannot be traced; {_HOW_TO_EXPORT}")
+            raise UnsupportedError(f"rnnops.torch cannot be traced; {self._HOW_TO_EXPORT}")
         # By name, since weight_norm, pruning and functional_call replace the attributes.
         weights = [getattr(self, name) for name in self._flat_weights_names]
         dtype, device = weights[0].dtype, weights[0].device
         exchange = exchange_for(device.type)
-        tensors = _matched([x, *states, *weights], dtype, device)
+        tensors = _matched([x, *states, *weights], dtype, device, self._flat_weights_names[0])
         through_float32 = dtype is torch.bfloat16 and not weights[0].is_cuda  # NumPy has no such
         if through_float32:
             tensors = [None if each is None else each.float() for each in tensors]
@@ -213,73 +217,20 @@ class _Layer(torch.nn.RNNBase):
         places = dropout, [(w.data_ptr(), w.shape, w.stride(), w.dtype) for w in weights]
         known = _VIEWS.get(self)
         if known is None or known.places != places:
-            rnn = assemble(self, map(exchange.view, weights), dropout)
+            rnn = self._assemble((exchange.to_array(w.detach()) for w in weights), dropout)
             known = _VIEWS[self] = _Views(places, rnn)
         return known
 
 
-def _matched(tensors: list[Any], dtype: torch.dtype, device: torch.device) -> list[Any]:
-    """x, h0, c0 and the weights, all of one type and on one device."""
+def _matched(tensors: list[Any], dtype: torch.dtype, device: torch.device, first: str) -> list[Any]:
+    """x, h0, c0 and the weights, all of the type and on the device of the `first` parameter."""
     for index, tensor in enumerate(tensors):
         if tensor is None or (tensor.dtype is dtype and tensor.device == device):
             continue
         name = ("input", "hx", "hx")[index] if index < 3 else "a parameter"
         if tensor.device != device:
-            raise InputError(f"{name} is on {tensor.device}; expected {device}, as weight_ih_l0")
+            raise InputError(f"{name} is on {tensor.device}; expected {device}, as {first}")
         if not (tensor.is_floating_point() and torch.is_autocast_enabled(device.type)):
-            raise InputTypeError(
-                f"{name} has type {tensor.dtype}; expected {dtype}, as weight_ih_l0"
-            )
+            raise InputTypeError(f"{name} has type {tensor.dtype}; expected {dtype}, as {first}")
         tensors[index] = tensor.to(dtype)
     return tensors
-
-
-class LSTM(_Layer, torch.nn.LSTM):
-    """`torch.nn.LSTM`, with the keyword arguments `impl`, `precision` and `threads` besides."""
-
-
-class GRU(_Layer, torch.nn.GRU):
-    """`torch.nn.GRU`, with the keyword arguments `impl`, `precision` and `threads` besides."""
-
-
-class RNN(_Layer, torch.nn.RNN):
-    """`torch.nn.RNN`, with the keyword arguments `impl`, `precision` and `threads` besides."""
-
-
-_REPLACEMENTS: dict[type, type[_Layer]] = {
-    torch.nn.LSTM: LSTM,
-    torch.nn.GRU: GRU,
-    torch.nn.RNN: RNN,
-}
-
-
-def convert(
-    model: Model,
-    *,
-    impl: str | Implementation | None = None,
-    precision: Precision | None = None,
-    threads: int | None = None,
-) -> Model:
-    """Turn every torch.nn.LSTM, GRU and RNN in `model` into one of these layers, and return it.
-
-    Each stays the same object with the same parameters, so optimisers, ties and hooks still hold.
-    """
-    if not isinstance(model, torch.nn.Module):
-        raise InputTypeError(f"model is a {type(model).__name__}; expected a torch.nn.Module")
-    for name, module in model.named_modules():
-        plain: Any = parametrize.type_before_parametrizations(module)
-        if plain in _REPLACEMENTS:
-            kind, ours = type(module), _REPLACEMENTS[plain]
-            # A parametrised module has a class of its own, made over the plain one.
-            module.__class__ = (
-                ours if kind is plain else type(kind.__name__, (ours,), {**vars(kind)})
-            )
-        if isinstance(module, _Layer):
-            module.impl, module.precision, module.threads = impl, precision, threads
-        elif isinstance(module, torch.nn.RNNBase):
-            warnings.warn(
-                f"{name or 'the model'} is left as it is: {plain.__name__} is a subclass, which "
-                "may compute something else. Derive it from the class in rnnops.torch instead",
-                stacklevel=2,
-            )
-    return model

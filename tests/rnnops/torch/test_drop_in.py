@@ -152,6 +152,11 @@ def test_a_copy_of_a_used_layer_is_on_its_own(duplicate, device):
     assert_close(flat(other(x)), before, 0)
 
 
+@pytest.mark.parametrize("kind", ["LSTM", "GRU", "RNN"])
+def test_a_pickle_names_the_public_class_and_no_file_of_the_package(kind):
+    assert f"crnnops.torch\n{kind}\n".encode() in pickle.dumps(make(kind, "cpu"), protocol=2)
+
+
 @on_each_device
 def test_dropout_follows_the_seed_and_the_mode(device):
     layer, x = make("GRU", device, num_layers=2, dropout=0.5), torch.randn(4, 2, 5, device=device)

@@ -1,0 +1,13 @@
+"""PyTorch layers that run the fused kernels."""
+
+from typing import TYPE_CHECKING
+
+from rnnops.errors import import_extra
+
+if not TYPE_CHECKING:
+    import_extra("torch", "torch")  # for the remedy, where the imports below would give none
+
+from rnnops.torch.conversion import convert
+from rnnops.torch.drop_in import GRU, LSTM, RNN
+
+__all__ = ["GRU", "LSTM", "RNN", "convert"]
