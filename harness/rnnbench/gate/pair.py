@@ -47,6 +47,7 @@ class Pair:
         with usage.watching(self._runs, self._suspects):
             yield
         usage.require_built_apart(list(self._runs.values()), *self._building)
+        usage.require_no_installed_copy(self._runs, self.changed)
 
     def has_only_unread_prose(self, impl: str) -> bool:
         """Head is built and loaded all the same, or a misspelt name would pass."""
@@ -85,6 +86,11 @@ class Pair:
                 (before,) = examine_sides(impl, [base])
                 self._succeeded.add(former)
         self._require_loaded(self.head, after)
+        if before.absence and self._commands[self.head] and not self._commands[self.base]:
+            # Base had its command on the command line, or has none for a kernel that is new.
+            self._commands[self.base], self._has_own_build = self._commands[self.head], False
+            del self._built[self.base]
+            return self.load(impl)
         if is_missing and self._is_first(impl):
             return None, [after]
         # A command that found nothing of base's to work on is only too new for it.

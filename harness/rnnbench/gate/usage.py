@@ -2,10 +2,10 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 
 from rnnbench.gate.opens import opens_of
@@ -70,6 +70,23 @@ def require_own_code(side: Side, usage: Usage, impl: str) -> None:
         )
 
 
+def require_no_installed_copy(usages: Mapping[Side, Usage], changed: Sequence[str]) -> None:
+    """Both sides may take a part of the kernel from where it was once installed."""
+    used = set.union(*(each.own for each in usages.values()))
+    unused = [name for name in changed if name not in used and _CODE.search(name)]
+    for side, usage in usages.items():
+        ours = (side.tree.parent, *side.layout.packages)
+        paths = {Path(_BYTECODE.sub(r"\1.py", str(each))) for each in usage.logged}
+        for path, name in product(sorted(paths), unused):
+            if name.rpartition("/")[2] != path.name or any(map(path.is_relative_to, ours)):
+                continue
+            if (text := _content(path)) and text in (_content(each.tree / name) for each in usages):
+                raise BuildError(
+                    f"{side.name} runs {path}, an installed copy of {name}, and not its own. "
+                    "Uninstall it, or let the build put it in src/"
+                )
+
+
 def require_built_apart(usages: Sequence[Usage], since: float, until: float) -> None:
     """Code that the builds wrote to one place is one side's, whichever finished last."""
     for path in sorted(set.intersection(*(each.logged for each in usages))):
@@ -79,6 +96,10 @@ def require_built_apart(usages: Sequence[Usage], since: float, until: float) -> 
                 f"both sides run {path}, which was written during the builds. "
                 "A build must write only within its own directory"
             )
+
+
+def _content(path: Path) -> bytes:
+    return path.read_bytes() if path.is_file() else b""
 
 
 def _logged(side: Side) -> set[Path]:

@@ -72,7 +72,9 @@ def exit_code(record: GateRecord) -> ExitCode:
 
 def is_reached(run: Run) -> bool:
     """Whether a run is whole, or has found what no further work could undo."""
-    found = [*run.gate.regressions, *run.gate.comparisons] if run.gate else []
+    found: list[Regression | Comparison] = []
+    if run.gate:
+        found = [*run.gate.regressions, *run.gate.comparisons]
     return not run.partial or any(code_of(each) not in _OPEN for each in found)
 
 

@@ -43,6 +43,11 @@ def test_a_trailer_vouches_that_it_is_new(tmp_path):
     assert base_of(UserRepository(tmp_path), before, after, trailers=["impl all new"]) is None
 
 
+def test_a_base_that_needs_a_build_and_names_none_gets_heads(tmp_path):
+    files = {"pyproject.toml": "[tool.rnnbench.gate]", "mine.in": kernel()}
+    assert base_of(UserRepository(tmp_path), files, files, "cp mine.in mine.py").name == "base"
+
+
 def test_a_kernel_that_gains_a_build_is_compared(tmp_path):
     before = {"mine.py": kernel()}
     assert (

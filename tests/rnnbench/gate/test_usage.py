@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from rnnbench.gate.sides import run_builds
-from rnnbench.gate.usage import Usage, require_built_apart, watching
+from rnnbench.gate.usage import Usage, require_built_apart, require_no_installed_copy, watching
 from rnnops import BuildError
 from support.user_repository import UserRepository
 
@@ -100,6 +100,18 @@ def test_an_editor_may_open_the_working_tree_meanwhile(user):
     with user.sides() as sides, watching({side: Usage() for side in sides}, [user.root / "k.c"]):
         (user.root / "k.c").read_text()
         assert run_builds(dict.fromkeys(sides, COMPILE)) == {}
+
+
+def test_an_installed_copy_may_not_stand_in_for_a_changed_file(user, tmp_path):
+    with user.sides() as sides:
+        usages = {
+            side: Usage(logged={tmp_path / "__pycache__/k.cpython-311.pyc"}) for side in sides
+        }
+        (tmp_path / "k.py").write_text("another module of that name")
+        require_no_installed_copy(usages, ["python/k.py"])
+        (tmp_path / "k.py").write_text(version(1)["python/k.py"])
+        with pytest.raises(BuildError, match=r"an installed copy of python/k\.py"):
+            require_no_installed_copy(usages, ["python/k.py"])
 
 
 def test_builds_may_not_write_their_code_to_one_place(tmp_path):

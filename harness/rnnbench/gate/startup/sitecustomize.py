@@ -5,7 +5,7 @@ opened. A build may use another Python than ours, so this needs only the standar
 """
 
 # pathlib would slow every import of every worker.
-# ruff: noqa: PTH109, PTH110, PTH114, PTH117, PTH118, PTH120, PTH123
+# ruff: noqa: PTH109, PTH110, PTH112, PTH114, PTH117, PTH118, PTH120, PTH123
 
 from __future__ import annotations
 
@@ -43,11 +43,7 @@ class Layout(NamedTuple):
     def _is_shared(self, path: str) -> bool:
         if any(_is_under(path, each) for each in self.shared):
             return True
-        while path != self.root:
-            if any(os.path.exists(os.path.join(path, mark)) for mark in _ENVIRONMENT_MARKS):
-                return True
-            path = os.path.dirname(path)
-        return False
+        return _is_in_environment(path if os.path.isdir(path) else os.path.dirname(path), self.root)
 
 
 class _OwnCopyFinder:
@@ -74,6 +70,14 @@ class _OwnCopyFinder:
 
 def _is_under(path: str, directory: str) -> bool:
     return f"{path}/".startswith(directory.rstrip("/") + "/")
+
+
+@lru_cache(maxsize=None)  # noqa: UP033 - as Python 3.8 spells it
+def _is_in_environment(directory: str, root: str) -> bool:
+    if len(directory) <= len(root):
+        return False
+    marked = any(os.path.exists(os.path.join(directory, mark)) for mark in _ENVIRONMENT_MARKS)
+    return marked or _is_in_environment(os.path.dirname(directory), root)
 
 
 _real_directory = lru_cache(maxsize=None)(os.path.realpath)
