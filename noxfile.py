@@ -207,10 +207,11 @@ def browser(session: nox.Session) -> None:
 
 @nox.session(tags=["x86"])
 def lint(session: nox.Session) -> None:
-    """Check the Python with ruff, and the layout of the kernels with clang-format."""
+    """Check the Python with ruff and import-linter, and the kernels with clang-format."""
     session.install(*requirements({"lint"}))
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
+    session.run("lint-imports", "--no-cache", env={"PYTHONPATH": "impls:harness"})
     files = (path for top in TREES for path in Path(top).rglob("*"))
     kernels = sorted(path for path in files if path.suffix in KERNEL_SUFFIXES)
     session.run("clang-format", "--dry-run", "--Werror", *kernels)

@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 
 import rnnops
+from rnnbench.problems.models import read_models
 from rnnbench.results.pytest_format import benchmark_id
 from rnnbench.results.surroundings import available_cpus
 from rnnbench.roster import muster
 from rnnbench.timing.benchmark import programme
-from rnnbench.timing.models import read_models
 from rnnbench.timing.plan import Heat, lanes_for
 from rnnops.implementation import PRECISIONS
 

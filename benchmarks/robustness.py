@@ -20,9 +20,10 @@ import numpy as np
 from figures import Figure, print_figures
 
 import rnnops
-from rnnbench.timing.devices import Cpu
-from rnnbench.timing.problem import Problem
-from rnnbench.timing.workloads import Workload, choose, parse
+from rnnbench.problems.problem import Problem
+from rnnbench.problems.workload_arrays import problem_of
+from rnnbench.problems.workloads import Workload, choose, parse
+from rnnbench.workers.devices import Cpu
 from rnnops.resources import allowed_cpus
 
 Call = Callable[[], object]
@@ -77,7 +78,7 @@ def worst(what: str, values: dict[str, float], target: float) -> Figure:
 def default_threads(seed: int) -> Figure:
     ratios = {}
     for workload in choose(["latency", "batched", "sweep"], seed=seed):
-        problem = Problem.of(workload, "float32", seed)
+        problem = problem_of(workload, "float32", seed)
         calls = [call_of(problem, 1), call_of(problem)]
         (ratios[workload.token],) = over_first(calls, turns=3)
         if ratios[workload.token] > 1:  # the worst of many short trials would be mostly noise
@@ -138,7 +139,7 @@ def with_odd_values(problems: dict[str, Problem]) -> Figure:
 
 def memory_of_a_call(workload: Workload) -> int:
     """In a fresh process, where no workspace is left from earlier calls."""
-    call = call_of(Problem.of(workload, "float32", 0))
+    call = call_of(problem_of(workload, "float32", 0))
     return Cpu().peak_bytes(call)
 
 
@@ -147,7 +148,7 @@ def with_ten_times_the_steps() -> Iterator[Figure]:
     for short in map(parse, GROWING):
         both, shape = (short, replace(short, steps=10 * short.steps)), short.shape
         (times[short.token],) = over_first(
-            [call_of(Problem.of(each, "float32", 0)) for each in both]
+            [call_of(problem_of(each, "float32", 0)) for each in both]
         )
         with get_context("spawn").Pool(1, maxtasksperchild=1) as fresh:
             before, after = fresh.map(memory_of_a_call, both, chunksize=1)
@@ -161,7 +162,7 @@ def with_ten_times_the_steps() -> Iterator[Figure]:
 
 
 def figures(seed: int) -> Iterator[Figure]:
-    few = {token: Problem.of(parse(token), "float32", seed) for token in FEW}
+    few = {token: problem_of(parse(token), "float32", seed) for token in FEW}
     yield default_threads(seed)
     yield with_neighbours(few)
     yield when_idle(few["gru-t100-n4-i512-h512"])

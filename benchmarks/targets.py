@@ -13,8 +13,8 @@ from statistics import geometric_mean
 from figures import Figure, print_figures
 
 from rnnbench import results
-from rnnbench.timing.limits import arithmetic_peak
-from rnnbench.timing.standings import (
+from rnnbench.results.limits import arithmetic_peak
+from rnnbench.results.standings import (
     League,
     Row,
     error_over_peers,

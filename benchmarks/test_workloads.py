@@ -11,15 +11,14 @@ import pytest
 from rnnbench.peers import resolve
 from rnnbench.timing.calls import settle_allocator, timed_call
 from rnnbench.timing.clock import Clock
-from rnnbench.timing.evidence import SpotCheck, faults
-from rnnbench.timing.problem import judge
+from rnnbench.timing.evidence import SpotCheck, faults, judge
 from rnnops import UnsupportedError
 
 
 @lru_cache(maxsize=1)
 def posed(heat):
     problem = heat.problem(seed=0)
-    expectation = problem.expectation()
+    expectation = problem.expect()
     return problem, expectation, SpotCheck.of(expectation)
 
 

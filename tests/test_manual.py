@@ -15,8 +15,9 @@ import typer
 from typer.testing import CliRunner
 
 import rnnops
-from rnnbench import settings, variants
+from rnnbench import settings
 from rnnbench.cli import app
+from rnnbench.peers import variants
 from support.user_repository import UserRepository
 
 PROJECT = Path(__file__).parents[1]

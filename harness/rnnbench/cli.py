@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import rnnops
-from rnnbench import __version__, settings, variants
+from rnnbench import __version__, settings
 from rnnbench.commands.bench import bench
 from rnnbench.commands.conform import conform
 from rnnbench.commands.gate import gate
@@ -17,8 +17,9 @@ from rnnbench.commands.publish import publish
 from rnnbench.commands.report import report
 from rnnbench.commands.run import run
 from rnnbench.exit_codes import ExitCode
+from rnnbench.peers import variants
 from rnnbench.text import inert
-from rnnbench.worker import WorkerError, WorkerRaised
+from rnnbench.workers.worker import WorkerError, WorkerRaised
 
 app = typer.Typer(
     add_completion=False,

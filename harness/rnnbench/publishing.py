@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rnnbench import results
-from rnnbench.report.wording import plural
 from rnnbench.repository import NOBODY, Repository
 from rnnbench.results import Run
 from rnnbench.results.file import progress
 from rnnbench.text import without_credentials
+from rnnbench.wording import plural
 from rnnops import InputError, UnavailableError
 
 BRANCH = "rnnbench-results"

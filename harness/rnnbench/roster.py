@@ -6,13 +6,13 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rnnbench.conformance.outcomes import CaseResult, Outcome, exit_code
 from rnnbench.exit_codes import ExitCode, worst
 from rnnbench.peers import PEERS
 from rnnbench.results import Entrant, Role
-from rnnbench.timing.devices import device_for
-from rnnbench.worker import Contestant, Worker, WorkerError, WorkerRaised
-from rnnbench.worker_process import Session
+from rnnbench.results.outcomes import CaseResult, Outcome, exit_code
+from rnnbench.workers.devices import device_for
+from rnnbench.workers.process import Session
+from rnnbench.workers.worker import Contestant, Worker, WorkerError, WorkerRaised
 from rnnops import InputError, UnavailableError
 from rnnops.cpu import BINARY
 from rnnops.implementation import device_of, why_unavailable

@@ -14,7 +14,7 @@ import typer
 from rnnops import InputError
 
 FILE = Path("pyproject.toml")
-VARIANTS = "variants"  # the one table that is no command's: see variants.py
+VARIANTS = "variants"  # the one table that is no command's: see peers/variants.py
 
 # These mean something else to each command: a file to one, a directory to another.
 _ONLY_IN_A_COMMANDS_TABLE = ("out",)

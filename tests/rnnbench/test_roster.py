@@ -1,9 +1,9 @@
 import pytest
 
 from rnnbench import roster
-from rnnbench.conformance.outcomes import Outcome
 from rnnbench.exit_codes import ExitCode
 from rnnbench.results import Entrant
+from rnnbench.results.outcomes import Outcome
 from support.sample_runs import case
 
 PASSED, WRONG, UNSUPPORTED = Outcome.PASSED, Outcome.WRONG, Outcome.UNSUPPORTED

@@ -6,9 +6,9 @@ import uuid
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from rnnbench.conformance.outcomes import CaseResult, Outcome
 from rnnbench.exit_codes import ExitCode
 from rnnbench.results import Entrant, Measurement, Role, Run, WorkloadRecord
+from rnnbench.results.outcomes import CaseResult, Outcome
 from rnnbench.results.records import Commit, Limit, Machine, Percentiles, Processor
 
 ZEN_3 = Processor("AuthenticAMD", "25", "1", ("avx2",), {"L1": 32 << 10, "L2": 512 << 10})

@@ -9,11 +9,11 @@ import typer
 from rnnbench import results
 from rnnbench.commands import models, options
 from rnnbench.files import Outputs, require_writable
+from rnnbench.problems.models import ModelOptions
 from rnnbench.report.terminal import print_results, print_verdict
 from rnnbench.results.surroundings import available_cpus
 from rnnbench.roster import muster
 from rnnbench.timing.benchmark import Benchmark, programme
-from rnnbench.timing.models import ModelOptions
 from rnnbench.timing.plan import Effort
 
 

@@ -17,9 +17,9 @@ from rnnbench.conformance.summary import example_of, findings, junit_xml, text_s
 from rnnbench.exit_codes import ExitCode, worst
 from rnnbench.files import Outputs, require_writable, write_atomically
 from rnnbench.interrupts import always_concluded
-from rnnbench.report.wording import interrupted
 from rnnbench.roster import Roster, muster
 from rnnbench.text import inert, one_line
+from rnnbench.wording import interrupted
 from rnnops import InputError, Precision
 
 _LONGEST = 7 * 24 * 3600

@@ -21,10 +21,10 @@ from rnnbench.gate.request import Request
 from rnnbench.gate.run import WORKLOADS, run_gate
 from rnnbench.gate.sides import Side
 from rnnbench.gate.summary import markdown
+from rnnbench.problems.models import ModelOptions, read_models
+from rnnbench.problems.workloads import Workload
 from rnnbench.roster import DEFAULT
 from rnnbench.timing.benchmark import Programme, programme
-from rnnbench.timing.models import ModelOptions, read_models
-from rnnbench.timing.workloads import Workload
 
 INTERRUPTED = 130
 

@@ -5,14 +5,13 @@ from typing import Annotated
 
 import typer
 
-from rnnbench import variants
 from rnnbench.exit_codes import ExitCode
-from rnnbench.peers import TARGETS
+from rnnbench.peers import TARGETS, variants
 from rnnbench.report.terminal import print_table
 from rnnbench.roster import BUILD_SECONDS, examine
 from rnnbench.text import inert
-from rnnbench.worker import Contestant, Worker
-from rnnbench.worker_process import Session
+from rnnbench.workers.process import Session
+from rnnbench.workers.worker import Contestant, Worker
 from rnnops import InputError, UnavailableError
 from rnnops.implementation import why_unavailable
 from rnnops.registry import registered

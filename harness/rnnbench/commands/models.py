@@ -6,8 +6,8 @@ from typing import Annotated, TypeAlias
 
 import typer
 
+from rnnbench.problems.models import ModelOptions, Models, listing, read_models
 from rnnbench.report.terminal import print_table
-from rnnbench.timing.models import ModelOptions, Models, listing, read_models
 
 Steps: TypeAlias = Annotated[
     list[int] | None,

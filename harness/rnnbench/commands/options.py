@@ -6,7 +6,7 @@ from typing import Annotated, TypeAlias
 
 import typer
 
-from rnnbench.timing.workloads import ALL_SUITES
+from rnnbench.problems.workloads import ALL_SUITES
 from rnnops import InputError, Precision
 from rnnops.implementation import PRECISIONS
 

@@ -10,9 +10,9 @@ from rnnbench import results
 from rnnbench.commands.report import build_site
 from rnnbench.publishing import BRANCH, DataBranch
 from rnnbench.report.site import require_site
-from rnnbench.report.wording import plural
 from rnnbench.repository import Repository
 from rnnbench.text import one_line
+from rnnbench.wording import plural
 from rnnops import InputError
 
 

@@ -10,8 +10,8 @@ from rnnbench.files import Outputs, require_writable, warn, write_atomically
 from rnnbench.report.archive import OLDER_RUNS, RESULTS, read
 from rnnbench.report.site import PAGE, require_site, write_history
 from rnnbench.report.terminal import verdict_lines
-from rnnbench.report.wording import plural
 from rnnbench.text import inert, one_line
+from rnnbench.wording import plural
 from rnnops import InputError
 
 

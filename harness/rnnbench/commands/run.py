@@ -10,6 +10,7 @@ from rnnbench import results
 from rnnbench.commands import models, options
 from rnnbench.conformance.suite import run_suites
 from rnnbench.files import Outputs
+from rnnbench.problems.models import ModelOptions
 from rnnbench.report.archive import RESULTS
 from rnnbench.report.site import PAGE, require_site, write_pages
 from rnnbench.report.terminal import print_results, print_verdict
@@ -17,7 +18,6 @@ from rnnbench.results.surroundings import available_cpus
 from rnnbench.roster import muster
 from rnnbench.text import one_line
 from rnnbench.timing.benchmark import Benchmark, programme
-from rnnbench.timing.models import ModelOptions
 from rnnbench.timing.plan import Effort
 
 

@@ -1,11 +1,11 @@
 """The conformance suite: cases, checks and diagnosis."""
 
-from rnnbench.conformance.cases import Case
-from rnnbench.conformance.catalogue import Shard, default_cases, random_cases
-from rnnbench.conformance.outcomes import CaseResult, Outcome, exit_code
 from rnnbench.conformance.suite import run_suite
 from rnnbench.conformance.summary import account, findings
 from rnnbench.conformance.trial import judge_case
+from rnnbench.problems.cases import Case
+from rnnbench.problems.catalogue import Shard, default_cases, random_cases
+from rnnbench.results.outcomes import CaseResult, Outcome, exit_code
 
 __all__ = [
     "Case",

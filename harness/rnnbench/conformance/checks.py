@@ -8,9 +8,14 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 import rnnops
-from rnnbench.conformance.cases import Check
-from rnnbench.conformance.problems import Problem
-from rnnbench.wire import Plain, decode_weights, encode_weights
+from rnnbench.problems.cases import Check
+from rnnbench.problems.problem import Problem
+from rnnbench.workers.wire import (
+    Plain,
+    decode_problem,
+    decode_weights,
+    encode_weights,
+)
 from rnnops import RNN, CompiledRNN, Gradients, Implementation, Precision
 from rnnops.arrays import Array
 from rnnops.implementation import device_of, why_unavailable
@@ -66,7 +71,7 @@ class _Bench:
         x, h0, c0, lengths = map(one, ("x", "h0", "c0", "lengths"), problem.arguments)
         upstream: Any = problem.upstream and tuple(map(one, ("dy", "dh", "dc"), problem.upstream))
         rnn = problem.rnn.map_weights(lambda array: one("the weights", array))
-        return Problem(rnn, x, h0, c0, lengths, upstream, problem.dropout_seed)
+        return replace(problem, rnn=rnn, x=x, h0=h0, c0=c0, lengths=lengths, upstream=upstream)
 
     def complaints(self) -> Iterator[Observation]:
         for name, lent, original in self._lent:
@@ -240,7 +245,7 @@ def perform(
 def perform_in_worker(
     session: Any, precision: Precision, check: str, problems: list[Plain]
 ) -> list[tuple[Any, ...]]:
-    decoded = [Problem.decode(each) for each in problems]
+    decoded = [decode_problem(each) for each in problems]
     observations = perform(session.implementation, precision, Check(check), decoded)
     return [each.encode() for each in observations]
 

@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from rnnbench.conformance import mistakes
-from rnnbench.conformance.cases import DEFAULTS, Case, Check
 from rnnbench.conformance.checks import Observation
-from rnnbench.conformance.problems import Answer, Problem
+from rnnbench.problems.cases import DEFAULTS, Case, Check
+from rnnbench.problems.problem import Answer, Problem
 from rnnops import InputError, Precision, UnsupportedError
 from rnnops.reference.bounds import Expectation, Judgement
 from rnnops.reference.parts import named_arrays

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 import rnnops
-from rnnbench.conformance.cases import Case
-from rnnbench.conformance.problems import problems_of
 from rnnbench.files import write_atomically
+from rnnbench.problems.case_arrays import problems_of
+from rnnbench.problems.cases import Case
 from rnnops import Precision
 from rnnops.formats.onnx import why_not_onnx
 from rnnops.reference.parts import named_arrays

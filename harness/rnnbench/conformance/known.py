@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from rnnbench.conformance.cases import Case
-from rnnbench.conformance.catalogue import default_cases
-from rnnbench.conformance.outcomes import CaseResult, Outcome
+from rnnbench.problems.cases import Case
+from rnnbench.problems.catalogue import default_cases
+from rnnbench.results.outcomes import CaseResult, Outcome
 from rnnops import InputError
 from rnnops.implementation import PRECISIONS
 

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from rnnbench.conformance.problems import Answer, Problem
+from rnnbench.problems.problem import Answer, Problem
 from rnnops import Activation, Cell, DarknetCell, Gradients, GRUCell, LSTMCell, Outputs, Weights
 from rnnops.arrays import Array
 from rnnops.formats.gates import GATE_ORDERS, reorder

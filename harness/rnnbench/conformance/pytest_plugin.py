@@ -15,7 +15,7 @@ from rnnbench.conformance import Case, CaseResult, Outcome, Shard, account, defa
 from rnnbench.conformance.suite import InWorker
 from rnnbench.conformance.trial import InProcess, Subject, Trial, with_shrunk_case
 from rnnbench.text import inert
-from rnnbench.worker import Contestant, Worker
+from rnnbench.workers.worker import Contestant, Worker
 from rnnops import Implementation, InputError, Precision
 
 # A broken kernel fails hundreds of cases alike, so only the first few are shrunk.

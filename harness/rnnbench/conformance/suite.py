@@ -11,14 +11,15 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from rnnbench.conformance.cases import Case
-from rnnbench.conformance.catalogue import Shard, default_cases, random_cases
 from rnnbench.conformance.checks import Observation
 from rnnbench.conformance.known import Entry, apply_known_failures, read_known_failures
-from rnnbench.conformance.outcomes import CaseResult, Outcome
-from rnnbench.conformance.trial import NoResult, Trial, with_shrunk_case
+from rnnbench.conformance.trial import Trial, with_shrunk_case
+from rnnbench.problems.cases import Case
+from rnnbench.problems.catalogue import Shard, default_cases, random_cases
 from rnnbench.progress import track
-from rnnbench.worker import Contestant, Worker, WorkerCrashed, WorkerRaised, WorkerTimedOut
+from rnnbench.results.outcomes import CaseResult, NoResult, Outcome
+from rnnbench.workers.wire import encode_problem
+from rnnbench.workers.worker import Contestant, Worker, WorkerCrashed, WorkerRaised, WorkerTimedOut
 from rnnops import InputError, Precision
 
 TIMEOUT = 60.0
@@ -66,7 +67,7 @@ class InWorker:
         if self._hangs_in_a_row == _MOST_HANGS_IN_A_ROW or len(self._hung) == _MOST_HANGS:
             hung = ", ".join(self._hung)
             raise NoResult(Outcome.UNAVAILABLE, f"no more cases were run, since it hung on {hung}")
-        request = (trial.precision, str(trial.case.check), [p.encode() for p in trial.problems])
+        request = (trial.precision, str(trial.case.check), [*map(encode_problem, trial.problems)])
         started = time.monotonic()
         try:
             observations = self._perform(request)

@@ -7,11 +7,11 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, 
 from enum import StrEnum
 from xml.etree import ElementTree
 
-from rnnbench.conformance.cases import Case
-from rnnbench.conformance.outcomes import IN_SHRUNK_CASE, CaseResult, Outcome
 from rnnbench.exit_codes import ExitCode
-from rnnbench.report.wording import plural
+from rnnbench.problems.cases import Case
+from rnnbench.results.outcomes import IN_SHRUNK_CASE, CaseResult, Outcome
 from rnnbench.text import inert, one_line, without_controls
+from rnnbench.wording import plural
 from rnnops import InputError
 
 MOST_FINDINGS = 20

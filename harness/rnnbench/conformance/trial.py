@@ -2,43 +2,26 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 
-from rnnbench.blame import line_of_kernel
 from rnnbench.conformance import checks, diagnosis
-from rnnbench.conformance.cases import Case
 from rnnbench.conformance.checks import Observation
-from rnnbench.conformance.outcomes import IN_SHRUNK_CASE, CaseResult, Outcome
-from rnnbench.conformance.problems import Problem, problems_of
-from rnnops import BuildError, Implementation, Precision, UnavailableError, UnsupportedError
+from rnnbench.problems.case_arrays import problems_of
+from rnnbench.problems.cases import Case
+from rnnbench.problems.problem import Problem
+from rnnbench.results.outcomes import IN_SHRUNK_CASE, CaseResult, NoResult, Outcome
+from rnnbench.workers.blame import line_of_kernel
+from rnnops import Implementation, Precision
 from rnnops.reference.bounds import Expectation, Judgement
 from rnnops.registry import BUILT_IN
 
 # Trying every known mistake takes a hundred runs of the reference; larger cases are shrunk first.
 _EXPLAINABLE_SIZE, _EXPLAINABLE_STEPS = 2_000_000, 40
-
-
-class NoResult(Exception):
-    """The implementation gave nothing to judge."""
-
-    def __init__(self, outcome: Outcome, message: str) -> None:
-        super().__init__(message)
-        self.outcome = outcome
-
-    @classmethod
-    def raised(
-        cls, is_a: Callable[[type[Exception]], bool], kind: str, text: str, line: str = ""
-    ) -> "NoResult":
-        if is_a(UnsupportedError):
-            return cls(Outcome.UNSUPPORTED, text)
-        if is_a(UnavailableError) or is_a(BuildError):
-            return cls(Outcome.UNAVAILABLE, text)
-        return cls(Outcome.RAISED, f"{kind}: {text}".strip() + f"\n{line}" * bool(line))
 
 
 class Subject(Protocol):
@@ -80,7 +63,7 @@ class Trial:
 
     @cached_property
     def expectations(self) -> list[Expectation]:
-        return [problem.expect(self.precision) for problem in self.problems]
+        return [problem.expect() for problem in self.problems]
 
     def run(self, subject: Subject, *, strict: bool = False, explain: bool = True) -> CaseResult:
         """`strict` counts another convention as wrong, as it always is for the project's own."""

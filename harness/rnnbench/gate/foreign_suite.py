@@ -8,17 +8,24 @@ import os
 import sys
 from dataclasses import asdict, fields
 from pathlib import Path
+from pkgutil import resolve_name
 from types import SimpleNamespace
 from typing import Any
 
 from rnnbench.conformance import Case, Outcome, run_suite
 from rnnbench.gate import correctness
 from rnnbench.gate.race import race
+from rnnbench.gate.run import WORKLOADS
 from rnnbench.gate.statistics import Design
 from rnnbench.timing.checking import check
 from rnnbench.timing.plan import Effort, Heat, Lane
-from rnnbench.timing.workloads import parse
-from rnnbench.worker import Contestant
+
+try:
+    from rnnbench.problems.workloads import parse
+    from rnnbench.workers.worker import Contestant
+except ModuleNotFoundError:  # up to 0.3.0
+    parse = resolve_name("rnnbench.timing.workloads:parse")
+    Contestant = resolve_name("rnnbench.worker:Contestant")  # type: ignore[misc]
 
 
 def conform(base: Any, head: Any, options: dict[str, Any]) -> dict[str, Any]:
@@ -34,8 +41,6 @@ def conform(base: Any, head: Any, options: dict[str, Any]) -> dict[str, Any]:
 
 
 def time(base: Any, head: Any, options: dict[str, Any]) -> dict[str, Any]:
-    from rnnbench.gate.run import WORKLOADS  # it imports this module in turn
-
     tokens = dict.fromkeys([*options["tokens"], *(WORKLOADS if options["usual"] else ())])
     workloads = [each for each in map(parse, tokens) if options["training"] or not each.training]
     heats = [Heat(each, precision) for precision in options["precisions"] for each in workloads]

@@ -6,7 +6,6 @@ from xml.etree import ElementTree
 from rnnbench.conformance import Outcome
 from rnnbench.conformance.summary import add_junit_case, junit_text, xml_text
 from rnnbench.exit_codes import ExitCode
-from rnnbench.gate.summary import interval
 from rnnbench.gate.verdict import code_of
 from rnnbench.results import Run
 from rnnbench.results.records import GateRecord, Verdict
@@ -43,7 +42,7 @@ def _cases(run: Run, record: GateRecord) -> Iterator[tuple[str, str, str, str]]:
             yield f"results {case.token} {case.precision}", tag, case.outcome, case.message
     for one in record.comparisons:
         passed = one.verdict in (Verdict.SAME, Verdict.FASTER)
-        message = f"{one.verdict}: {interval(one.change) if one.change else one.message}"
+        message = f"{one.verdict}: {one.change or one.message}"
         message += f"; accepted: {one.accepted}" * bool(one.accepted)
         tag = "" if passed else _TAGS.get(code_of(one), "error")
         yield f"speed {one.token} {one.precision}", tag, message, ""

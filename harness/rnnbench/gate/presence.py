@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from rnnbench.worker_process import Session
+from rnnbench.workers.process import Session
 from rnnops import InputError
 from rnnops.registry import registered
 

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from random import Random
 from time import monotonic
 
-from rnnbench.conformance.outcomes import Outcome
 from rnnbench.gate.statistics import Design, log_ratios
 from rnnbench.progress import track
-from rnnbench.report.wording import plural
+from rnnbench.results.outcomes import Outcome
 from rnnbench.results.records import Comparison, Verdict
+from rnnbench.results.statistics import typical
 from rnnbench.timing.checking import Table
 from rnnbench.timing.plan import Effort, Heat, Lane
 from rnnbench.timing.scheduler import Round
-from rnnbench.timing.statistics import typical
+from rnnbench.wording import plural
 
 
 def race(

@@ -20,7 +20,7 @@ from rnnbench.repository import Repository
 from rnnbench.results import Run, start_run
 from rnnbench.results.records import Comparison, GateRecord, Verdict
 from rnnbench.timing.checking import Table, check
-from rnnbench.timing.plan import Effort, Heat, Lane
+from rnnbench.timing.plan import Effort, Heat, Lane, record_of
 from rnnbench.timing.scheduler import Round
 from rnnops import BuildError
 
@@ -188,7 +188,7 @@ class _Judgement:
         programme = self._request.programme
         self._run = replace(
             self._run,
-            workloads=tuple(each.record(self._request.seed) for each in programme.workloads),
+            workloads=tuple(record_of(each, self._request.seed) for each in programme.workloads),
             measurements=tuple(
                 replace(each, implementation=_at_base(self._impl)) if lane == base else each
                 for (_, lane), each in table.items()

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from rnnbench.gate import imports
 from rnnbench.gate.sides import Side
+from rnnbench.problems.workloads import SUITES, Workload
 from rnnbench.roster import DEFAULT
-from rnnbench.timing.workloads import SUITES, Workload
 from rnnops import InputError
 from rnnops.registry import BUILT_IN
 
 # Paths from the root of rnnbench's own repository.
 LIBRARY = "impls/rnnops"
 _KNOWN_FAILURES = "ci/known-failures"
-_WORKLOAD_TABLE = "harness/rnnbench/timing/workloads.py"
+_WORKLOAD_TABLE = "harness/rnnbench/*/workloads.py"  # up to 0.3.0, it was in another package
 
 
 def changed_files(base: Side, head: Side) -> list[str]:
@@ -69,8 +69,7 @@ def matching(names: Iterable[str], patterns: Sequence[str]) -> list[str]:
 
 def missing_from_table(base: Side, workloads: Sequence[Workload]) -> set[str]:
     """The workloads of the built-in suites that base's own table did not have yet."""
-    table = base.tree / _WORKLOAD_TABLE
-    if not table.is_file():
+    if not (table := next(base.tree.glob(_WORKLOAD_TABLE), None)):
         return set()
     text = table.read_text(encoding="utf-8")
     built_in = (each for each in workloads if each.suite in SUITES)

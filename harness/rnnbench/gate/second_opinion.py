@@ -4,10 +4,9 @@ import json
 import os
 import sys
 from dataclasses import replace
-from pathlib import Path
+from importlib.util import find_spec
 from typing import Any
 
-from rnnbench.gate import foreign_suite
 from rnnbench.gate.imports import SOURCE_ROOTS
 from rnnbench.gate.processes import started
 from rnnbench.gate.request import Request
@@ -17,6 +16,7 @@ from rnnbench.results import Run, codec
 from rnnbench.results.records import Comparison, GateRecord, Loss, Regression, Verdict
 from rnnops import BuildError
 
+_SCRIPT = "rnnbench.gate.foreign_suite"  # it imports the gate, so it is only looked up
 _BY_BASE = "as timed by base's code"
 
 
@@ -75,7 +75,9 @@ def _ask(job: str, record: GateRecord, base: Side, head: Side, options: dict[str
     ]
     file = base.tree.with_name("exchange.json")
     file.write_text(json.dumps([job, sides, options]))
-    command = [sys.executable, "-P", str(Path(foreign_suite.__file__)), str(file)]
+    script = find_spec(_SCRIPT)
+    assert script
+    command = [sys.executable, "-P", str(script.origin), str(file)]
     with started(command, base.project, _with_harness_of(base, base)) as wait:
         wait(None)
     return json.loads(file.read_text())

@@ -17,7 +17,7 @@ from rnnbench.gate.startup.sitecustomize import LOG, Layout
 from rnnbench.repository import Repository
 from rnnbench.results import Entrant
 from rnnbench.roster import BUILD_SECONDS, examine_in, role_of
-from rnnbench.worker import Contestant, Worker, WorkerError
+from rnnbench.workers.worker import Contestant, Worker, WorkerError
 from rnnops import BuildError, InputError
 
 UNKNOWN_NAME = "it has no such implementation: "  # starts an absence

@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 
 from rnnbench.results.records import Change, Verdict
-from rnnbench.timing.statistics import Samples
+from rnnbench.results.statistics import Samples
 
 # The verdict is asked for only at these multiples of the least useful number of pairs.
 _LOOKS = (1, 1.5, 2.25, 4, 10, 25)

@@ -4,15 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from rnnbench import wording
 from rnnbench.conformance import Outcome
 from rnnbench.conformance.summary import tally
 from rnnbench.exit_codes import ExitCode, worst
 from rnnbench.gate.verdict import SUITE_WORD, TRAILER, advice, code_of
-from rnnbench.report import wording
-from rnnbench.report.wording import plural
 from rnnbench.results import Run
-from rnnbench.results.records import Change, Comparison, GateRecord, Loss, Regression, Verdict
+from rnnbench.results.records import Comparison, GateRecord, Loss, Regression, Verdict
 from rnnbench.text import inert, one_line
+from rnnbench.wording import plural
 
 # GitHub drops a summary of a mebibyte without a word, so lists and quotations are cut short.
 _MOST_ITEMS, _MOST_EXAMPLES, _LONGEST_QUOTE = 20, 5, 4000
@@ -32,10 +32,6 @@ def markdown(runs: Sequence[Run]) -> str:
     for run, record in records:
         blocks += _blocks(run, record)
     return "\n\n".join(blocks) + "\n"
-
-
-def interval(change: Change) -> str:
-    return f"{change.estimate:+.1%} ({change.low:+.1%} to {change.high:+.1%})"
 
 
 def _headline(runs: Sequence[Run]) -> str:
@@ -130,7 +126,7 @@ def _row(each: Comparison) -> list[str]:
     return [
         _name(each).replace("|", "\\|"),
         f"**{verdict}**" if code_of(each) or each.accepted else verdict,
-        interval(each.change) if each.change else "",
+        str(each.change) if each.change else "",
         *(
             wording.duration(time) if time else ""
             for time in (each.base_seconds, each.head_seconds)

@@ -1,6 +1,7 @@
 """Other people's runtimes as Implementations. Importing this package imports none of them."""
 
 from rnnbench.peers import telemetry
+from rnnbench.peers.names import PEERS, TARGETS
 from rnnops.errors import InputError
 from rnnops.implementation import Implementation
 from rnnops.registry import find, registered
@@ -8,19 +9,7 @@ from rnnops.registry import find, registered
 # Here, because a user's ONNX backend may load either runtime by itself.
 telemetry.switch_off()
 
-PEERS = ("onnxruntime", "torch", "openvino", "torch-cuda")
-
-# pyproject.toml repeats this as entry points, which a source tree that is not installed lacks.
-# The last three are there to be checked, not raced, so they run only when named.
-TARGETS = {
-    "onnxruntime": "rnnbench.peers.onnxruntime:ONNXRUNTIME",
-    "torch": "rnnbench.peers.torch:TORCH",
-    "openvino": "rnnbench.peers.openvino:OPENVINO",
-    "torch-cuda": "rnnbench.peers.torch:TORCH_CUDA",
-    "openvino-dynamic": "rnnbench.peers.openvino:OPENVINO_DYNAMIC",
-    "openvino-defaults": "rnnbench.peers.openvino:OPENVINO_DEFAULTS",
-    "onnx-reference": "rnnbench.peers.onnx_backend:ONNX_REFERENCE",
-}
+__all__ = ["PEERS", "TARGETS", "resolve"]
 
 
 def resolve(spec: str) -> Implementation:
@@ -28,7 +17,7 @@ def resolve(spec: str) -> Implementation:
     kind, colon, module = spec.partition(":")
     if not colon:
         if spec not in TARGETS and spec not in registered():
-            from rnnbench import variants  # slow to import, and most workers do without
+            from rnnbench.peers import variants  # slow to import, and most workers do without
 
             if spec in (own := variants.defined()):
                 return own[spec]

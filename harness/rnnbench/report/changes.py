@@ -5,13 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
-from rnnbench.conformance.outcomes import CaseResult, Outcome
-from rnnbench.gate.summary import interval
 from rnnbench.report.history import Digest, Point
 from rnnbench.report.matrix import at_worst, key_of
-from rnnbench.report.wording import plural, ratio
 from rnnbench.results import Run
+from rnnbench.results.outcomes import CaseResult, Outcome
 from rnnbench.results.records import Verdict
+from rnnbench.wording import plural, ratio
 
 # An interval covers the noise within a run, and there is more between runs.
 LEAST_CHANGE = 0.05
@@ -101,7 +100,7 @@ def from_gate(run: Run) -> Iterator[News]:
     tones = {Verdict.SLOWER: Tone.WORSE, Verdict.FASTER: Tone.BETTER}
     for each in gate.comparisons:
         if each.change and each.verdict in tones:
-            text = f"is {each.verdict} on {each.token} {base}: time {interval(each.change)}"
+            text = f"is {each.verdict} on {each.token} {base}: time {each.change}"
             yield News(tones[each.verdict], name, text)
     rest = Counter(each.verdict for each in gate.comparisons if each.verdict not in tones)
     counts = ", ".join(f"{count} {verdict}" for verdict, count in rest.items())

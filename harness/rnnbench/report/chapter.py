@@ -6,16 +6,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from rnnbench.conformance.outcomes import CaseResult
 from rnnbench.exit_codes import ExitCode, worst
 from rnnbench.report import changes, history
 from rnnbench.report.findings import Finding, Omission, findings, omissions
 from rnnbench.report.history import Digest
 from rnnbench.report.matrix import Matrix, matrix, pooled
 from rnnbench.report.speed import Board, boards, precision_order
-from rnnbench.report.wording import verdict
 from rnnbench.results import Measurement, Run
 from rnnbench.results.doubts import impossible_times
+from rnnbench.results.outcomes import CaseResult
+from rnnbench.wording import verdict
 
 
 @dataclass(frozen=True)

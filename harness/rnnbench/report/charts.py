@@ -15,10 +15,10 @@ from rnnbench.report.drawing import FAINT, INK, LOSS, LOSS_GROUND, chart, dots
 from rnnbench.report.history import Digest, Point
 from rnnbench.report.marks import Mark, Marks
 from rnnbench.report.speed import Board, Contest, Trades, label
-from rnnbench.report.wording import count, duration, ratio, round_duration
 from rnnbench.results.doubts import is_noisy
 from rnnbench.results.records import WorkloadRecord
-from rnnbench.timing.standings import Mean, Standing
+from rnnbench.results.standings import Mean, Standing
+from rnnbench.wording import count, duration, ratio, round_duration
 
 MOST_ROWS = 20  # more workloads than this are ranked along an axis, without their names
 PEERS_WITHIN = 5  # a slower peer would squeeze all that matters into a corner

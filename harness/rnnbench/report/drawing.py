@@ -21,7 +21,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from rnnbench.report.marks import Mark
-from rnnbench.report.wording import TIMES
+from rnnbench.wording import TIMES
 
 INK, FAINT, GRID = "#1c2128", "#5b6470", "#e3e6ea"
 LOSS, LOSS_GROUND = "#a33c00", "#fdf1ec"

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rnnbench.conformance import summary
-from rnnbench.conformance.outcomes import CaseResult, Outcome
-from rnnbench.report.wording import duration, plural
+from rnnbench.problems.models import replay_options
 from rnnbench.results import Measurement, Run
-from rnnbench.timing.models import replay_options
-from rnnbench.timing.statistics import typical
+from rnnbench.results.outcomes import CaseResult, Outcome
+from rnnbench.results.statistics import typical
+from rnnbench.wording import duration, plural
 
 _NOT_RUN = (Outcome.UNSUPPORTED, Outcome.UNAVAILABLE, Outcome.UNJUDGED)
 

@@ -12,7 +12,7 @@ from rnnbench.report.chapter import Chapter
 from rnnbench.report.drawing import FAINT, GRID, INK, LOSS
 from rnnbench.report.marks import Marks, marks_for
 from rnnbench.report.speed import Board, label
-from rnnbench.report.wording import plural, ratio
+from rnnbench.wording import plural, ratio
 from rnnops import InputError
 
 _PITCH, _FIGURES, _HEAD, _FOOT = 22.0, 50.0, 52.0, 58.0  # in points

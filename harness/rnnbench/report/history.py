@@ -13,7 +13,7 @@ from rnnbench.results.doubts import impossible_times
 from rnnbench.results.file import progress
 from rnnbench.results.machines import Identity, identity_of, titles
 from rnnbench.results.records import Commit
-from rnnbench.timing.statistics import Interval
+from rnnbench.results.statistics import Interval
 
 
 class Course(NamedTuple):

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from rnnbench.conformance.outcomes import CaseResult, Outcome
 from rnnbench.report.findings import Finding, Tally, tallies
 from rnnbench.results import Run
+from rnnbench.results.outcomes import CaseResult, Outcome
 
 # Only the order and the headings: a feature that is not listed goes under the last.
 _GROUPS = {

@@ -5,15 +5,15 @@ from statistics import geometric_mean
 
 import jinja2
 
-from rnnbench.conformance.outcomes import Outcome
-from rnnbench.report import changes, charts, headline, history, speed, wording
+from rnnbench import wording
+from rnnbench.report import changes, charts, headline, history, speed
 from rnnbench.report.chapter import Chapter, Verdict
 from rnnbench.report.findings import over_limit
 from rnnbench.report.marks import marks_for
-from rnnbench.results import doubts, machines
+from rnnbench.results import doubts, machines, standings
+from rnnbench.results.outcomes import Outcome
+from rnnbench.results.statistics import CONFIDENCE, typical
 from rnnbench.text import without_controls
-from rnnbench.timing import standings
-from rnnbench.timing.statistics import CONFIDENCE, typical
 
 
 def render(chapters: Sequence[Chapter], complete: bool = True) -> dict[str, str]:

@@ -10,8 +10,8 @@ from rnnbench.files import require_writable, write_atomically
 from rnnbench.report import tables
 from rnnbench.report.archive import OLDER_RUNS, RESULTS, Archive, of_runs, older_runs
 from rnnbench.report.chapter import Chapter
-from rnnbench.report.wording import plural
 from rnnbench.results.file import ForeignFileError, anonymous, holds_copies, read_plain
+from rnnbench.wording import plural
 from rnnops import InputError
 
 PAGE = "index.html"

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import geometric_mean
 
-from rnnbench.report.wording import plural
 from rnnbench.results import Entrant, Measurement, Role, Run
 from rnnbench.results.doubts import Doubt, doubts
-from rnnbench.timing.standings import League, Mean, Row, Standing, leagues, thread_ceilings
+from rnnbench.results.standings import League, Mean, Row, Standing, leagues, thread_ceilings
+from rnnbench.wording import plural
 
 KINDS = INFERENCE, STREAMING, TRAINING = "Inference", "Streaming", "Training"
 _ORACLES = ("reference", "reference-gpu")

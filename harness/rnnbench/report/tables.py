@@ -9,9 +9,9 @@ from rnnbench.report.chapter import Chapter
 from rnnbench.report.history import Digest
 from rnnbench.report.speed import flags
 from rnnbench.results import Run
+from rnnbench.results.standings import leagues, share_of_limit, thread_ceilings
+from rnnbench.results.statistics import typical
 from rnnbench.text import without_controls
-from rnnbench.timing.standings import leagues, share_of_limit, thread_ceilings
-from rnnbench.timing.statistics import typical
 
 FIRST_COLUMNS = "run,started,machine,commit,partial,"
 _COLUMNS = {

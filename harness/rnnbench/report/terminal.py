@@ -9,17 +9,17 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from rnnbench.conformance.outcomes import Outcome
+from rnnbench import wording
 from rnnbench.exit_codes import ExitCode, worst
-from rnnbench.report import wording
 from rnnbench.report.chapter import Chapter, Verdict
 from rnnbench.report.findings import Finding, findings, omissions, over_limit, tallies
 from rnnbench.report.speed import flags
 from rnnbench.results import Run
 from rnnbench.results.doubts import impossible_times
+from rnnbench.results.outcomes import Outcome
+from rnnbench.results.standings import League, Mean, Row, leagues, thread_ceilings
+from rnnbench.results.statistics import typical
 from rnnbench.text import inert
-from rnnbench.timing.standings import League, Mean, Row, leagues, thread_ceilings
-from rnnbench.timing.statistics import typical
 
 _LOG_WIDTH = 400  # a log scrolls sideways; a terminal's own width is respected
 

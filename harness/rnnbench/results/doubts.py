@@ -5,7 +5,7 @@ from enum import StrEnum
 from statistics import quantiles
 
 from rnnbench.results.records import Measurement
-from rnnbench.timing.statistics import by_process, typical
+from rnnbench.results.statistics import by_process, typical
 
 # The limit is a measurement too, and a busy machine lowers it.
 MOST_OVER_LIMIT = 1.25

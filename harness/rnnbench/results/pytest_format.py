@@ -7,7 +7,7 @@ import numpy as np
 
 from rnnbench.results.machines import identity_of, titles
 from rnnbench.results.records import Measurement, Run
-from rnnbench.timing.statistics import by_process
+from rnnbench.results.statistics import by_process
 
 _FORMAT_OF = "5.1.0"  # the release of pytest-benchmark whose layout this follows
 

@@ -7,8 +7,8 @@ with an empty default. None may be renamed, removed or given another meaning.
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from rnnbench.conformance.outcomes import CaseResult
 from rnnbench.exit_codes import ExitCode
+from rnnbench.results.outcomes import CaseResult
 
 
 class Role(StrEnum):
@@ -140,6 +140,9 @@ class Change:
     low: float
     high: float
     pairs: int  # of processes
+
+    def __str__(self) -> str:
+        return f"{self.estimate:+.1%} ({self.low:+.1%} to {self.high:+.1%})"
 
 
 @dataclass(frozen=True)

@@ -5,23 +5,11 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 
-from rnnbench.conformance.outcomes import CaseResult
 from rnnbench.exit_codes import ExitCode, worst
 from rnnbench.files import warn
 from rnnbench.interrupts import always_concluded
 from rnnbench.peers.availability import why_missing
-from rnnbench.results import Run, start_run
-from rnnbench.results.doubts import impossible_times
-from rnnbench.results.records import Limit
-from rnnbench.roster import Roster
-from rnnbench.timing.checking import Table
-from rnnbench.timing.limits import highest, with_limit
-from rnnbench.timing.plan import Effort, Heat, Lane, lanes_for
-from rnnbench.timing.probe import measure_limits
-from rnnbench.timing.room import why_no_room
-from rnnbench.timing.scheduler import stages
-from rnnbench.timing.statistics import by_process
-from rnnbench.timing.workloads import (
+from rnnbench.problems.workloads import (
     USUAL_SUITES,
     Workload,
     choose,
@@ -29,6 +17,18 @@ from rnnbench.timing.workloads import (
     require_suite,
     with_full_twins,
 )
+from rnnbench.results import Run, start_run
+from rnnbench.results.doubts import impossible_times
+from rnnbench.results.limits import highest, with_limit
+from rnnbench.results.outcomes import CaseResult
+from rnnbench.results.records import Limit
+from rnnbench.results.statistics import by_process
+from rnnbench.roster import Roster
+from rnnbench.timing.checking import Table
+from rnnbench.timing.plan import Effort, Heat, Lane, lanes_for, record_of
+from rnnbench.timing.probe import measure_limits
+from rnnbench.timing.room import why_no_room
+from rnnbench.timing.scheduler import stages
 from rnnops import BuildError, InputError, Precision, UnavailableError
 from rnnops.cpu import AVX2
 
@@ -157,7 +157,7 @@ class Benchmark:
             self._run,
             exit_code=worst(codes),
             entrants=self._roster.entrants,
-            workloads=tuple(each.record(seed) for each in self._programme.workloads),
+            workloads=tuple(record_of(each, seed) for each in self._programme.workloads),
             measurements=measurements,
             conformance=tuple(self._cases),
             omissions=dict(self._omissions),

@@ -15,10 +15,10 @@ import rnnops
 from rnnbench.peers import PEERS
 from rnnbench.peers.adapter import Adapter, RuntimeCall
 from rnnbench.peers.torch import AsTorchLayers, TorchLayers
-from rnnbench.timing.devices import device_for
+from rnnbench.problems.problem import CHECKED_CHUNKS, Problem
 from rnnbench.timing.inputs import Inputs
-from rnnbench.timing.problem import CHECKED_CHUNKS, Problem
-from rnnbench.wire import Plain, encode_weights
+from rnnbench.workers.devices import device_for
+from rnnbench.workers.wire import Plain, encode_weights
 from rnnops import RNN, Gradients, Implementation, UnsupportedError
 from rnnops.arrays import Array
 from rnnops.compiled import CompiledRNN
@@ -177,8 +177,8 @@ def in_miniature(problem: Problem) -> Problem:
     """The same cell at a size that needs next to no memory."""
     rnn = RNN.random(problem.rnn.cell, 2, 2)
     ones = np.ones((2, 2, 2), np.float32)
-    dy = None if problem.dy is None else ones
-    return replace(problem, rnn=rnn, x=ones, h0=None, c0=None, dy=dy)
+    upstream = problem.upstream and (ones, None, None)
+    return replace(problem, rnn=rnn, x=ones, h0=None, c0=None, upstream=upstream)
 
 
 def _bare(

@@ -11,15 +11,15 @@ from typing import Self, TypeAlias
 
 from threadpoolctl import threadpool_limits
 
-from rnnbench.conformance.outcomes import Outcome
 from rnnbench.progress import track
 from rnnbench.results import Measurement
+from rnnbench.results.outcomes import Outcome
 from rnnbench.results.surroundings import available_cpus
-from rnnbench.timing.evidence import SpotCheck
+from rnnbench.timing.evidence import SpotCheck, judge
 from rnnbench.timing.plan import Effort, Heat, Lane
-from rnnbench.timing.problem import judge
 from rnnbench.timing.room import bytes_to_check
-from rnnbench.worker import Worker, WorkerError, WorkerTimedOut
+from rnnbench.workers.wire import encode_problem
+from rnnbench.workers.worker import Worker, WorkerError, WorkerTimedOut
 from rnnops.reference.bounds import Expectation
 from rnnops.resources import memory_bytes
 
@@ -102,8 +102,8 @@ class _Crew:
     def check(self, heat: Heat, lanes: Sequence[Lane]) -> Table:
         self._require_duty()
         problem = heat.problem(self._effort.seed)
-        expectation = cache(problem.expectation)  # once, and only if some lane answers
-        plain, table = problem.encode(), Table()
+        expectation = cache(problem.expect)  # once, and only if some lane answers
+        plain, table = encode_problem(problem), Table()
         table |= {(heat, lane): self._check(heat, lane, plain, expectation) for lane in lanes}
         if any(each.outcome is Outcome.PASSED for each in table.values()):
             table.spot_checks[heat] = SpotCheck.of(expectation())
@@ -114,7 +114,7 @@ class _Crew:
         with suppress(WorkerError), self._borrow(lane) as worker:
             if lane.on_cpu:  # an allocator's spare pages would hide the need; a GPU's are counted
                 worker.close()
-            problem = heat.problem(self._effort.seed).encode()
+            problem = encode_problem(heat.problem(self._effort.seed))
             return int(lane.send(worker, "peak_bytes", problem, self._effort))
         return None
 

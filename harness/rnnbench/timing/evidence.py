@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from rnnbench.timing.problem import Problem
+from rnnbench.problems.problem import Problem
+from rnnbench.workers.wire import Plain, decode_weights
 from rnnops import Gradients
 from rnnops.arrays import Array
 from rnnops.reference.bounds import Expectation, Judgement, expect
@@ -32,6 +33,16 @@ class Chunk(NamedTuple):
 
 
 Evidence: TypeAlias = Values | Chunk
+
+
+def judge(expectation: Expectation, answer: Plain) -> Judgement:
+    """`answer` is what `TimedCall.answer` returned."""
+    if "gradients" not in answer:
+        return expectation.judge(answer["outputs"])
+    assert expectation.gradients
+    dx, weights = answer["gradients"]
+    _, dh0, dc0, _ = expectation.gradients  # a training step does not compute these
+    return expectation.judge(answer["outputs"], Gradients(dx, dh0, dc0, decode_weights(weights)))
 
 
 def values_at(places: Places, outputs: Sequence[Any], gradients: Gradients | None) -> Values:

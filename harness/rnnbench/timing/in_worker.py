@@ -4,20 +4,19 @@ from rnnbench.timing.calls import in_miniature, settle_allocator, timed_call
 from rnnbench.timing.ceiling import Ceiling
 from rnnbench.timing.clock import Clock, Turn
 from rnnbench.timing.evidence import Places
-from rnnbench.timing.problem import Problem
-from rnnbench.wire import Plain
-from rnnbench.worker_process import Session
+from rnnbench.workers.process import Session
+from rnnbench.workers.wire import Plain, decode_problem
 from rnnops.implementation import device_of
 
 
 def answer(session: Session, plain: Plain, threads: int) -> Plain:
-    return timed_call(session.implementation, Problem.decode(plain), threads).answer()
+    return timed_call(session.implementation, decode_problem(plain), threads).answer()
 
 
 def prepare(session: Session, plain: Plain, threads: int, places: Places) -> None:
     session.state.pop("clock", None)
     settle_allocator()
-    call = timed_call(session.implementation, Problem.decode(plain), threads)
+    call = timed_call(session.implementation, decode_problem(plain), threads)
     session.state["clock"] = Clock(call, places)
     if device_of(session.implementation) == "cpu":
         session.state.setdefault("ceiling", Ceiling(threads))
@@ -31,7 +30,7 @@ def take_turn(session: Session) -> Turn:
 
 def peak_bytes(session: Session, plain: Plain, threads: int) -> int:
     """Of two steps, after a tiny one that loads the code. Workspace that is kept counts."""
-    problem = Problem.decode(plain)
+    problem = decode_problem(plain)
     timed_call(session.implementation, in_miniature(problem), threads).run()
     call = timed_call(session.implementation, problem, threads)
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from rnnbench.timing.devices import Device
-from rnnbench.timing.problem import Problem
+from rnnbench.problems.problem import Problem
+from rnnbench.workers.devices import Device
 from rnnops.arrays import Array
 
 _ALIGNMENT = 32  # values, so that each array lies alike in its cache lines in every process

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from rnnbench.conformance.outcomes import Outcome
-from rnnbench.conformance.trial import NoResult
-from rnnbench.results import Entrant, Measurement, Role
+from rnnbench.problems.problem import Problem
+from rnnbench.problems.workload_arrays import problem_of
+from rnnbench.problems.workloads import Workload
+from rnnbench.results import Entrant, Measurement, Role, WorkloadRecord
+from rnnbench.results.outcomes import NoResult, Outcome
 from rnnbench.results.surroundings import available_cpus
-from rnnbench.timing.problem import Problem
-from rnnbench.timing.workloads import Workload
-from rnnbench.wire import Plain
-from rnnbench.worker import Contestant, Worker, WorkerError, WorkerRaised, WorkerTimedOut
+from rnnbench.workers.wire import Plain
+from rnnbench.workers.worker import Contestant, Worker, WorkerError, WorkerRaised, WorkerTimedOut
 from rnnops import DeviceMemoryError, Precision, UnsupportedError
 
 
@@ -56,7 +56,7 @@ class Heat:
     precision: Precision
 
     def problem(self, seed: int) -> Problem:
-        return Problem.of(self.workload, self.precision, seed)
+        return problem_of(self.workload, self.precision, seed)
 
     def result(self, lane: Lane, outcome: Outcome, **fields: Any) -> Measurement:
         name, token = lane.contestant.impl, self.workload.token
@@ -88,3 +88,15 @@ def thread_counts(
         return [None]
     fewer = [2**power for power in range((ceiling - 1).bit_length())] if role is Role.PEER else []
     return [*sorted({*fewer, *lower, ceiling})]
+
+
+def record_of(workload: Workload, seed: int) -> WorkloadRecord:
+    shape = workload.shape
+    return WorkloadRecord(
+        *(workload.token, workload.suite, workload.about, workload.training),
+        *(workload.operations(seed), shape.cell.name, workload.steps, workload.batch),
+        *(shape.inputs, shape.hidden, shape.layers, shape.directions),
+        full_twin=workload.full_twin,
+        also_in=workload.also_in,
+        only_a_twin=workload.only_a_twin,
+    )

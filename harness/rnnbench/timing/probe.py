@@ -4,10 +4,10 @@ import ctypes
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from rnnbench.results.limits import MEMORY
 from rnnbench.results.processor import data_caches
 from rnnbench.results.records import Limit
 from rnnbench.results.surroundings import available_cpus
-from rnnbench.timing.limits import MEMORY
 from rnnops.cache import load_library
 from rnnops.cpu import AVX2, NATIVE, FusedCPU
 from rnnops.cpu.build import build

@@ -1,7 +1,7 @@
 """Whether there is the memory and the time to check a workload."""
 
-from rnnbench.timing.shapes import why_too_large
-from rnnbench.timing.workloads import Workload
+from rnnbench.problems.shapes import why_too_large
+from rnnbench.problems.workloads import Workload
 from rnnops.resources import memory_bytes
 
 _SLOW_RATE = 10e9  # operations a second of a slow peer, over the calls that one check makes

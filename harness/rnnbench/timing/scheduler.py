@@ -14,18 +14,18 @@ from typing import TypeAlias
 
 import numpy as np
 
-from rnnbench.conformance.outcomes import Outcome
+from rnnbench.problems.problem import Problem
 from rnnbench.progress import track
 from rnnbench.results import Measurement
+from rnnbench.results.outcomes import Outcome
 from rnnbench.results.records import Percentiles
+from rnnbench.results.statistics import by_process
 from rnnbench.timing.checking import Entries, Table, check, everyone
 from rnnbench.timing.clock import Turn
 from rnnbench.timing.evidence import faults
 from rnnbench.timing.plan import Effort, Heat, Lane
-from rnnbench.timing.problem import Problem
-from rnnbench.timing.statistics import by_process
-from rnnbench.wire import Plain
-from rnnbench.worker import Worker, WorkerError
+from rnnbench.workers.wire import Plain, encode_problem
+from rnnbench.workers.worker import Worker, WorkerError
 
 _LEAST_TURNS = 3  # so that one disturbed turn cannot move a process's median
 # A rival this many times slower than another, in each of so many processes, cannot be the best.
@@ -107,7 +107,7 @@ class Round:
                 self._enter(heat)
                 if self._running(heat):
                     problem = heat.problem(self._effort.seed)
-                    self._prepare(heat, problem.encode(), pool)
+                    self._prepare(heat, encode_problem(problem), pool)
                     self._record(heat, problem, self._take_turns(heat))
                 yield heat
 

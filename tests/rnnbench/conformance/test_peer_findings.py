@@ -8,9 +8,9 @@ import pytest
 
 import rnnops
 from rnnbench.conformance import Case, default_cases, exit_code, run_suite
-from rnnbench.conformance.problems import problems_of
 from rnnbench.exit_codes import ExitCode
-from rnnbench.worker import Contestant
+from rnnbench.problems.case_arrays import problems_of
+from rnnbench.workers.worker import Contestant
 
 ROOT = Path(__file__).parents[3]
 

@@ -12,7 +12,7 @@ from rnnbench.conformance import (
     run_suite,
 )
 from rnnbench.exit_codes import ExitCode
-from rnnbench.worker import Contestant, Worker, WorkerRaised
+from rnnbench.workers.worker import Contestant, Worker, WorkerRaised
 from rnnops import InputError
 from support.unruly import FAILS_IN_NUMPY
 

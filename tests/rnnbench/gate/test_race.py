@@ -8,9 +8,9 @@ import pytest
 from rnnbench.conformance import Outcome
 from rnnbench.gate import race
 from rnnbench.gate.statistics import Design
+from rnnbench.problems.workloads import parse
 from rnnbench.timing.plan import Effort, Heat, Lane
-from rnnbench.timing.workloads import parse
-from rnnbench.worker import Contestant
+from rnnbench.workers.worker import Contestant
 
 BASE, HEAD = (Lane(Contestant(name), 1) for name in ("base", "head"))
 STEADY, NOISY = (Heat(parse(f"{cell}-t1-n1-i1-h1"), "float32") for cell in ("gru", "lstm"))

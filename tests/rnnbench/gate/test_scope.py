@@ -5,7 +5,7 @@ import pytest
 from rnnbench.gate import imports, scope
 from rnnbench.gate.run import WORKLOADS
 from rnnbench.gate.sides import Side
-from rnnbench.timing.workloads import SUITES, choose
+from rnnbench.problems.workloads import SUITES, choose
 
 PROJECT = Path(__file__).parents[3]
 
@@ -51,7 +51,7 @@ def test_the_suite_is_what_it_imports_on_either_side(tmp_path):
 
 def test_this_projects_judges_rest_on_the_library_but_not_on_the_kernels():
     suite, gate = (imports.files_behind(PROJECT, e) for e in (imports.CONFORMANCE, imports.GATE))
-    assert {"impls/rnnops/rnn.py", "harness/rnnbench/wire.py"} <= suite
+    assert {"impls/rnnops/rnn.py", "harness/rnnbench/workers/wire.py"} <= suite
     timing = ("timing/in_worker.py", "gate/statistics.py", "gate/foreign_suite.py")
     assert {f"harness/rnnbench/{name}" for name in timing} <= gate - suite
     assert not scope.matching(gate, ["impls/rnnops/cpu/kernels", "impls/rnnops/cuda/kernels"])

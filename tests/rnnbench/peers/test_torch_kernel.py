@@ -14,7 +14,7 @@ import torch
 import rnnops
 from rnnbench.peers import resolve
 from rnnbench.peers.torch_cuda import forbid_tf32
-from rnnbench.timing.devices import device_for
+from rnnbench.workers.devices import device_for
 from rnnops.implementation import why_unavailable
 from support.specimens import (
     COMMON,

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from rnnbench.conformance.outcomes import Outcome
 from rnnbench.exit_codes import ExitCode
 from rnnbench.report.archive import of_runs
 from rnnbench.report.history import trends
 from rnnbench.report.terminal import verdict_lines
+from rnnbench.results.outcomes import Outcome
 from rnnbench.results.records import Change, Comparison, GateRecord, Verdict
 from support.pages import index_of
 from support.sample_runs import ENTRANTS, at_commit, case, run_of, timed, untimed

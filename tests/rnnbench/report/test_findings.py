@@ -1,7 +1,7 @@
 import shlex
 
-from rnnbench.conformance.outcomes import Outcome
 from rnnbench.report.findings import findings, omissions
+from rnnbench.results.outcomes import Outcome
 from support.sample_runs import full_run, run_of, untimed
 
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 import matplotlib
 import pytest
 
-from rnnbench.conformance.outcomes import Outcome
 from rnnbench.exit_codes import ExitCode
 from rnnbench.report.marks import marks_for
+from rnnbench.results.outcomes import Outcome
 from support.pages import HOSTILE, index_of
 from support.sample_runs import (
     at_commit,

@@ -7,7 +7,7 @@ from rnnbench.report.archive import of_runs
 from rnnbench.report.tables import tables
 from rnnbench.report.terminal import print_results, print_verdict
 from rnnbench.results.doubts import Doubt, doubts
-from rnnbench.timing.standings import leagues
+from rnnbench.results.standings import leagues
 from support.pages import index_of
 from support.sample_runs import run_of, timed
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from rnnbench import results
-from rnnbench.conformance.outcomes import Outcome
 from rnnbench.exit_codes import ExitCode
+from rnnbench.results.outcomes import Outcome
 from rnnops import InputError
 from support.sample_runs import full_run, run_of, untimed
 

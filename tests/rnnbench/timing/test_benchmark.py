@@ -9,13 +9,13 @@ import pytest
 
 import rnnops
 from rnnbench import results
+from rnnbench.problems.workloads import parse, suite
 from rnnbench.report.terminal import print_results
 from rnnbench.results import Entrant, Role
 from rnnbench.results.records import Limit
 from rnnbench.roster import Roster
 from rnnbench.timing import benchmark, room
 from rnnbench.timing.plan import Effort
-from rnnbench.timing.workloads import parse, suite
 from support.sample_runs import timed
 
 PLAIN = "support.timed_kernels:Plain"

@@ -7,11 +7,11 @@ from threadpoolctl import threadpool_limits
 
 import rnnops
 from rnnbench.peers import resolve
+from rnnbench.problems.workload_arrays import problem_of
+from rnnbench.problems.workloads import parse
 from rnnbench.timing.calls import timed_call
 from rnnbench.timing.clock import Clock
-from rnnbench.timing.evidence import SpotCheck, faults
-from rnnbench.timing.problem import Problem, judge
-from rnnbench.timing.workloads import parse
+from rnnbench.timing.evidence import SpotCheck, faults, judge
 from rnnops.implementation import why_unavailable
 from support import timed_kernels, timing_faults
 from support.specimens import weight_arrays
@@ -26,12 +26,12 @@ def restore_thread_limits():
 
 
 def posed(token):
-    return Problem.of(parse(token), "float32", seed=0)
+    return problem_of(parse(token), "float32", seed=0)
 
 
 def verdict(implementation, token):
     problem = posed(token)
-    return judge(problem.expectation(), timed_call(implementation, problem, 1).answer())
+    return judge(problem.expect(), timed_call(implementation, problem, 1).answer())
 
 
 def test_a_single_step_carries_a_state():
@@ -65,7 +65,7 @@ def test_a_bare_call_must_write_its_padding_every_time():
 def test_a_models_own_state_is_passed_to_the_kernel():
     workload = parse("lstm-t3-n2-i3-h4")
     rnn = replace(workload.rnn(0), c0=np.full((1, 1, 4), 3.0, "f"))
-    problem = Problem.of(replace(workload, model=rnn), "float32", seed=0)
+    problem = problem_of(replace(workload, model=rnn), "float32", seed=0)
     answer = timed_call(timed_kernels.Plain(), problem, 1).answer()
     np.testing.assert_allclose(answer["outputs"][0], rnnops.compile(rnn)(problem.x).y, atol=1e-6)
 
@@ -125,7 +125,7 @@ def present(name):
 )
 def test_timed_calls_follow_their_inputs_on_every_side(name, token):
     problem = posed(token)
-    expectation, call = problem.expectation(), timed_call(present(name), problem, 1)
+    expectation, call = problem.expect(), timed_call(present(name), problem, 1)
     assert judge(expectation, call.answer()).passed
     spots = SpotCheck.of(expectation)
     assert faults(problem, spots, [Clock(call, spots.places).check()]) == [None]
@@ -146,9 +146,9 @@ def test_a_stream_that_drops_its_state_is_caught():
     [("openvino", "bfloat16"), ("onnxruntime", "int8"), ("torch", "bfloat16"), ("torch", "int8")],
 )
 def test_a_peer_at_a_lower_precision_really_computes_in_it(name, precision, mode):
-    problem = Problem.of(parse(f"lstm-n2-i64-h64-l2-{mode}"), precision, seed=0)
+    problem = problem_of(parse(f"lstm-n2-i64-h64-l2-{mode}"), precision, seed=0)
     if reason := present(name).unsupported(problem.rnn, precision):
         pytest.skip(reason)
-    found = judge(problem.expectation(), timed_call(present(name), problem, 1).answer())
+    found = judge(problem.expect(), timed_call(present(name), problem, 1).answer())
     assert found.passed
     assert found.error > 1e-4

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
+from rnnbench.problems.workload_arrays import problem_of
+from rnnbench.problems.workloads import parse
 from rnnbench.timing import clock
 from rnnbench.timing.calls import timed_call
-from rnnbench.timing.evidence import SpotCheck, faults
-from rnnbench.timing.problem import Problem, judge
-from rnnbench.timing.workloads import parse
+from rnnbench.timing.evidence import SpotCheck, faults, judge
 from support import timing_faults
 from support.timed_kernels import Bare, Plain
 
@@ -27,8 +27,8 @@ def first_fault(implementation, token, turns=12):
     """As the scheduler goes: one kernel is checked, and another is timed until it is wrong."""
     if token == TRAINING:
         pytest.importorskip("torch")
-    problem = Problem.of(parse(token), "float32", seed=0)
-    expectation = problem.expectation()
+    problem = problem_of(parse(token), "float32", seed=0)
+    expectation = problem.expect()
     if not (verdict := judge(expectation, timed_call(implementation, problem, 1).answer())).passed:
         return f"checked: {verdict.account}"
     implementation.shortcuts, implementation.memory = 0, {}
@@ -110,8 +110,8 @@ def test_a_memory_of_earlier_inputs_is_never_of_use(name, token):
 def test_long_calls_are_checked_in_some_turns_and_never_twice_running(monkeypatch):
     monkeypatch.setattr(clock, "SAMPLE_SECONDS", 1e-9)
     monkeypatch.setattr(clock, "LONG_CALL_SECONDS", 1e-9)
-    problem = Problem.of(parse(STEP), "float32", seed=0)
-    places = SpotCheck.of(problem.expectation()).places
+    problem = problem_of(parse(STEP), "float32", seed=0)
+    places = SpotCheck.of(problem.expect()).places
     timer = clock.Clock(timed_call(Plain(), problem, 1), places)
     checked = np.flatnonzero([bool(timer.take_turn().evidence) for _ in range(100)])
     assert set(np.diff([-1, *checked])) == {2, 3}

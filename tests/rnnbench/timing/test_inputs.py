@@ -3,14 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from rnnbench.timing.devices import Cpu
+from rnnbench.problems.workload_arrays import problem_of
+from rnnbench.problems.workloads import parse
 from rnnbench.timing.inputs import Inputs
-from rnnbench.timing.problem import Problem
-from rnnbench.timing.workloads import parse
+from rnnbench.workers.devices import Cpu
 
 
 def inputs_of(x=None, precision="float32"):
-    problem = Problem.of(replace(parse("lstm-t1-n2-i50-h4"), x=x), precision, seed=0)
+    problem = problem_of(replace(parse("lstm-t1-n2-i50-h4"), x=x), precision, seed=0)
     return problem, Inputs(problem, Cpu())
 
 

@@ -2,13 +2,13 @@ import itertools
 
 import pytest
 
-from rnnbench.conformance.outcomes import Outcome
+from rnnbench.problems.workloads import parse
+from rnnbench.results.outcomes import Outcome
+from rnnbench.results.statistics import typical
 from rnnbench.timing.checking import Table
 from rnnbench.timing.plan import Effort, Heat, Lane
 from rnnbench.timing.scheduler import is_outrun, stages
-from rnnbench.timing.statistics import typical
-from rnnbench.timing.workloads import parse
-from rnnbench.worker import Contestant, Worker
+from rnnbench.workers.worker import Contestant, Worker
 from support.sample_runs import timed
 from support.timed_kernels import Hungry, Sleepy
 

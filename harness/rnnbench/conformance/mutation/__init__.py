@@ -9,8 +9,8 @@ from importlib.resources import files
 from typing import Any
 
 from rnnbench.conformance.mistakes import with_mantissa
-from rnnbench.conformance.outcomes import CaseResult
 from rnnbench.conformance.trial import InProcess, Trial
+from rnnbench.results.outcomes import CaseResult
 from rnnops import Implementation, reference
 from rnnops.reference import activations, cells, sequence
 

@@ -17,10 +17,10 @@ from rnnbench.exit_codes import ExitCode
 from rnnbench.gate.processes import started
 from rnnbench.gate.request import Request
 from rnnbench.gate.run import run_gate
+from rnnbench.problems.workloads import parse
 from rnnbench.repository import NOBODY, Repository
 from rnnbench.results.records import Verdict
 from rnnbench.timing.benchmark import programme
-from rnnbench.timing.workloads import parse
 from rnnops import BuildError
 
 # A short call, a lone chain whose weights are as large as a cache, and a batch. The slowdown

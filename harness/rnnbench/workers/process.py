@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import rnnops
-from rnnbench.blame import line_of_kernel
+from rnnbench.workers.blame import line_of_kernel
 
 
 class Session:

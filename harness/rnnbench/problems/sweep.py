@@ -2,8 +2,8 @@
 
 from random import Random
 
-from rnnbench.timing.shapes import Shape
-from rnnbench.timing.tokens import Spelled, read_token
+from rnnbench.problems.shapes import Shape
+from rnnbench.problems.tokens import Spelled, read_token
 
 SHAPES = 60
 RANGES = {"t": (1, 1000), "n": (1, 256), "i": (8, 2048), "h": (8, 2048)}

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rnnbench.conformance.cases import NAMED_ACTIVATIONS, Case, Check, Lengths, States, Values
+from rnnbench.problems.cases import NAMED_ACTIVATIONS, Case, Check, Lengths, States, Values
 from rnnops import InputError
 from rnnops.options import CELLS, DIFFERENTIABLE
 from rnnops.rnn import DIRECTIONS

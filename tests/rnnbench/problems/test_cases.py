@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from rnnbench.conformance import Case, Shard, default_cases, random_cases
-from rnnbench.conformance.cases import NAMED_ACTIVATIONS, Check, Lengths, States, Values
-from rnnbench.conformance.problems import problems_of
+from rnnbench.problems.case_arrays import problems_of
+from rnnbench.problems.cases import NAMED_ACTIVATIONS, Check, Lengths, States, Values
 from rnnops import InputError
 
 

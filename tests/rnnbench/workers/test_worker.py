@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import rnnops
-from rnnbench.worker import Contestant, Worker, WorkerCrashed, WorkerRaised, WorkerTimedOut
+from rnnbench.workers.worker import Contestant, Worker, WorkerCrashed, WorkerRaised, WorkerTimedOut
 from support.processes import is_alive, wait_until
 
 CALLS = "support.worker_calls"
@@ -70,7 +70,7 @@ def test_a_paused_worker_cannot_spin():
 
 HARNESS = f"""
 import pathlib, sys
-from rnnbench.worker import Contestant, Worker
+from rnnbench.workers.worker import Contestant, Worker
 with Worker(Contestant("reference")) as paused, Worker(Contestant("reference")) as busy:
     print(*paused.call("{CALLS}:start_child"), *busy.call("{CALLS}:start_child"), flush=True)
     paused.pause()

@@ -5,11 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from rnnbench.results.records import WorkloadRecord
-from rnnbench.timing.deepbench import deepbench_tokens
-from rnnbench.timing.shapes import Shape, check_size
-from rnnbench.timing.sweep import sweep_tokens
-from rnnbench.timing.tokens import read_token
+from rnnbench.problems.deepbench import deepbench_tokens
+from rnnbench.problems.shapes import Shape, check_size
+from rnnbench.problems.sweep import sweep_tokens
+from rnnbench.problems.tokens import read_token
 from rnnops import RNN, InputError
 from rnnops.arrays import Array
 
@@ -126,17 +125,6 @@ class Workload:
         steps = self.steps * self.batch if lengths is None else int(lengths.sum())
         spared = 0 if self.has_state else self.batch * shape.passes * shape.recurrent_weights
         return (6.0 if self.training else 2.0) * (steps * shape.weights - spared)
-
-    def record(self, seed: int) -> WorkloadRecord:
-        shape = self.shape
-        return WorkloadRecord(
-            *(self.token, self.suite, self.about, self.training, self.operations(seed)),
-            *(shape.cell.name, self.steps, self.batch),
-            *(shape.inputs, shape.hidden, shape.layers, shape.directions),
-            full_twin=self.full_twin,
-            also_in=self.also_in,
-            only_a_twin=self.only_a_twin,
-        )
 
 
 def choose(

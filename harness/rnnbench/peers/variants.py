@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rnnbench import settings
-from rnnbench.peers import TARGETS
+from rnnbench.peers.names import TARGETS
 from rnnops import InputError, UnavailableError
 from rnnops.cpu import NATIVE, FusedCPU, Variant, build
 from rnnops.registry import BUILT_IN, find

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from rnnbench.conformance.cases import NAMED_ACTIVATIONS, Case
-from rnnbench.timing.shapes import Shape
+from rnnbench.problems.cases import NAMED_ACTIVATIONS, Case
+from rnnbench.problems.shapes import Shape
 from rnnops import InputError
 
 # Each as the conformance suite spells it, whose words for a cell's options hold here too.

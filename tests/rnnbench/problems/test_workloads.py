@@ -1,7 +1,7 @@
 import pytest
 
 import rnnops
-from rnnbench.timing.workloads import ALL_SUITES, SUITES, choose, parse, suite, with_full_twins
+from rnnbench.problems.workloads import ALL_SUITES, SUITES, choose, parse, suite, with_full_twins
 
 
 def test_the_table_holds_canonical_tokens():
@@ -86,7 +86,7 @@ def test_a_token_means_its_options():
 def test_each_ragged_batch_has_its_twin_and_about_half_of_its_steps():
     workloads = {each.token: each for each in with_full_twins(suite("ragged"))}
     for ragged in (each for each in workloads.values() if each.ragged):
-        assert workloads[ragged.record(0).full_twin].lengths(0) is None
+        assert workloads[ragged.full_twin].lengths(0) is None
         assert ragged.batch >= 16
         for seed in range(20):
             lengths = ragged.lengths(seed)

@@ -1,13 +1,23 @@
-"""An RNN as arrays and plain values, so that a worker builds it with its own `rnnops`."""
+"""A problem as arrays and plain values, so that a worker builds it with its own `rnnops`."""
 
 from dataclasses import asdict
 from typing import Any, TypeAlias
 
+from rnnbench.problems.problem import Problem
 from rnnops import RNN, Activation, Cell, Weights
 from rnnops.options import CELLS
 from rnnops.rnn import WeightsByLayer
 
 Plain: TypeAlias = dict[str, Any]
+
+
+def encode_problem(problem: Problem) -> Plain:
+    return vars(problem) | {"rnn": encode_rnn(problem.rnn)}
+
+
+def decode_problem(plain: Plain) -> Problem:
+    fields: Plain = plain | {"rnn": decode_rnn(plain["rnn"])}
+    return Problem(**fields)
 
 
 def encode_rnn(rnn: RNN) -> Plain:

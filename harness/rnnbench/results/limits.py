@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from rnnbench.problems.workloads import Workload
 from rnnbench.results.records import LEVELS, Limit, Measurement
-from rnnbench.timing.workloads import Workload
 from rnnops.cpu import AVX2
 
 ARITHMETIC, MEMORY = "arithmetic", "memory"

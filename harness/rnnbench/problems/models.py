@@ -10,8 +10,8 @@ from urllib.parse import parse_qsl, urlencode
 import numpy as np
 
 import rnnops
-from rnnbench.timing.shapes import Shape, check_size
-from rnnbench.timing.workloads import Workload
+from rnnbench.problems.shapes import Shape, check_size
+from rnnbench.problems.workloads import Workload
 from rnnops import RNN, FormatError, InputError, Network, VanillaCell
 from rnnops.arrays import Array
 from rnnops.formats.files import DARKNET_SUFFIXES, read_file

@@ -1,8 +1,8 @@
 import pytest
 
 from rnnbench.peers import resolve
-from rnnbench.timing.sweep import sweep_tokens
-from rnnbench.timing.workloads import parse, suite
+from rnnbench.problems.sweep import sweep_tokens
+from rnnbench.problems.workloads import parse, suite
 
 
 def test_a_seed_names_its_shapes():

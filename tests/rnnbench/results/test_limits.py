@@ -3,10 +3,10 @@ import re
 import pytest
 
 from rnnbench import results
+from rnnbench.problems.workloads import parse
 from rnnbench.report.terminal import print_results
+from rnnbench.results.limits import highest, with_limit
 from rnnbench.results.records import Limit
-from rnnbench.timing.limits import highest, with_limit
-from rnnbench.timing.workloads import parse
 from support.sample_runs import run_of, timed
 
 LIMITS = (

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
-from rnnbench.timing import calls, devices
+from rnnbench.problems.workload_arrays import problem_of
+from rnnbench.problems.workloads import parse
+from rnnbench.timing import calls
 from rnnbench.timing.clock import Clock
 from rnnbench.timing.evidence import SpotCheck, faults
-from rnnbench.timing.problem import Problem
-from rnnbench.timing.workloads import parse
+from rnnbench.workers import devices
 from support.timed_kernels import Plain
 
 
@@ -49,8 +50,8 @@ def test_inputs_go_to_the_device_in_the_precisions_own_type(gpu, precision):
 @pytest.mark.parametrize("token", ["lstm-t1-n2-i3-h4", "lstm-t1-n2-i3-h4-stream"])
 def test_a_turn_on_a_stand_in_device_is_judged(gpu, events, monkeypatch, token):
     monkeypatch.setattr(calls, "device_for", lambda _: gpu)
-    problem = Problem.of(parse(token), "float32", seed=0)
-    spots = SpotCheck.of(problem.expectation())
+    problem = problem_of(parse(token), "float32", seed=0)
+    spots = SpotCheck.of(problem.expect())
     with threadpool_limits(None):
         clock = Clock(calls.timed_call(Plain(), problem, 1), spots.places)
         assert faults(problem, spots, [clock.check()]) == [None]

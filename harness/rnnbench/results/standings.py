@@ -7,7 +7,7 @@ from statistics import fmean, geometric_mean
 
 from rnnbench.results.doubts import beats_limit, is_noisy
 from rnnbench.results.records import Measurement, Role, Run, WorkloadRecord
-from rnnbench.timing.statistics import Interval, interval, log_speedups, spread, typical
+from rnnbench.results.statistics import Interval, interval, log_speedups, spread, typical
 
 Place = tuple[str, str, str, int | None]  # a token, an implementation, a precision and threads
 

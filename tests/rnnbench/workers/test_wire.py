@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from rnnbench.wire import decode_rnn, encode_rnn
+from rnnbench.workers.wire import decode_rnn, encode_rnn
 from rnnops import RNN, Activation, DarknetCell, GRUCell, LSTMCell, VanillaCell
 
 RNNS = [

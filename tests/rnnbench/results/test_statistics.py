@@ -1,6 +1,6 @@
 import pytest
 
-from rnnbench.timing.statistics import spread, typical
+from rnnbench.results.statistics import spread, typical
 
 
 def test_a_process_counts_once_however_many_samples_it_gave():

@@ -128,7 +128,7 @@ class _Process:
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 - closed by kill()
         self._socket, theirs = socket.socketpair()
         self._channel = self._socket.makefile("rwb")
-        module = ["-P", "-m", "rnnbench.worker_process", str(theirs.fileno()), contestant.impl]
+        module = ["-P", "-m", "rnnbench.workers.process", str(theirs.fileno()), contestant.impl]
         with theirs:
             self._group = ProcessGroup(
                 [contestant.python, *module],
@@ -180,7 +180,7 @@ class _Process:
 
 
 def _environment(contestant: Contestant) -> dict[str, str]:
-    from rnnbench.variants import startup_environment  # workers import this module too
+    from rnnbench.peers.variants import startup_environment  # workers import this module too
 
     directory = contestant.source_root or Path()
     environment = dict(contestant.environment or os.environ)

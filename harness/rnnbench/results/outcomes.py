@@ -1,10 +1,11 @@
 """What became of each case, and what that means for the run."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
 from rnnbench.exit_codes import ExitCode, worst
+from rnnops import BuildError, UnavailableError, UnsupportedError
 
 IN_SHRUNK_CASE = "in the shrunk case, "  # starts a diagnosis that the case was too large for
 
@@ -37,6 +38,24 @@ _FAILURES = {
     Outcome.TIMED_OUT: ExitCode.BROKEN,
     Outcome.UNAVAILABLE: ExitCode.BROKEN,
 }
+
+
+class NoResult(Exception):
+    """The implementation gave nothing to judge."""
+
+    def __init__(self, outcome: Outcome, message: str) -> None:
+        super().__init__(message)
+        self.outcome = outcome
+
+    @classmethod
+    def raised(
+        cls, is_a: Callable[[type[Exception]], bool], kind: str, text: str, line: str = ""
+    ) -> "NoResult":
+        if is_a(UnsupportedError):
+            return cls(Outcome.UNSUPPORTED, text)
+        if is_a(UnavailableError) or is_a(BuildError):
+            return cls(Outcome.UNAVAILABLE, text)
+        return cls(Outcome.RAISED, f"{kind}: {text}".strip() + f"\n{line}" * bool(line))
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 
 import rnnops
-from rnnbench.timing.models import ModelOptions, listing, read_models, replay_options
-from rnnbench.timing.problem import Problem, judge
+from rnnbench.problems.models import ModelOptions, listing, read_models, replay_options
+from rnnbench.problems.workload_arrays import problem_of
+from rnnbench.timing.evidence import judge
+from rnnbench.workers.wire import decode_problem, encode_problem
 from support.model_files import (
     DARKNET,
     assert_survives_damage,
@@ -50,7 +52,7 @@ def test_each_layer_is_timed_with_its_own_weights():
 
 def test_steps_and_batch():
     workloads = read("m.onnx", steps=[7], batch=[2, 5]).workloads
-    shapes = [Problem.of(each, "float32", 0).x.shape for each in workloads]
+    shapes = [problem_of(each, "float32", 0).x.shape for each in workloads]
     assert shapes == [(7, 2, 3), (7, 5, 3), (7, 2, 4), (7, 5, 4)]
     assert replay_options(workloads[1].token) == [
         "--model",
@@ -69,11 +71,11 @@ def save_with_state(rows):
 
 def test_a_layer_is_checked_with_its_stored_state():
     save_with_state(rows=1)
-    problem = Problem.of(read("m.onnx", steps=[3], batch=[2]).workloads[0], "float32", 0)
-    sent = Problem.decode(problem.encode())
+    problem = problem_of(read("m.onnx", steps=[3], batch=[2]).workloads[0], "float32", 0)
+    sent = decode_problem(encode_problem(problem))
     for rnn, is_right in ((sent.rnn, True), (sent.rnn.without_initial_state(), False)):
         outputs = rnnops.compile(rnn)(sent.x, *((sent.h0, sent.c0) if is_right else ()))
-        assert (judge(problem.expectation(), {"outputs": outputs}).margin <= 1) == is_right
+        assert (judge(problem.expect(), {"outputs": outputs}).margin <= 1) == is_right
 
 
 def test_a_state_with_several_rows_fixes_the_batch():
@@ -104,7 +106,7 @@ def test_a_layer_that_cannot_be_read_is_listed_and_left_out():
 def test_the_users_input_goes_to_the_layers_that_it_fits():
     x = np.arange(15).reshape(5, 3)
     models = read("m.onnx", input=saved(x))
-    first, second = (Problem.of(each, "float32", 0).x for each in models.workloads)
+    first, second = (problem_of(each, "float32", 0).x for each in models.workloads)
     np.testing.assert_array_equal(first, x[:, None].astype(np.float32), strict=True)
     assert second.shape == (5, 1, 4)
     assert [row[-1] for row in listing(models)[1]] == ["x.npy", "random"]
@@ -114,7 +116,7 @@ def test_darknets_layers_get_what_reaches_them():
     network, x, y = darknet_golden(WORDS.stem)
     last = read(WORDS, dialect="pjreddie", input=saved(x)).workloads[-1]
     rest = rnnops.Network((last.rnn(0), *network.layers[5:]))
-    assert_all_close([oracle(rest)(Problem.of(last, "float32", 0).x).y], [y], 1e-5)
+    assert_all_close([oracle(rest)(problem_of(last, "float32", 0).x).y], [y], 1e-5)
 
 
 def test_a_token_replays_the_options_that_it_depends_on():

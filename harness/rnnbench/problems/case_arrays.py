@@ -1,77 +1,19 @@
 """The arrays of a case. Changing how they are drawn would change what old tokens mean."""
 
-from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from rnnbench.conformance.cases import Case, Check, Lengths, States, Values
-from rnnbench.wire import Plain, decode_rnn, encode_rnn
-from rnnops import RNN, Gradients, Outputs, Precision, Weights
+from rnnbench.problems.cases import Case, Check, Lengths, States, Values
+from rnnbench.problems.problem import Problem
+from rnnops import RNN, Precision, Weights
 from rnnops.arrays import Array
-from rnnops.reference import Hook, ReferenceKernel
-from rnnops.reference.bounds import Expectation, Upstream, expect
-from rnnops.reference.parts import exact
 from rnnops.rnn import weight_shapes
-
-Answer: TypeAlias = tuple[Outputs, Gradients | None]
 
 RESTART_STEPS = 4
 _RECURRENT_GAIN = {Values.STRONG: 3.0, Values.CHAOTIC: 10.0, Values.FIRM: 0.15}
 _INPUT_GAIN = {Values.SATURATED: 8.0, Values.HUGE: 150.0, Values.FIRM: 0.5}
-
-
-@dataclass(frozen=True, eq=False)
-class Problem:
-    """One call: an RNN and its arguments. With `upstream` (dy, dh, dc), gradients are wanted."""
-
-    rnn: RNN
-    x: Array
-    h0: Array | None = None
-    c0: Array | None = None
-    lengths: Array | None = None
-    upstream: Upstream | None = None
-    dropout_seed: int | None = None
-
-    @property
-    def arguments(self) -> tuple[Array, Array | None, Array | None, Array | None]:
-        return self.x, self.h0, self.c0, self.lengths
-
-    @property
-    def ends(self) -> Array:
-        """Each row's length, whether or not lengths are given."""
-        steps, batch, _ = self.x.shape
-        return np.full(batch, steps, np.int32) if self.lengths is None else self.lengths
-
-    @property
-    def valid(self) -> Array:
-        """[steps, batch, 1]: False in the padding."""
-        valid: Array = np.arange(len(self.x))[:, None, None] < self.ends[:, None]
-        return valid
-
-    def expect(self, precision: Precision) -> Expectation:
-        upstream, seed = self.upstream, self.dropout_seed
-        return expect(self.rnn, *self.arguments, precision, upstream=upstream, dropout_seed=seed)
-
-    def solve(self, hook: Hook | None = None) -> Answer:
-        """The float64 reference's answer, without bounds."""
-        kernel = ReferenceKernel(self.rnn.map_weights(exact), hook)
-        x, h0, c0, *upstream = (
-            None if each is None else exact(each)
-            for each in (self.x, self.h0, self.c0, *(self.upstream or ()))
-        )
-        assert x is not None
-        if self.upstream is None:
-            return kernel(x, h0, c0, self.lengths), None
-        outputs, pullback = kernel.vjp(x, h0, c0, self.lengths, self.dropout_seed)
-        return outputs, pullback(*upstream)  # type: ignore[arg-type]
-
-    def encode(self) -> Plain:
-        return vars(self) | {"rnn": encode_rnn(self.rnn)}
-
-    @classmethod
-    def decode(cls, plain: Plain) -> "Problem":
-        return replace(cls(**plain), rnn=decode_rnn(plain["rnn"]))
 
 
 def problems_of(case: Case, precision: Precision) -> list[Problem]:
@@ -95,7 +37,8 @@ def problems_of(case: Case, precision: Precision) -> list[Problem]:
         case _:
             others = []
     kinks = case.clip or "relu" in case.activations + case.reverse_activations
-    return [_clear_of_kinks(each, precision) if kinks else each for each in (own, *others)]
+    problems = [replace(each, precision=precision) for each in (own, *others)]
+    return list(map(_clear_of_kinks, problems)) if kinks else problems
 
 
 def _draw(case: Case, variant: int) -> Problem:
@@ -221,13 +164,13 @@ def _restarted(problem: Problem) -> Problem:
     return Problem(problem.rnn, np.concatenate(pieces, axis=1), h0, c0)
 
 
-def _clear_of_kinks(problem: Problem, precision: Precision) -> Problem:
+def _clear_of_kinks(problem: Problem) -> Problem:
     """Zero the upstream gradients of rows that pass so near a kink that either slope is right.
 
     They then add nothing to the weights' gradients, which can be judged as sharply as any.
     """
     if problem.upstream is None:
         return problem
-    kinked = problem.expect(precision).kinked_rows[:, None]
+    kinked = problem.expect().kinked_rows[:, None]
     upstream = [None if each is None else np.where(kinked, 0, each) for each in problem.upstream]
     return replace(problem, upstream=tuple(upstream))  # type: ignore[arg-type]

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 import rnnops
-from rnnbench import roster, variants
+from rnnbench import roster
+from rnnbench.peers import variants
 from rnnops.cpu import GCC, NATIVE, SANITIZE, Variant
 
 CASE = "lstm-t5n4i3h6-state-grad"

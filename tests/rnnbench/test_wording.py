@@ -1,6 +1,6 @@
 import pytest
 
-from rnnbench.report.wording import TIMES, duration, percent, ratio
+from rnnbench.wording import TIMES, duration, percent, ratio
 
 
 @pytest.mark.parametrize(

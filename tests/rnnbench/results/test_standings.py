@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from rnnbench.conformance.outcomes import Outcome
-from rnnbench.timing.standings import error_over_peers, leagues, ragged_over_full, thread_ceilings
+from rnnbench.results.outcomes import Outcome
+from rnnbench.results.standings import error_over_peers, leagues, ragged_over_full, thread_ceilings
 from support.sample_runs import run_of, timed, untimed
 
 

@@ -1,0 +1,1 @@
+"""What is asked of an implementation: cases, workloads, their tokens and their arrays."""

@@ -1,0 +1,81 @@
+"""One call of an RNN, as a case or a workload poses it, and what the reference makes of it."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from rnnops import RNN, Gradients, Outputs, Precision
+from rnnops.arrays import Array
+from rnnops.reference import Hook, ReferenceKernel
+from rnnops.reference.bounds import Expectation, Upstream, expect
+from rnnops.reference.parts import exact
+
+Answer: TypeAlias = tuple[Outputs, Gradients | None]
+
+CHECKED_CHUNKS = 5  # of a stream, each of which starts from the state that the last one left
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """One call: an RNN and its arguments. With `upstream` (dy, dh, dc), gradients are wanted."""
+
+    rnn: RNN
+    x: Array
+    h0: Array | None = None
+    c0: Array | None = None
+    lengths: Array | None = None
+    upstream: Upstream | None = None
+    dropout_seed: int | None = None
+    precision: Precision = "float32"
+    streaming: bool = False  # then x is a chunk, which is fed again and again from a zero state
+    own_input: bool = False  # x is a user's
+
+    @property
+    def dy(self) -> Array | None:
+        return self.upstream[0] if self.upstream else None
+
+    @property
+    def arguments(self) -> tuple[Array, Array | None, Array | None, Array | None]:
+        return self.x, self.h0, self.c0, self.lengths
+
+    @property
+    def ends(self) -> Array:
+        """Each row's length, whether or not lengths are given."""
+        steps, batch, _ = self.x.shape
+        return np.full(batch, steps, np.int32) if self.lengths is None else self.lengths
+
+    @property
+    def valid(self) -> Array:
+        """[steps, batch, 1]: False in the padding."""
+        valid: Array = np.arange(len(self.x))[:, None, None] < self.ends[:, None]
+        return valid
+
+    def result_shapes(self) -> list[tuple[int, ...] | None]:
+        """Of y, h and c."""
+        rnn, (steps, batch, _) = self.rnn, self.x.shape
+        states = (rnn.num_layers * rnn.num_directions, batch)
+        c = (*states, rnn.hidden_size) if rnn.has_cell_state else None
+        return [(steps, batch, rnn.output_size), (*states, rnn.state_size), c]
+
+    def expect(self, precision: Precision | None = None) -> Expectation:
+        """The right answer, with the bounds of the problem's own precision or of another."""
+        x = np.concatenate([self.x] * CHECKED_CHUNKS) if self.streaming else self.x
+        return expect(
+            *(self.rnn, x, self.h0, self.c0, self.lengths, precision or self.precision),
+            upstream=self.upstream,
+            dropout_seed=self.dropout_seed,
+        )
+
+    def solve(self, hook: Hook | None = None) -> Answer:
+        """The float64 reference's answer, without bounds."""
+        kernel = ReferenceKernel(self.rnn.map_weights(exact), hook)
+        x, h0, c0, *upstream = (
+            None if each is None else exact(each)
+            for each in (self.x, self.h0, self.c0, *(self.upstream or ()))
+        )
+        assert x is not None
+        if self.upstream is None:
+            return kernel(x, h0, c0, self.lengths), None
+        outputs, pullback = kernel.vjp(x, h0, c0, self.lengths, self.dropout_seed)
+        return outputs, pullback(*upstream)  # type: ignore[arg-type]

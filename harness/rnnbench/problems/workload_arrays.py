@@ -1,0 +1,35 @@
+"""The arrays of a workload. Changing how they are drawn would change what old tokens mean."""
+
+import numpy as np
+
+from rnnbench.problems.problem import Problem
+from rnnbench.problems.workloads import Workload
+from rnnops import Precision
+from rnnops.arrays import Array
+
+
+def problem_of(workload: Workload, precision: Precision, seed: int) -> Problem:
+    from rnnops.rnn import state_for_batch  # a gate's workers may have an rnnops without it
+
+    rnn, generator = workload.rnn(seed), np.random.default_rng([seed, 1])
+
+    def draw(rows: int, width: int) -> Array:
+        return generator.standard_normal((rows, workload.batch, width), np.float32)
+
+    states = rnn.num_layers * rnn.num_directions
+    x = draw(workload.steps, rnn.input_size) if workload.x is None else workload.x
+    h0 = c0 = None
+    if workload.has_state and not workload.streaming:
+        h0 = np.tanh(draw(states, rnn.state_size))
+        c0 = draw(states, rnn.hidden_size) if rnn.has_cell_state else None
+    elif not workload.streaming:
+        own = rnn.initial_state.items()
+        stored = {name: state_for_batch(name, each, workload.batch) for name, each in own}
+        h0, c0 = stored.get("h0"), stored.get("c0")
+    return Problem(
+        *(rnn.without_initial_state(), x, h0, c0, workload.lengths(seed)),
+        upstream=(draw(workload.steps, rnn.output_size), None, None) if workload.training else None,
+        precision=precision,
+        streaming=workload.streaming,
+        own_input=workload.x is not None,
+    )

@@ -1,0 +1,1 @@
+"""The processes that implementations run in, and what is sent to them."""
