@@ -7,7 +7,7 @@ from rnnbench import settings
 from rnnbench.gate import scope
 from rnnbench.gate.sides import Side
 from rnnbench.gate.usage import Usage
-from rnnops.cache import cache_directory
+from rnnops import cache
 
 _PROSE = (".md", ".rst")
 _COMPILED = (".h", ".cpp")  # of rnnops, which only its compiler reads
@@ -60,13 +60,13 @@ def _files_run(runs: dict[Side, Usage]) -> set[str]:
 
 def _compiled_alike(ran: set[str], runs: dict[Side, Usage]) -> set[str]:
     """rnnops compiles into its cache. If the libraries are the same, their sources do not count."""
-    cache = cache_directory().resolve()
+    directory = cache.cache_directory().resolve()
     before, after = (
-        {path.read_bytes() for path in each.logged if path.parent == cache and path.suffix == ".so"}
+        {cache.read(e.name) for e in each.logged if e.parent == directory and e.suffix == ".so"}
         for each in runs.values()
     )
     sources = scope.matching(ran, [f"{scope.LIBRARY}/*{suffix}" for suffix in _COMPILED])
-    return {*sources} if before and before == after else set()
+    return {*sources} if before and None not in before and before == after else set()
 
 
 def _named_in(side: Side, files: Iterable[str], names: Collection[str]) -> bool:

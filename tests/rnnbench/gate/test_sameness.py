@@ -6,6 +6,7 @@ from rnnbench.gate.sameness import runs_the_same
 from rnnbench.gate.scope import changed_files
 from rnnbench.gate.sides import run_builds
 from rnnbench.gate.usage import Usage, watching
+from rnnops import cache
 from support.user_repository import UserRepository
 
 BASE = {"k.c": "code\n", "table": "1", "test.py": "", "run": "cat k.o table; test -e slow; true"}
@@ -36,3 +37,20 @@ def test_only_what_is_run_counts(tmp_path, change, build, sources, same):
             with watching(usages, ()):
                 assert run_builds(dict.fromkeys(sides, command)) == {}
         assert runs_the_same(changed, sources, builds, runs, same_command=True) is same
+
+
+@pytest.mark.parametrize(("binary", "same"), [(b"base's", True), (b"another", False)])
+def test_rnnops_sources_count_only_through_what_they_compile_to(
+    tmp_path, monkeypatch, binary, same
+):
+    monkeypatch.setenv("RNNOPS_CACHE", str(tmp_path / "cache"))
+    user, header = UserRepository(tmp_path), "impls/rnnops/cpu/kernels/tile.h"
+    user.commit({header: ""})
+    user.write({header: "// a change"})
+    libraries = (
+        cache.cached_file("one.so", lambda path: path.write_bytes(b"base's")),
+        cache.cached_file("two.so", lambda path: path.write_bytes(binary)),
+    )
+    with user.sides() as sides:
+        runs = {side: Usage({header}, {each}) for side, each in zip(sides, libraries, strict=True)}
+        assert runs_the_same([header], [], {}, runs, same_command=True) is same

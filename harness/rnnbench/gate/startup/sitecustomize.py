@@ -51,14 +51,21 @@ class _OwnCopyFinder:
 
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
+        self._elsewhere: set[str] = set()  # packages that are nobody's copy, such as numpy
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name.partition(".")[0] in self._elsewhere:
+            return None
         hidden = None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
             if spec is None:
                 continue
-            if not spec.origin or (own := self._layout.moved(spec.origin)) == spec.origin:
+            if not spec.origin:
+                return spec
+            if (own := self._layout.moved(spec.origin)) == spec.origin:
+                if not _is_under(own, self._layout.copy):
+                    self._elsewhere.add(name)
                 return spec
             if os.path.exists(own):
                 return spec_from_file_location(name, own)
