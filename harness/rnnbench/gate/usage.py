@@ -75,7 +75,7 @@ def require_no_installed_copy(usages: Mapping[Side, Usage], changed: Sequence[st
     used = set.union(*(each.own for each in usages.values()))
     unused = [name for name in changed if name not in used and _CODE.search(name)]
     for side, usage in usages.items():
-        ours = (side.tree.parent, *side.layout.packages)
+        ours = [str(side.tree.parent), *side.layout.packages]
         paths = {Path(_BYTECODE.sub(r"\1.py", str(each))) for each in usage.logged}
         for path, name in product(sorted(paths), unused):
             if name.rpartition("/")[2] != path.name or any(map(path.is_relative_to, ours)):
