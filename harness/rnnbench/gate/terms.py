@@ -9,6 +9,7 @@ from rnnbench.gate.sides import Side
 from rnnops import BuildError, InputError
 
 SETTINGS_WORD = "settings"
+_KNOWN_FAILURES = "known-failures"  # head's is used, but a change is flagged
 _NOT_FLAGGED = ("suite", "shape", "budget")  # the summary has other words for these
 
 
@@ -31,13 +32,13 @@ class Terms:
 def settle(asked: Request, base: Side, head: Side, trailers: Sequence[str]) -> Terms:
     # A setting must not accept itself.
     signed = [*(asked.accept if "accept" in asked.on_command_line else ()), *trailers]
-    keys = [key for key in GOVERNED if key not in asked.on_command_line]
+    keys = [key for key in (*GOVERNED, _KNOWN_FAILURES) if key not in asked.on_command_line]
     try:
         differing = [key for key in keys if base.values(key) != head.values(key)]
     except BuildError:
         differing = keys
     accepted = {key: text for key in differing if (text := _acceptance_of(key, signed))}
-    binding = [key for key in keys if key not in accepted]
+    binding = [key for key in keys if key in GOVERNED and key not in accepted]
     try:
         by_base = _by_base(asked, base, binding)
     except (InputError, BuildError) as error:

@@ -3,9 +3,11 @@
 import pytest
 from typer.testing import CliRunner
 
+import rnnops
 from rnnbench.cli import app
 from rnnbench.gate.sides import Side
 from rnnbench.gate.terms import settle
+from rnnops.formats.torch import named_arrays
 from support.user_repository import GRU, LSTM
 
 STRICT = f"""
@@ -73,6 +75,18 @@ def test_a_setting_that_is_neither_easier_nor_stricter_is_bases(terms):
 def test_naming_a_shape_does_not_drop_the_usual_workloads(terms):
     tokens = [each.token for each in terms("", EASY).governing.programme.workloads]
     assert {GRU, "lstm-t100-n1-i64-h64"} <= {*tokens}
+
+
+def test_a_model_that_head_drops_is_read_from_bases_copy(terms, tmp_path):
+    tensors = pytest.importorskip("safetensors.numpy")
+    (tmp_path / "base").mkdir()
+    weights = rnnops.RNN.random(rnnops.GRUCell(), 3, 4).weights
+    tensors.save_file(dict(named_arrays(weights)), tmp_path / "base/m.safetensors")
+    found = terms(STRICT + 'model = "m.safetensors"\nsteps = 2\nknown-failures = "k"', STRICT)
+    assert [
+        each.steps for each in found.governing.programme.workloads if each.suite == "model"
+    ] == [2]
+    assert "pyproject.toml: known-failures" in found.changes
 
 
 def test_the_command_line_stands(terms):
