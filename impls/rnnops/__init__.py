@@ -3,9 +3,23 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from rnnops import math
+from rnnops.cells import (
+    Activation,
+    Cell,
+    DarknetCell,
+    GRUCell,
+    LiGRUCell,
+    LSTMCell,
+    MinGRUCell,
+    MinLSTMCell,
+    SLSTMCell,
+    VanillaCell,
+)
 from rnnops.compiled import CompiledRNN, compile
 from rnnops.errors import (
     BuildError,
+    DeclarationError,
     DeviceMemoryError,
     Error,
     FormatError,
@@ -14,7 +28,6 @@ from rnnops.errors import (
     UnsupportedError,
 )
 from rnnops.implementation import Gradients, Implementation, Kernel, Outputs, Precision
-from rnnops.options import Activation, Cell, DarknetCell, GRUCell, LSTMCell, VanillaCell
 from rnnops.rnn import RNN, Weights
 from rnnops.stream import Stream
 
@@ -36,6 +49,7 @@ __all__ = [
     "Cell",
     "CompiledRNN",
     "DarknetCell",
+    "DeclarationError",
     "Dense",
     "DeviceMemoryError",
     "Error",
@@ -46,9 +60,13 @@ __all__ = [
     "InputError",
     "Kernel",
     "LSTMCell",
+    "LiGRUCell",
+    "MinGRUCell",
+    "MinLSTMCell",
     "Network",
     "Outputs",
     "Precision",
+    "SLSTMCell",
     "Softmax",
     "Stream",
     "UnavailableError",
@@ -63,6 +81,7 @@ __all__ = [
     "from_torch",
     "load",
     "load_darknet",
+    "math",
     "paddle_boot",
     "to_cudnn",
     "to_onnx",

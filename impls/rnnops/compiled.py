@@ -19,6 +19,7 @@ from rnnops.implementation import (
     Outputs,
     Precision,
     device_of,
+    why_unsupported,
 )
 from rnnops.inputs import Converter, Signature, host_converter
 from rnnops.registry import find
@@ -86,7 +87,7 @@ def compile(
         from rnnops.network.compiled import compile_network
 
         return compile_network(rnn, implementation, precision, threads, batch_first, borrow)
-    if reason := implementation.unsupported(rnn.without_initial_state(), precision):
+    if reason := why_unsupported(implementation, rnn, precision):
         raise UnsupportedError(f"{implementation.name} cannot run this RNN: {reason}")
     kind = CompiledRNN
     if device_of(implementation) == "cuda":

@@ -7,10 +7,10 @@ from typing import Protocol, TypeAlias
 import numpy as np
 
 from rnnops.arrays import Array
+from rnnops.cells import why_no_gradient
 from rnnops.dropout import apply_dropout, dropout_mask
 from rnnops.errors import UnsupportedError
 from rnnops.implementation import Gradients, KernelOutputs, KernelPullback
-from rnnops.options import why_no_gradient
 from rnnops.rnn import RNN, Weights
 
 # (dy, dh, dc, dh0, dc0) -> (dx, each direction's weight gradients). It fills dh0 and dc0.
@@ -159,7 +159,7 @@ class _Ends:
         self._empty, self._contiguous = xp.empty, xp.ascontiguousarray
         self._states = rnn.num_layers * rnn.num_directions
         self._h_size = rnn.state_size
-        self._c_size = rnn.hidden_size if rnn.has_cell_state else 0
+        self._c_size = rnn.c_size
 
     def arrange(
         self, sequence: Array, h: Array | None, c: Array | None

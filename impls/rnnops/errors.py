@@ -20,6 +20,10 @@ class FormatError(InputError):
     """A model file cannot be read."""
 
 
+class DeclarationError(InputError):
+    """A cell's class does not declare a cell."""
+
+
 class UnsupportedError(Error, NotImplementedError):
     """The implementation does not compute this RNN, precision or derivative."""
 

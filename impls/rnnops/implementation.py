@@ -1,7 +1,7 @@
 """The protocol that the project's kernels, the peers and users' kernels all share."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple, Protocol, TypeAlias, get_args
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, get_args
 
 from rnnops.arrays import Array
 from rnnops.rnn import RNN, WeightsByLayer
@@ -13,7 +13,7 @@ PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 class Outputs(NamedTuple):
     y: Array  # [steps, batch, directions * state_size]
     h: Array  # [layers * directions, batch, state_size]
-    c: Array | None  # [layers * directions, batch, hidden_size]; None unless LSTM
+    c: Array | None  # [layers * directions, batch, states * hidden_size], or None
 
 
 class Gradients(NamedTuple):
@@ -65,8 +65,9 @@ class ReloadableKernel(Kernel, Protocol):
 class Implementation(Protocol):
     """A way to compute RNNs.
 
-    Two more members are optional. `device = "cuda"` makes the kernel take and return CuPy arrays.
+    Three more members are optional. `device = "cuda"` makes the kernel take and return CuPy arrays.
     `unavailable()` returns why the implementation cannot run on this machine, or None.
+    `extended = True` says that `unsupported` knows of declared cells, heads and projected input.
     """
 
     @property
@@ -77,6 +78,25 @@ class Implementation(Protocol):
 
     def prepare(self, rnn: RNN, precision: Precision, threads: int) -> Kernel:
         """Do all work that depends only on the weights. The kernel may keep `rnn`'s arrays."""
+
+
+class Extended:
+    """An implementation that is offered every kind of RNN, whether or not it has opted in."""
+
+    extended = True
+
+    def __init__(self, implementation: Implementation) -> None:
+        self.implementation = implementation
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "implementation"), name)
+
+
+def why_unsupported(implementation: Implementation, rnn: RNN, precision: Precision) -> str | None:
+    """The implementation's own answer, unless it was written without this kind of RNN in mind."""
+    if rnn.extension and not getattr(implementation, "extended", False):
+        return f"it has {rnn.extension}, which only an implementation with extended = True is given"
+    return implementation.unsupported(rnn.without_initial_state(), precision)
 
 
 def device_of(implementation: Implementation) -> str:

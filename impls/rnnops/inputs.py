@@ -45,7 +45,7 @@ class Signature:
         self._inputs = rnn.input_size
         self._states = rnn.num_layers * rnn.num_directions
         self._h_size = rnn.state_size
-        self._c_size = rnn.hidden_size if rnn.has_cell_state else 0
+        self._c_size = rnn.c_size
         self._cell_name = rnn.cell.name
         self._h0 = None if rnn.h0 is None else convert("h0", rnn.h0)
         self._c0 = None if rnn.c0 is None else convert("c0", rnn.c0)

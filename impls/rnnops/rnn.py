@@ -8,8 +8,8 @@ from typing import Literal, TypeAlias, get_args
 import numpy as np
 
 from rnnops.arrays import Array, as_array, require_floats
+from rnnops.cells import Cell
 from rnnops.errors import InputError, InputTypeError
-from rnnops.options import Cell, LSTMCell
 
 Direction: TypeAlias = Literal["forward", "reverse", "bidirectional"]
 DIRECTIONS: tuple[Direction, ...] = get_args(Direction)
@@ -22,18 +22,23 @@ class Weights:
     G is the number of gates, H the hidden size and P the projection's width, or H without one.
     """
 
-    weight_ih: Array  # [G*H, inputs]
-    weight_hh: Array  # [G*H, P]
+    weight_ih: Array | None = None  # [G*H, inputs]; None if x is already projected
+    weight_hh: Array | None = None  # [G*H, P / heads]; None if the cell is not recurrent
     bias_ih: Array | None = None  # [G*H]
     bias_hh: Array | None = None  # [G*H]
     peepholes: Array | None = None  # [3, H]: i, f, o
     projection: Array | None = None  # [P, H]
+    vectors: Array | None = None  # [k, H]: the k that the cell names
 
     def __post_init__(self) -> None:
         fields = vars(self)
         for name, value in fields.items():
             if value is not None and type(value) is not np.ndarray:
                 fields[name] = as_array(name, value)
+
+    @classmethod
+    def of(cls, arrays: dict[str, Array]) -> "Weights":
+        return cls(**arrays)
 
     def arrays(self) -> dict[str, Array]:
         """The arrays that are present, by name."""
@@ -53,6 +58,8 @@ class RNN:
     `reverse_cell` gives the second direction of a bidirectional RNN activations of its own.
     `h0` and `c0` are used, each in place of zeros, by a call or stream that does not give that
     state. A state with one row serves every row of a batch.
+    With several `heads`, each unit's recurrent weights multiply only the `h` of its own head.
+    `units` is the hidden size, and is needed only if the weights hold no array at all.
     """
 
     cell: Cell
@@ -62,7 +69,9 @@ class RNN:
     dropout: float = 0.0
     reverse_cell: Cell | None = None
     h0: Array | None = None  # [layers * directions, 1 or batch, state_size]
-    c0: Array | None = None  # [layers * directions, 1 or batch, hidden_size]
+    c0: Array | None = None  # [layers * directions, 1 or batch, c_size]
+    heads: int = 1
+    units: int | None = None
 
     def __post_init__(self) -> None:
         if self.reverse_cell == self.cell:
@@ -88,19 +97,32 @@ class RNN:
         projection_size: int = 0,
         dropout: float = 0.0,
         reverse_cell: Cell | None = None,
+        heads: int = 1,
+        projected: bool = False,
         scale: float = 1.0,
         seed: int = 0,
     ) -> "RNN":
-        """Float32 weights, uniform within scale / sqrt(hidden_size), as PyTorch starts them."""
+        """Float32 weights, uniform within scale / sqrt(hidden_size), as PyTorch starts them.
+
+        `projected` leaves out `weight_ih`, so `input_size` must be the gates times `hidden_size`.
+        """
         _check_cell("cell", cell)
         require_sizes(input_size, hidden_size, num_layers, projection_size)
+        _check_heads(cell, heads, hidden_size, projection_size)
+        if projected and input_size != (rows := len(cell.gates) * hidden_size):
+            raise InputError(
+                f"input_size is {input_size}; expected {rows}, gates x hidden_size, for projected x"
+            )
+        if peepholes and not cell.traits.takes_peepholes:
+            raise InputError(f"there are no peepholes for a {cell.name} cell; expected lstm")
         generator = np.random.default_rng(seed)
         bound = np.float32(scale / np.sqrt(hidden_size))
         directions = 2 if direction == "bidirectional" else 1
         absent = {"bias_ih": not bias, "bias_hh": not bias, "peepholes": not peepholes}
+        absent["weight_ih"] = projected
 
         def draw(inputs: int) -> Weights:
-            shapes = weight_shapes(cell, inputs, hidden_size, projection_size)
+            shapes = weight_shapes(cell, inputs, hidden_size, projection_size, heads)
             arrays = {
                 name: (2 * generator.random(shape, np.float32) - 1) * bound
                 for name, shape in shapes.items()
@@ -113,7 +135,15 @@ class RNN:
             tuple(draw(upper_inputs if layer else input_size) for _ in range(directions))
             for layer in range(num_layers)
         )
-        return cls(cell, weights, direction=direction, dropout=dropout, reverse_cell=reverse_cell)
+        return cls(
+            cell,
+            weights,
+            direction=direction,
+            dropout=dropout,
+            reverse_cell=reverse_cell,
+            heads=heads,
+            units=None if weights[0][0].arrays() else hidden_size,
+        )
 
     @property
     def num_layers(self) -> int:
@@ -125,11 +155,39 @@ class RNN:
 
     @property
     def input_size(self) -> int:
-        return int(self.weights[0][0].weight_ih.shape[1])
+        matrix = self.weights[0][0].weight_ih
+        return len(self.cell.gates) * self.hidden_size if matrix is None else int(matrix.shape[1])
 
     @property
     def hidden_size(self) -> int:
-        return int(self.weights[0][0].weight_hh.shape[0]) // len(self.cell.gates)
+        first = self.weights[0][0]
+        for array in (first.weight_hh, first.weight_ih, first.bias_ih):
+            if array is not None:
+                return int(array.shape[0]) // len(self.cell.gates)
+        return int(self.units or 0) if first.vectors is None else int(first.vectors.shape[1])
+
+    @property
+    def head_size(self) -> int:
+        return self.hidden_size // self.heads
+
+    @property
+    def c_size(self) -> int:
+        """The width of `c`, which holds the cell's states side by side; 0 if there are none."""
+        return len(self.cell.states) * self.hidden_size
+
+    @property
+    def projected(self) -> bool:
+        """Whether x is the input product itself. Both directions read the same x."""
+        return self.weights[0][0].weight_ih is None
+
+    @property
+    def extension(self) -> str | None:
+        """What the RNN has that an implementation must opt in to, in words; mostly None."""
+        if self.cell.traits.declared:
+            return f"the declared cell {self.cell.name}"
+        if self.heads > 1:
+            return f"{self.heads} heads"
+        return "projected input (no weight_ih)" if self.projected else None
 
     @property
     def projection_size(self) -> int:
@@ -148,7 +206,9 @@ class RNN:
 
     @property
     def has_bias(self) -> bool:
-        return self.weights[0][0].bias_ih is not None
+        """Whether it has either bias. Only an RNN with an `extension` can have just one."""
+        first = self.weights[0][0]
+        return first.bias_ih is not None or first.bias_hh is not None
 
     @property
     def has_peepholes(self) -> bool:
@@ -156,7 +216,7 @@ class RNN:
 
     @property
     def has_cell_state(self) -> bool:
-        return isinstance(self.cell, LSTMCell)
+        return bool(self.cell.states)
 
     @property
     def cells(self) -> tuple[Cell, ...]:
@@ -187,6 +247,8 @@ class RNN:
         extras = {
             "projection_size": self.projection_size,
             "peepholes": self.has_peepholes,
+            "heads": self.heads if self.heads > 1 else 0,
+            "projected": self.projected,
             "dropout": self.dropout,
             "reverse_cell": self.reverse_cell,
         }
@@ -200,19 +262,24 @@ class RNN:
 
 
 def weight_shapes(
-    cell: Cell, inputs: int, hidden_size: int, projection_size: int = 0
+    cell: Cell, inputs: int, hidden_size: int, projection_size: int = 0, heads: int = 1
 ) -> dict[str, tuple[int, ...]]:
     """The shape of each array that one direction of one layer may have."""
     rows = len(cell.gates) * hidden_size
     shapes: dict[str, tuple[int, ...]] = {
         "weight_ih": (rows, inputs),
-        "weight_hh": (rows, projection_size or hidden_size),
+        "weight_hh": (rows, projection_size or hidden_size // heads),
         "bias_ih": (rows,),
         "bias_hh": (rows,),
-        "peepholes": (3, hidden_size),
     }
+    if not cell.recurrent:
+        del shapes["weight_hh"], shapes["bias_hh"]
+    if not cell.traits.declared:
+        shapes["peepholes"] = (3, hidden_size)
     if projection_size:
         shapes["projection"] = (projection_size, hidden_size)
+    if cell.vectors:
+        shapes["vectors"] = (len(cell.vectors), hidden_size)
     return shapes
 
 
@@ -246,6 +313,21 @@ def require_sizes(input_size: int, hidden_size: int, num_layers: int, projection
 def _check_cell(name: str, cell: object) -> None:
     if not isinstance(cell, Cell):
         raise InputTypeError(f"{name} is {cell!r}; expected a cell, such as rnnops.LSTMCell()")
+    _ = cell.traits  # which checks a declaration
+
+
+def _check_heads(cell: Cell, heads: int, hidden_size: int, projection_size: int) -> None:
+    if not isinstance(heads, int | np.integer) or heads < 1 or hidden_size % heads:
+        raise InputError(
+            f"heads is {heads!r}; expected a whole divisor of {hidden_size}, the hidden size"
+        )
+    for obstacle, words in (
+        (not cell.recurrent, f"a {cell.name} cell, which is not recurrent"),
+        (cell.traits.reset_before, "a GRU with reset_after=False"),
+        (projection_size, "a projection"),
+    ):
+        if heads > 1 and obstacle:
+            raise InputError(f"heads is {heads}; expected 1 with {words}")
 
 
 def _check_options(rnn: RNN) -> None:
@@ -254,6 +336,8 @@ def _check_options(rnn: RNN) -> None:
         raise InputError(f"direction is {rnn.direction!r}; expected one of {', '.join(DIRECTIONS)}")
     if not isinstance(rnn.dropout, Real) or not 0 <= float(rnn.dropout) <= 1:
         raise InputError(f"dropout is {rnn.dropout!r}; expected a rate from 0 to 1")
+    if not isinstance(rnn.heads, int | np.integer):
+        raise InputTypeError(f"heads is {rnn.heads!r}; expected a whole number")
     if rnn.reverse_cell is None:
         return
     _check_cell("reverse_cell", rnn.reverse_cell)
@@ -286,7 +370,8 @@ def _nested(weights: WeightsByLayer, directions: int) -> WeightsByLayer:
 def _check_weights(rnn: RNN) -> None:
     first = rnn.weights[0][0].arrays()
     _check_first_weights(rnn, first)
-    sizes = rnn.hidden_size, rnn.projection_size
+    sizes = rnn.hidden_size, rnn.projection_size, rnn.heads
+    _check_heads(rnn.cell, rnn.heads, *sizes[:2])
     for index, layer in enumerate(rnn.weights):
         shapes = weight_shapes(rnn.cell, rnn.output_size if index else rnn.input_size, *sizes)
         for direction, weights in enumerate(layer):
@@ -309,7 +394,7 @@ def _check_initial_state(rnn: RNN) -> None:
     for name, state in rnn.initial_state.items():
         require_floats(name, state)
         count = rnn.num_layers * rnn.num_directions
-        width = rnn.state_size if name == "h0" else rnn.hidden_size
+        width = rnn.state_size if name == "h0" else rnn.c_size
         if state.ndim != 3 or state.shape[::2] != (count, width) or not state.size:
             raise InputError(
                 f"{name} has shape {state.shape}; expected ({count}, 1 or batch, {width}), "
@@ -322,18 +407,50 @@ def _check_initial_state(rnn: RNN) -> None:
 
 def _check_first_weights(rnn: RNN, first: dict[str, Array]) -> None:
     """The first weights set the sizes and options that all others are held to."""
+    _check_which_weights(rnn, first)
+    for name, array in first.items():
+        axes, kind = (1, "vector") if name.startswith("bias") else (2, "matrix")
+        if name != "peepholes" and (array.ndim != axes or not array.size):
+            raise InputError(
+                f"weights[0][0].{name} has shape {array.shape}; expected a non-empty {kind}"
+            )
     gates = len(rnn.cell.gates)
-    for name in ("weight_ih", "weight_hh", *({"projection"} & first.keys())):
-        shape = first[name].shape if name in first else None
-        if shape is None or len(shape) != 2 or 0 in shape:
-            raise InputError(f"weights[0][0].{name} has shape {shape}; expected a non-empty matrix")
-    if first["weight_hh"].shape[0] % gates:
+    sizing = next((name for name in ("weight_hh", "weight_ih", "bias_ih") if name in first), None)
+    if sizing and first[sizing].shape[0] % gates:
         raise InputError(
-            f"weights[0][0].weight_hh has shape {first['weight_hh'].shape}; "
+            f"weights[0][0].{sizing} has shape {first[sizing].shape}; "
             f"expected {gates} equal blocks of rows, one per {rnn.cell.name} gate"
         )
-    if ("bias_ih" in first) != ("bias_hh" in first):
+    if not first and not (isinstance(rnn.units, int | np.integer) and rnn.units > 0):
+        raise InputError(f"units is {rnn.units!r}; expected the hidden size, which no array gives")
+    if rnn.units not in (None, rnn.hidden_size):
+        raise InputError(
+            f"units is {rnn.units!r}; expected None, or {rnn.hidden_size} as the weights"
+        )
+
+
+def _check_which_weights(rnn: RNN, first: dict[str, Array]) -> None:
+    cell, traits = rnn.cell, rnn.cell.traits
+    for name, allowed, expected in (
+        ("weight_hh", cell.recurrent, "None, as it is not recurrent"),
+        ("bias_hh", cell.recurrent, "None, as it is not recurrent"),
+        ("peepholes", traits.takes_peepholes, "lstm"),
+        ("projection", traits.takes_projection, "lstm"),
+        ("vectors", cell.vectors, "None, as it names no vectors"),
+    ):
+        if name in first and not allowed:
+            raise InputError(
+                f"weights[0][0] has {name} for a {cell.name} cell; expected {expected}"
+            )
+    for name, needed in (("weight_hh", cell.recurrent), ("vectors", cell.vectors)):
+        if needed and name not in first:
+            raise InputError(
+                f"weights[0][0].{name} is None; expected a matrix for a {cell.name} cell"
+            )
+    if rnn.projected and rnn.num_layers > 1:
+        raise InputError(
+            f"weight_ih is None in an RNN of {rnn.num_layers} layers; expected one layer, "
+            "since only x can be already projected"
+        )
+    if ("bias_ih" in first) != ("bias_hh" in first) and not rnn.extension:
         raise InputError("weights[0][0] has one bias; expected bias_ih and bias_hh, or neither")
-    for name in ("peepholes", "projection"):
-        if name in first and not rnn.has_cell_state:
-            raise InputError(f"weights[0][0] has {name} for a {rnn.cell.name} cell; expected lstm")

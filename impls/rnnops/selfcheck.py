@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from rnnops.arrays import Array
+from rnnops.cells import why_no_gradient
 from rnnops.errors import Error
 from rnnops.implementation import Gradients, Kernel, KernelOutputs, KernelPullback, Precision
-from rnnops.options import why_no_gradient
 from rnnops.reference.bounds import Judgement, expect
 from rnnops.reference.parts import exact
 from rnnops.rnn import RNN

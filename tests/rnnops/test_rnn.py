@@ -56,7 +56,7 @@ def with_first(**changes):
         ({"weights": [[FIRST], [FIRST]]}, r"weights\[1\]\[0\].weight_ih has shape \(16, 3\)"),
         ({"weights": [[FIRST], [replace(SECOND, peepholes=np.ones((3, 4)))]]}, "as the first"),
         (with_first(bias_hh=None), "has one bias"),
-        (with_first(weight_ih=None), "weight_ih has shape None"),
+        (with_first(weight_hh=None), "weight_hh is None"),
         (with_first(weight_ih=np.ones((16, 0))), "expected a non-empty matrix"),
         (with_first(bias_ih=np.ones(4)), r"bias_ih has shape \(4,\); expected \(16,\)"),
         (with_first(bias_ih=np.ones(16, int)), "bias_ih has type int64"),

@@ -211,7 +211,7 @@ class Case:
     def cells(self) -> tuple[Cell, Cell | None]:
         """The cell, and the reverse direction's if it has its own."""
         kind: Any = CELLS[self.cell]
-        options = {k: v for k, v in self.options().items() if k in kind.__dataclass_fields__}
+        options = {k: v for k, v in self.options().items() if k in {f.name for f in fields(kind)}}
         if self.clip:
             options["clip"] = CLIP
 

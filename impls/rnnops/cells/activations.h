@@ -6,7 +6,7 @@
 
 namespace rnnops {
 
-// In the order of ACTIVATIONS in options.py.
+// In the order of ACTIVATIONS in activations.py.
 enum class Kind : int {
   sigmoid,
   tanh,

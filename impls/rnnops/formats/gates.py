@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rnnops.arrays import Array
-from rnnops.options import Cell, GRUCell, LSTMCell
+from rnnops.cells import Cell, GRUCell, LSTMCell
 from rnnops.rnn import Weights
 
 

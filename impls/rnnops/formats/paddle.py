@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from rnnops.arrays import Array, as_array
+from rnnops.cells import RELU, SIGMOID, TANH, Activation, Cell, GRUCell, LSTMCell
 from rnnops.errors import InputError, UnsupportedError
 from rnnops.formats.gates import GATE_ORDERS, OWN, reorder_weights
 from rnnops.formats.reading import float_copy
-from rnnops.options import RELU, SIGMOID, TANH, Activation, Cell, GRUCell, LSTMCell
 from rnnops.rnn import RNN, Weights
 
 _IDENTITY = Activation("affine")

@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from rnnops.arrays import Array
+from rnnops.cells import Cell, VanillaCell
 from rnnops.errors import FormatError, InputError, InputTypeError
 from rnnops.formats.found import Layers
 from rnnops.formats.reading import UnreadableLayerError, float_copy
 from rnnops.formats.torch import MODES, parameter_name, tensor_copy
-from rnnops.options import Cell, VanillaCell
 from rnnops.rnn import RNN, Direction, Weights
 
 # For every plain RNN, or for each by its name.

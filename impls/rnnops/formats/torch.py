@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from rnnops.arrays import Array
+from rnnops.cells import RELU, Cell, GRUCell, LSTMCell, VanillaCell
 from rnnops.errors import InputError, InputTypeError, import_extra
 from rnnops.formats.reading import UnreadableLayerError
 from rnnops.formats.torch_hooks import weights_in_use
-from rnnops.options import RELU, Cell, GRUCell, LSTMCell, VanillaCell
 from rnnops.rnn import RNN, Direction, Weights, WeightsByLayer
 
 # PyTorch's modes are cuDNN's, so these are the cells of both.
@@ -50,6 +50,8 @@ def assemble(module: Any, arrays: Iterator[Any], dropout: float) -> RNN:
 
 def why_no_mode(rnn: RNN, system: str) -> str | None:
     """Why PyTorch or cuDNN (`system` names which) cannot express this RNN, if it cannot."""
+    if rnn.extension:
+        return f"{system} cannot express {rnn.extension}"
     if rnn.direction == "reverse":
         return f"{system} has no reverse direction on its own"
     if rnn.has_peepholes:

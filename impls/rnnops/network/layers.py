@@ -8,8 +8,8 @@ from typing import TypeAlias
 import numpy as np
 
 from rnnops.arrays import Array, as_array, require_floats
+from rnnops.cells import Activation
 from rnnops.errors import InputError, InputTypeError
-from rnnops.options import Activation
 from rnnops.reference.activations import activate
 from rnnops.rnn import RNN
 

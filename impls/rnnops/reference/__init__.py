@@ -12,6 +12,7 @@ __all__ = ["REFERENCE", "Hook", "Reference", "ReferenceKernel"]
 @dataclass(frozen=True)
 class Reference:
     name: str = "reference"
+    extended = True
 
     def unsupported(self, rnn: RNN, precision: Precision) -> str | None:
         if precision not in ("float64", "float32"):

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from rnnops.arrays import Array
-from rnnops.options import Activation
+from rnnops.cells import Activation
 
 Activated: TypeAlias = tuple[Array, Callable[[], Array]]
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rnnops.arrays import Array
+from rnnops.cells import Activation
 from rnnops.implementation import Precision
-from rnnops.options import Activation
 from rnnops.reference.activations import Activated, with_slope
 from rnnops.reference.cells import Act
 

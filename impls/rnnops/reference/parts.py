@@ -33,10 +33,15 @@ class Part:
         words = [self.tensor, f"layer {self.layer}"]
         if self.direction is not None:
             words.append("reverse" if rnn.reversed[self.direction] else "forward")
-        if self.axes:
+        if self.tensor in ("c", "dc0") and len(rnn.cell.states) > 1:
+            state, unit = divmod(index[1], rnn.hidden_size)
+            words += [f"row {index[0]}", f"state {rnn.cell.states[state]}", f"unit {unit}"]
+        elif self.axes:
             words += [f"{axis} {at}" for axis, at in zip(self.axes, index, strict=True)]
         elif self.tensor == "dpeepholes":
             words += [f"gate {'ifo'[index[0]]}", f"unit {index[1]}"]
+        elif self.tensor == "dvectors":
+            words += [f"vector {rnn.cell.vectors[index[0]]}", f"unit {index[1]}"]
         elif self.tensor == "dprojection":
             words += [f"unit {index[0]}", f"column {index[1]}"]
         else:

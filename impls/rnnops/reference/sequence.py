@@ -11,17 +11,21 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from rnnops.arrays import Array
+from rnnops.cells import Cell, why_no_gradient
 from rnnops.dropout import apply_dropout, dropout_mask
 from rnnops.errors import UnsupportedError
 from rnnops.implementation import Gradients, KernelPullback, Outputs
-from rnnops.options import Cell, why_no_gradient
 from rnnops.reference.activations import with_slope
 from rnnops.reference.cells import STEPS, Act, Back
+from rnnops.reference.declared import declared
 from rnnops.rnn import RNN, Weights
+from rnnops.values import Compute, on_arrays
 
 # (a step's input product [batch, gates * units], its valid rows [batch, 1]) -> what receives each
 # of that step's pre-activations in place of `with_slope`
 Hook: TypeAlias = Callable[[Array, Array], Act]
+# The same for a declared cell -> what does each of that step's operations in place of `on_arrays`
+ComputeHook: TypeAlias = Callable[[Array, Array], Compute]
 
 
 @dataclass
@@ -35,21 +39,29 @@ class _Pass:
     tape: list[tuple[int, Back]] | None
 
     def forward(
-        self, h: Array, c: Array, reverse: bool, hook: Hook | None
+        self, h: Array, c: Array, reverse: bool, hook: Hook | None, computer: ComputeHook | None
     ) -> tuple[Array, Array, Array]:
         w, (steps, batch, inputs) = self.weights, self.x.shape
-        products = (self.x.reshape(-1, inputs) @ w.weight_ih.T).reshape(
-            steps, batch, len(w.weight_ih)
-        )
+        if w.weight_ih is None:
+            products = self.x.copy()
+        else:
+            products = (self.x.reshape(-1, inputs) @ w.weight_ih.T).reshape(
+                steps, batch, len(w.weight_ih)
+            )
         if w.bias_ih is not None:
             products += w.bias_ih
         y = np.zeros_like(h, shape=(steps, *h.shape))
         everywhere: Any = self.valid.all(axis=(1, 2)).tolist()
+        is_declared = self.cell.traits.declared
         for t in reversed(range(steps)) if reverse else range(steps):
             a = products[t]
             only_valid = _chooser(self.valid[t], everywhere[t])
-            act = hook(a, self.valid[t]) if hook else with_slope
-            step = STEPS[self.cell.name](self.cell, w, a, only_valid(h, 0), only_valid(c, 0), act)
+            given = (self.cell, w, a, only_valid(h, 0), only_valid(c, 0))
+            if is_declared:
+                compute = computer(a, self.valid[t]) if computer else on_arrays
+                step = declared(*given, compute, self.valid[t])
+            else:
+                step = STEPS[self.cell.name](*given, hook(a, self.valid[t]) if hook else with_slope)
             y[t] = only_valid(step.h, 0)
             h, c = only_valid(step.h, h), only_valid(step.c, c)
             if self.tape is not None and step.back:
@@ -59,17 +71,20 @@ class _Pass:
     def backward(self, dy: Array, dh: Array, dc: Array) -> tuple[Array, Array, Array, Weights]:
         w, (steps, batch, inputs) = self.weights, self.x.shape
         grads = w.map(np.zeros_like).arrays()
-        da = np.zeros_like(dy, shape=(steps, batch, len(w.weight_ih)))
+        width = inputs if w.weight_ih is None else len(w.weight_ih)
+        da = np.zeros_like(dy, shape=(steps, batch, width))
         for t, back in reversed(self.tape or []):
             valid = self.valid[t]
             da[t], dh_old, dc_old = back(
                 np.where(valid, dh + dy[t], 0), np.where(valid, dc, 0), grads
             )
             dh, dc = np.where(valid, dh_old, dh), np.where(valid, dc_old, dc)
-        da = da.reshape(-1, len(w.weight_ih))
-        grads["weight_ih"] += da.T @ self.x.reshape(-1, inputs)
+        da = da.reshape(-1, width)
         if w.bias_ih is not None:
             grads["bias_ih"] += da.sum(axis=0)
+        if w.weight_ih is None:
+            return da.reshape(self.x.shape), dh, dc, Weights(**grads)
+        grads["weight_ih"] += da.T @ self.x.reshape(-1, inputs)
         return (da @ w.weight_ih).reshape(self.x.shape), dh, dc, Weights(**grads)
 
 
@@ -80,9 +95,12 @@ def _chooser(valid: Array, everywhere: bool) -> Callable[[Array, Array | int], A
 class ReferenceKernel:
     """The plain equations, in the type and on the device of the weights and of x."""
 
-    def __init__(self, rnn: RNN, hook: Hook | None = None) -> None:
+    def __init__(
+        self, rnn: RNN, hook: Hook | None = None, computer: ComputeHook | None = None
+    ) -> None:
         self._rnn = rnn
         self._hook = hook
+        self._computer = computer
 
     def __call__(
         self, x: Array, h0: Array | None, c0: Array | None, lengths: Array | None
@@ -126,7 +144,7 @@ class ReferenceKernel:
                 own = layer * rnn.num_directions + direction
                 passes.append(_Pass(cell, weights[direction], y, valid, [] if record else None))
                 half, h[own], c[own] = passes[-1].forward(
-                    h[own].copy(), c[own].copy(), reverse, self._hook
+                    h[own].copy(), c[own].copy(), reverse, self._hook, self._computer
                 )
                 halves.append(half)
             y = np.concatenate(halves, axis=2)
@@ -163,10 +181,11 @@ class ReferenceKernel:
         """Copies of the states, with zeros for those omitted."""
         rnn = self._rnn
         rows = (rnn.num_layers * rnn.num_directions, sequence.shape[1])
-        c_size = rnn.hidden_size if rnn.has_cell_state else 0
         return (
             np.zeros_like(sequence, order="C", shape=(*rows, rnn.state_size))
             if h is None
             else h.copy(),
-            np.zeros_like(sequence, order="C", shape=(*rows, c_size)) if c is None else c.copy(),
+            np.zeros_like(sequence, order="C", shape=(*rows, rnn.c_size))
+            if c is None
+            else c.copy(),
         )

@@ -12,7 +12,7 @@ from rnnbench.conformance.mistakes import with_mantissa
 from rnnbench.conformance.trial import InProcess, Trial
 from rnnbench.results.outcomes import CaseResult
 from rnnops import Implementation, reference
-from rnnops.reference import activations, cells, sequence
+from rnnops.reference import activations, cells, declared, sequence
 
 NAMEABLE_KINDS = ("layout", "option")
 LEAST_NAMED = 0.8
@@ -59,7 +59,7 @@ def faults() -> list[Fault]:
 
 def plant(fault: Fault) -> Implementation:
     """The reference's modules as one text, edited and run afresh."""
-    source = "\n".join(map(inspect.getsource, (activations, cells, sequence, reference)))
+    source = "\n".join(map(inspect.getsource, (activations, cells, declared, sequence, reference)))
     source = re.sub(r"(?m)^from rnnops\.reference.*$", "", source)
     for old, new in (*fault.edits, *_ANY_PRECISION):
         if source.count(old) != 1:

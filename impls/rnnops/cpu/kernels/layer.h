@@ -20,7 +20,7 @@ struct Description {
 
 // One direction's arrays or their gradients, C-contiguous, as in `Weights`. Absent ones are null.
 struct Arrays {
-  float *weight_ih, *weight_hh, *bias_ih, *bias_hh, *peepholes, *projection;
+  float *weight_ih, *weight_hh, *bias_ih, *bias_hh, *peepholes, *projection, *vectors;
 };
 
 // The forward pass multiplies by the transposes of the matrices, with the gates of a block side by

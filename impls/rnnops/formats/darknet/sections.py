@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rnnops.cells import RELU, SIGMOID, TANH, Activation, Cell, DarknetCell, GRUCell, LSTMCell
 from rnnops.errors import FormatError
 from rnnops.formats.darknet.cfg import Section
 from rnnops.formats.darknet.dialects import Dialect
@@ -13,7 +14,6 @@ from rnnops.formats.darknet.weights import Affine, Block
 from rnnops.formats.gates import OWN, reorder_weights
 from rnnops.formats.reading import blaming
 from rnnops.network.layers import LINEAR, Dense, Layer, Softmax
-from rnnops.options import RELU, SIGMOID, TANH, Activation, Cell, DarknetCell, GRUCell, LSTMCell
 from rnnops.rnn import RNN, Weights
 
 ACTIVATIONS = {

@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from rnnops.arrays import Array
+from rnnops.cells import Activation, Cell, GRUCell, LSTMCell, VanillaCell
 from rnnops.errors import InputError, InputTypeError
 from rnnops.formats.gates import GATE_ORDERS, OWN, reorder_weights
 from rnnops.formats.reading import UnreadableLayerError, float_copy
-from rnnops.options import Activation, Cell, GRUCell, LSTMCell, VanillaCell
 from rnnops.rnn import RNN, Direction, Weights
 
 # A layer as Keras serialises it: its "module", "class_name" and "config".

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from rnnops.cells import CLASSIC, Activation, Cell, GRUCell, LSTMCell
 from rnnops.errors import FormatError
 from rnnops.formats.reading import UnreadableLayerError
-from rnnops.options import CELLS, Activation, Cell, GRUCell, LSTMCell
 from rnnops.rnn import RNN
 
 OPERATORS = {"vanilla": "RNN", "lstm": "LSTM", "gru": "GRU"}
@@ -62,7 +62,7 @@ def write_attributes(rnn: RNN) -> dict[str, Any]:
 
 def read_cells(operator: str, attributes: Mapping[str, Any], directions: int) -> list[Cell]:
     """Each direction's cell."""
-    kind: Any = CELLS[next(name for name, each in OPERATORS.items() if each == operator)]
+    kind: Any = CLASSIC[next(name for name, each in OPERATORS.items() if each == operator)]
     options: dict[str, Any] = {"clip": attributes.get("clip")}
     if kind is LSTMCell:
         options["coupled"] = bool(attributes.get("input_forget"))

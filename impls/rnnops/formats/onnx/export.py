@@ -29,6 +29,8 @@ class GraphInputs(NamedTuple):
 
 def why_not_onnx(rnn: RNN) -> str | None:
     """Why ONNX's operators cannot express this RNN, if they cannot."""
+    if rnn.extension:
+        return f"ONNX cannot express {rnn.extension}"
     if rnn.cell.name not in OPERATORS:
         return f"ONNX has no {rnn.cell.name} cell"
     if rnn.projection_size:
