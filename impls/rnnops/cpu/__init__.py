@@ -2,10 +2,12 @@
 
 import os
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 # For `compile`'s default threads. A server may give up its right to read it after its imports.
 import proclimits  # noqa: F401
 
+from rnnops.cells import header, is_usual, struct_name
 from rnnops.cpu import build as builder
 from rnnops.cpu import mkl
 from rnnops.cpu.build import Variant
@@ -38,6 +40,7 @@ class FusedCPU:
 
     name: str
     variant: Variant
+    extended: ClassVar[bool] = True  # it takes declared cells, heads and projected input
 
     def unavailable(self) -> str | None:
         try:
@@ -51,13 +54,19 @@ class FusedCPU:
             return f"MKL's products are used in float32, not {precision}"
         if precision not in builder.PRECISION_FLAGS:
             return f"the CPU kernels compute in float32, bfloat16 or int8, not {precision}"
-        depth = max(rnn.input_size, rnn.hidden_size, rnn.output_size)
+        depth = max(0 if rnn.projected else rnn.input_size, rnn.hidden_size, rnn.output_size)
         if precision == "int8" and depth > _LONGEST_INT8_ROW:
             return f"an int8 row has at most {_LONGEST_INT8_ROW:,} values, not {depth:,}"
         return None
 
     def prepare(self, rnn: RNN, precision: Precision, threads: int) -> FusedStack:
-        return FusedStack(builder.load(self.variant, precision), rnn, threads)
+        library = builder.load(self.variant, precision)
+        if rnn.cell.traits.declared:
+            code = builder.load_cell(self.variant, header(rnn.cell))
+        else:
+            usual = all(is_usual(cell, rnn.has_peepholes) for cell in rnn.cells)
+            code = library.cells[struct_name(rnn.cell, usual)]
+        return FusedStack(library, code, rnn, threads)
 
     def build(self) -> str:
         bits = 32 * builder.load(self.variant).lanes

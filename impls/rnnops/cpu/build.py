@@ -67,6 +67,7 @@ class Library(NamedTuple):
 
     lanes: int
     per_word: int  # weights in 32 bits
+    cells: dict[str, int]  # the address of each built-in struct's `CellCode`, by its name
     pack: Callable[..., object]
     forward: Callable[..., None]
     record: Any = None  # only float32 has these two
@@ -119,7 +120,10 @@ def compiler_version(command: str) -> str:
 
 
 def built_by(
-    variant: Variant, source: Path | None = None, precisions: Sequence[Precision] = ()
+    variant: Variant,
+    source: Path | None = None,
+    precisions: Sequence[Precision] = (),
+    equations: str = "",
 ) -> str:
     """The version of the variant's compiler or, where that is gone, the one that it had.
 
@@ -130,9 +134,12 @@ def built_by(
     except UnavailableError as error:
         version = (cache.read(_version_file(variant)) or b"").decode()
         for precision in precisions or PRECISION_FLAGS:
-            if version and cache.read(_library_file(variant, version, source, precision)):
+            if version and cache.read(
+                _library_file(variant, version, source, precision, equations)
+            ):
                 return version
         wanted = source.name if source else " ".join([*precisions, "kernels"])
+        wanted = "code for this cell" if equations else wanted
         raise UnavailableError(
             f"{error}. The cache (RNNOPS_CACHE) has no {wanted} that it built "
             "from these sources and flags, for this CPU"
@@ -144,17 +151,23 @@ def build_key(variant: Variant) -> str:
     return _key(variant, built_by(variant), None, "float32")
 
 
-def build(variant: Variant, source: Path | None = None, precision: Precision = "float32") -> Path:
+def build(
+    variant: Variant,
+    source: Path | None = None,
+    precision: Precision = "float32",
+    equations: str = "",
+) -> Path:
     """The variant's shared library, compiled now unless the cache has it.
 
-    `source` is built in place of the kernels, and may include their headers.
+    `source` is built in place of the kernels, and may include their headers. It may also include
+    "declared.h", whose text is `equations`.
     """
     _check_cpu(variant)
-    version = built_by(variant, source, [precision])
+    version = built_by(variant, source, [precision], equations)
     make = functools.partial(
-        _compile, variant, source or SOURCE_DIRECTORY / "module.cpp", precision
+        _compile, variant, source or SOURCE_DIRECTORY / "module.cpp", precision, equations
     )
-    path = cache.cached_file(_library_file(variant, version, source, precision), make)
+    path = cache.cached_file(_library_file(variant, version, source, precision, equations), make)
     if not source and cache.read(name := _version_file(variant)) != version.encode():
         with suppress(BuildError):  # a read-only cache has given all that this process needs
             cache.store(name, lambda draft: draft.write_bytes(version.encode()))
@@ -176,13 +189,28 @@ def load(variant: Variant, precision: Precision = "float32") -> Library:
     return _loaded[key]
 
 
+_loaded_cells: dict[tuple[Variant, str, str], int] = {}
+
+
+def load_cell(variant: Variant, equations: str) -> int:
+    """The address of a declared cell's `CellCode`. Its library is never unloaded."""
+    key = (variant, variant.command, equations)
+    if key not in _loaded_cells:
+        check_loadable(variant)
+        path = build(variant, SOURCE_DIRECTORY / "cell.cpp", equations=equations)
+        entry = cache.load_library(path).rnnops_cell
+        entry.restype = ctypes.c_void_p
+        _loaded_cells[key] = entry()
+    return _loaded_cells[key]
+
+
 def _check_cpu(variant: Variant) -> None:
     if missing := [each for each in variant.cpu_features if each not in cpu_identity()]:
         raise UnavailableError(f"this CPU lacks {', '.join(missing)}. Use native instead")
 
 
-def _library_file(variant: Variant, version: str, source: Path | None, precision: Precision) -> str:
-    return f"cpu-{_key(variant, version, source, precision)}.so"
+def _library_file(variant: Variant, version: str, source: Path | None, *more: str) -> str:
+    return f"cpu-{_key(variant, version, source, *more)}.so"
 
 
 def _version_file(variant: Variant) -> str:
@@ -190,11 +218,11 @@ def _version_file(variant: Variant) -> str:
     return f"cpu-{_digest(variant, None, variant.command)}.version"
 
 
-def _key(variant: Variant, version: str, source: Path | None, precision: Precision) -> str:
+def _key(variant: Variant, version: str, source: Path | None, *more: str) -> str:
     program, *arguments = shlex.split(variant.command)
     # GCC opens with the name that it was called by, though c++ and g++ are one compiler.
     compiler = version.removeprefix(f"{Path(program).name} ")
-    return _digest(variant, source, compiler, arguments, precision)
+    return _digest(variant, source, compiler, arguments, *more)
 
 
 def _digest(variant: Variant, source: Path | None, *more: object) -> str:
@@ -209,8 +237,13 @@ def _digest(variant: Variant, source: Path | None, *more: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
 
 
-def _compile(variant: Variant, source: Path, precision: Precision, target: Path) -> None:
+def _compile(
+    variant: Variant, source: Path, precision: Precision, equations: str, target: Path
+) -> None:
     command = [*shlex.split(variant.command), f"-I{HEADER_DIRECTORY}", f"-I{SOURCE_DIRECTORY}"]
+    if equations:  # beside the target, in a directory that goes when the build ends
+        target.with_name("declared.h").write_text(equations)
+        command += [f"-I{target.parent}"]
     command += [str(source), *variant.all_flags, *PRECISION_FLAGS[precision], *variant.link_flags]
     command += ["-o", str(target)]
     answer = _run(command)

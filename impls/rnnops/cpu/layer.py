@@ -3,13 +3,13 @@
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import fields
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rnnops.arrays import Array
-from rnnops.cells import is_usual, options_record
+from rnnops.cells import options_record
 from rnnops.cpu.build import Library
 from rnnops.cpu.machine import l2_bytes
 from rnnops.cpu.openmp import LENT_THREADS
@@ -17,12 +17,10 @@ from rnnops.cpu.plan import Packing, Shape, plan_inference, plan_packing, plan_t
 from rnnops.driver import HostStack, LayerPullback
 from rnnops.errors import UnsupportedError
 from rnnops.implementation import KernelOutputs, KernelPullback
-from rnnops.options import Cell, GRUCell
 from rnnops.rnn import RNN, Weights
 
 _FLOAT = np.dtype(np.float32)
-_KINDS = ("vanilla", "lstm", "gru", "gru_reset_before", "darknet")  # `CellKind` in pointwise.h
-_DESCRIPTION = struct.Struct("13q")  # `Description` in layer.h
+_DESCRIPTION = struct.Struct("14q")  # `Description` in layer.h
 _ARRAYS = len(fields(Weights))  # `Arrays` in layer.h
 _FINITE = 3.38e38  # in bfloat16 too
 _lent = LENT_THREADS.get
@@ -46,10 +44,11 @@ class _Source(NamedTuple):
 
 
 class FusedStack(HostStack):
-    def __init__(self, library: Library, rnn: RNN, threads: int) -> None:
+    def __init__(self, library: Library, code: int, rnn: RNN, threads: int) -> None:
+        """`code` is the address of the cell's `CellCode`."""
         layers = [
-            FusedLayer(_source_of(library, rnn, directions, threads), directions)
-            for directions in rnn.weights
+            FusedLayer(_source_of(library, code, rnn, index, threads), directions)
+            for index, directions in enumerate(rnn.weights)
         ]
         self._trains = library.backward is not None
         super().__init__(rnn, layers)
@@ -62,22 +61,27 @@ class FusedStack(HostStack):
         return super().vjp(*arguments)
 
 
-def _source_of(library: Library, rnn: RNN, directions: Sequence[Weights], threads: int) -> _Source:
-    kind, usual, options = _describe_cells(rnn.cells, rnn.has_peepholes)
-    two_rounds = bool(rnn.projection_size) or _KINDS[kind] == "gru_reset_before"
-    inputs = directions[0].weight_ih.shape[1]
-    sizes = (inputs, rnn.hidden_size, rnn.projection_size, len(directions))
+def _source_of(library: Library, code: int, rnn: RNN, layer: int, threads: int) -> _Source:
+    cell, directions = rnn.cell, rnn.weights[layer]
+    heads = rnn.heads
+    inputs = rnn.output_size if layer else rnn.input_size
+    sizes = (inputs, rnn.hidden_size // heads, rnn.projection_size, len(directions))
     shape = Shape(
         *sizes,
-        len(rnn.cell.gates),
-        two_rounds,
-        library.lanes,
-        l2_bytes(),
-        threads,
-        library.per_word,
-        rnn.num_layers,
+        gates=len(cell.gates),
+        two_rounds=bool(rnn.projection_size) or cell.traits.reset_before,
+        lanes=library.lanes,
+        l2_bytes=l2_bytes(),
+        threads=threads,
+        per_word=library.per_word,
+        layers=rnn.num_layers,
+        heads=heads,
+        recurrent=cell.recurrent,
+        multiplies_input=not rnn.projected,
+        operations=cell.traits.operations,
     )
-    description = (kind, *sizes, rnn.reversed[0], usual, shape.tail)
+    description = (code, *sizes, heads, rnn.reversed[0], shape.multiplies_input, shape.tail)
+    options = b"".join(options_record(each, rnn.has_peepholes).tobytes() for each in rnn.cells)
     return _Source(library, shape, description, options, _contiguous(directions))
 
 
@@ -87,17 +91,6 @@ def _contiguous(directions: Sequence[Weights]) -> list[Array | None]:
         for weights in directions
         for array in vars(weights).values()
     ]
-
-
-@lru_cache(maxsize=256)
-def _describe_cells(cells: tuple[Cell, ...], peepholes: bool) -> tuple[int, bool, bytes]:
-    first = cells[0]
-    reset_before = isinstance(first, GRUCell) and not first.reset_after
-    return (
-        _KINDS.index("gru_reset_before" if reset_before else first.name),
-        all(is_usual(cell, peepholes) for cell in cells),
-        b"".join(options_record(cell, peepholes).tobytes() for cell in cells),
-    )
 
 
 class FusedLayer:
@@ -111,7 +104,7 @@ class FusedLayer:
         self._weights_change = False
         self._packed: object = None  # for inference
         self._pack_for_inference()
-        self._outputs = source.shape.directions * source.shape.width
+        self._outputs = source.shape.directions * source.shape.heads * source.shape.width
         # Of the last call: x's shape, y's shape and the plan.
         self._recent: tuple[tuple[int, ...], tuple[int, ...], bytes] = ((), (), b"")
 

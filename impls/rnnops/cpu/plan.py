@@ -30,14 +30,14 @@ _PIECE_CYCLES = 20_000  # the least work that is worth stealing
 _MOST_PIECES = 4
 _CHUNK_ENTRIES = 360  # rows times steps: enough to repay a pass over weights that are far away
 _ENTRIES_PER_L2 = 160  # in training, for each L2 that the weights would fill
-_CELL_CYCLES_PER_GATE = 13  # for a vector of units
 _TILE_ROWS = 6
 _TILE_STRIPS = 4
+_SCANNED_BLOCKS = 8  # the fewest in a piece: shorter runs of y and of the tape stream badly
 _PACKING_BYTES_PER_THREAD = 1 << 17
 
 
 class Shape(NamedTuple):
-    """A layer, and the machine that it runs on."""
+    """A layer, and the machine that it runs on. Sizes are those of one head."""
 
     inputs: int
     hidden: int
@@ -50,6 +50,10 @@ class Shape(NamedTuple):
     threads: int
     per_word: int = 1  # weights in 32 bits
     layers: int = 1  # of the stack, whose weights take turns in the caches
+    heads: int = 1
+    recurrent: bool = True
+    multiplies_input: bool = True  # or else x is that product already
+    operations: int = 54  # as in `Traits`, by default an LSTM's; each takes a vector about a cycle
 
     @property
     def width(self) -> int:
@@ -71,13 +75,13 @@ class Shape(NamedTuple):
 
     @property
     def input_bytes(self) -> int:
-        """One direction's packed input weights."""
+        """The packed input weights of one head of one direction."""
         columns = self.gates * ((self.blocks - 1) * self.lanes + self.tail)
-        return 4 * columns * self.inputs // self.per_word
+        return 4 * columns * self.inputs * self.multiplies_input // self.per_word
 
     @property
     def recurrent_bytes(self) -> int:
-        depth = self.gates * self.width + self.projection
+        depth = self.gates * self.width * self.recurrent + self.projection
         return 4 * self.lanes * self.blocks * depth // self.per_word
 
     @property
@@ -95,15 +99,16 @@ class Plan(NamedTuple):
     batch: int
     threads: int
     groups: int  # of rows; each runs on its own in each direction, with no barrier between them
-    shares: int  # threads that split one group's hidden units, and meet after every step
+    shares: int  # threads that split a head's units, and meet after every step if it is recurrent
     pieces: int  # to a share: the unit of stealing
     chunk: int  # steps whose input product, or whose weight gradients, are computed at once
     fed: bool = False  # the first share takes whole steps, and the others the input product
     near: bool = False  # a thread's recurrent weights stay in L2
     brief: bool = False  # too short to repay waking a thread
+    turns: int = 1  # heads that the same threads take one after another; it divides their number
 
     def __bytes__(self) -> bytes:
-        return struct.pack("10q", *self)
+        return struct.pack(f"{len(self)}q", *self)
 
 
 class Packing(NamedTuple):
@@ -116,6 +121,7 @@ class _Division(NamedTuple):
     groups: int
     shares: int
     fed: bool = False
+    bands: int = 1  # of heads, which run side by side
 
 
 _ALONE = _Division(1, 1, 1)
@@ -125,7 +131,7 @@ _ALONE = _Division(1, 1, 1)
 def plan_packing(shape: Shape, groups: int = 1) -> Packing:
     """Groups get copies of large weights: packing costs less than fetching from another core."""
     copies = 1 if shape.stays_in_l2() else groups
-    size = copies * shape.directions * shape.weight_bytes
+    size = copies * shape.directions * shape.heads * shape.weight_bytes
     return Packing(max(1, min(shape.threads, size // _PACKING_BYTES_PER_THREAD)), copies)
 
 
@@ -146,12 +152,13 @@ def plan_training(shape: Shape, steps: int, batch: int) -> tuple[Plan, Plan]:
     # The further away the weights and their gradients lie, the more entries a pass has to serve.
     entries = ceil(_ENTRIES_PER_L2 * shape.weight_bytes / shape.l2_bytes)
     entries = min(max(entries, _ENTRIES_PER_L2 // 2), _CHUNK_ENTRIES)
-    back = Plan(steps, batch, *division[:3], pieces, _even_chunk(steps, ceil(entries / rows)))
+    chunk, turns = _even_chunk(steps, ceil(entries / rows)), shape.heads // division.bands
+    back = Plan(steps, batch, *division[:3], pieces, chunk, turns=turns)
     return _forward_plan(shape, steps, batch, division, entries), back
 
 
 def _forward_plan(shape: Shape, steps: int, batch: int, division: _Division, entries: int) -> Plan:
-    threads, groups, shares, fed = division
+    threads, groups, shares, fed, bands = division
     rows, sharers = ceil(batch / groups), 1 if fed else shares
     if fed:
         pieces, chunk = 1, _fed_chunk(shape, steps, rows)
@@ -159,9 +166,20 @@ def _forward_plan(shape: Shape, steps: int, batch: int, division: _Division, ent
         pieces = _pieces(shape, rows, shares, ceil(2 * _TILE_STRIPS / shape.gates))
         # Weights that stay in L2 need only enough rows to fill tiles. Others come once a chunk.
         chunk = ceil((8 * _TILE_ROWS if shape.stays_in_l2(shares) else entries) / rows)
+    if not shape.recurrent:
+        pieces = _scanned_pieces(shape, rows * min(chunk, steps), shares)
     near = shape.recurrent_bytes / sharers <= shape.l2_bytes
     chunk = _even_chunk(steps, chunk)
-    return Plan(steps, batch, threads, groups, shares, pieces, chunk, fed, near)
+    return Plan(
+        steps, batch, threads, groups, shares, pieces, chunk, fed, near, turns=shape.heads // bands
+    )
+
+
+def _scanned_pieces(shape: Shape, entries: int, shares: int) -> int:
+    """With no recurrence, the cell reads a piece of the input product while that is in cache."""
+    blocks = shape.blocks // shares
+    product_bytes = 4 * entries * shape.gates * blocks * shape.lanes
+    return max(1, min(blocks // _SCANNED_BLOCKS, ceil(4 * product_bytes / shape.l2_bytes)))
 
 
 def _fed_chunk(shape: Shape, steps: int, rows: int) -> int:
@@ -195,29 +213,34 @@ def _search(shape: Shape, steps: int, batch: int, training: bool) -> _Division:
     most_groups = batch
     if training:  # each further group needs gradients of its own: at most half a tape of them
         tape_bytes = 4 * steps * batch * shape.hidden * (shape.gates + 2)
-        spare_bytes = max(tape_bytes // 2, shape.l2_bytes)
-        most_groups = min(batch, 1 + spare_bytes // shape.weight_bytes)
+        spare_bytes = max(tape_bytes // 2, shape.l2_bytes // shape.heads)
+        most_groups = min(batch, 1 + spare_bytes // max(shape.weight_bytes, 1))
     choices = [_ALONE]
-    for shares in range(1, min(shape.threads, shape.blocks) + 1):
-        teams = shape.threads // shares
-        while teams:
-            groups = min(most_groups, ceil(teams / shape.directions))
-            choices.append(
-                _Division(shares * min(teams, groups * shape.directions), groups, shares)
-            )
-            teams //= 2
-    if not training and shape.threads >= 2 * shape.directions:
+    # More bands than threads serve where the threads do not divide the heads.
+    most_bands = min(shape.heads, _MOST_PIECES * shape.threads)
+    for bands in (each for each in range(1, most_bands + 1) if shape.heads % each == 0):
+        to_a_group = shape.directions * bands
+        for shares in range(1, min(shape.threads, shape.blocks) + 1):
+            teams = shape.threads // shares
+            while teams:
+                groups = min(most_groups, ceil(teams / to_a_group))
+                threads = shares * min(teams, groups * to_a_group)
+                choices.append(_Division(threads, groups, shares, bands=bands))
+                teams //= 2
+    has_two_products = shape.recurrent and shape.multiplies_input
+    if has_two_products and not training and shape.threads >= 2 * shape.directions:
         choices.append(_Division(2 * shape.directions, 1, 2, fed=True))
     return min(choices, key=lambda each: _cycles(shape, steps, batch, each, training))
 
 
 def _cycles(shape: Shape, steps: int, batch: int, division: _Division, training: bool) -> float:
     """How long the busiest thread takes."""
-    threads, groups, shares, fed = division
+    threads, groups, shares, fed, bands = division
+    heads = shape.heads // bands
     rows, part = ceil(batch / groups), 1 if fed else ceil(shape.blocks / shares) / shape.blocks
-    cells = _CELL_CYCLES_PER_GATE * shape.gates * part * shape.blocks * rows
+    cells = shape.operations * part * shape.blocks * rows
     w_ih, w_hh = part * shape.input_bytes, part * shape.recurrent_bytes
-    others = (shape.layers - 1) * (w_ih + w_hh)
+    others = (shape.layers * heads - 1) * (w_ih + w_hh)
     recurrence = steps * (
         _product_cycles(shape, rows, w_hh, (w_ih + others) / steps) + cells + _STEP_CYCLES
     )
@@ -230,6 +253,10 @@ def _cycles(shape: Shape, steps: int, batch: int, division: _Division, training:
         passed = steps * rows * 4 * shape.lanes * shape.gates * shape.blocks
         overlapped = max(inputs, recurrence, passed / _PASSED_BYTES_PER_CYCLE)
         chain = (chain + (chunks - 1) * overlapped) / chunks + chunks * _BARRIER_CYCLES
+    elif shares > 1 and not shape.recurrent:  # they meet only on the way back, twice a chunk
+        chain += (
+            steps * rows * (_OUTPUT_ROW_CYCLES + training * 4 * _BARRIER_CYCLES / _ENTRIES_PER_L2)
+        )
     elif shares > 1:
         exchange = _BARRIER_CYCLES + 4 * rows * shape.width / _BROADCAST_BYTES_PER_CYCLE
         chain += (steps * (1 + shape.two_rounds) - 1) * exchange * (1 + training)
@@ -237,7 +264,10 @@ def _cycles(shape: Shape, steps: int, batch: int, division: _Division, training:
         chain = max(chain, steps * _SHARED_LINE_CYCLES)
     if training and groups > 1:  # the groups' gradients are added up
         chain += 3 * shape.weight_bytes / _L3_BYTES_PER_CYCLE
-    turns = ceil(groups * shape.directions / (threads // shares))
+    if bands > 1:  # they too meet in lines of y, and in training their dx are added up
+        added = training * 12 * shape.inputs * shape.multiplies_input / _L3_BYTES_PER_CYCLE
+        chain += steps * rows * (_OUTPUT_ROW_CYCLES + added) / heads
+    turns = heads * ceil(groups * shape.directions * bands / (threads // shares))
     return turns * chain + (_helping_cycles(shape, steps, rows, threads) if threads > 1 else 0)
 
 
@@ -260,6 +290,8 @@ def _product_cycles(shape: Shape, rows: int, weight_bytes: float, beside: float 
 
     `beside` is the bytes of other weights that pass through L2 between two such products.
     """
+    if not weight_bytes:
+        return 0
     per_row = weight_bytes / (4 * shape.lanes) / _FMAS_PER_CYCLE
     near = weight_bytes * min(1, _USABLE_L2 * shape.l2_bytes / (weight_bytes + beside))
     fetch = near / _L2_BYTES_PER_CYCLE + (weight_bytes - near) / _L3_BYTES_PER_CYCLE

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import rnnops
+from rnnops.cells import header
 from rnnops.cpu import CLANG, GCC, NATIVE, FusedCPU, Variant, build
 from support.specimens import COMMON, arguments, assert_all_close
 
@@ -74,7 +75,9 @@ def in_another_process(variant):
 def test_the_source_builds_with_no_warning(impl):
     if reason := impl.unavailable():
         pytest.skip(reason)
-    assert build.build(replace(impl.variant, flags=(*impl.variant.flags, "-Werror"))).exists()
+    strict = replace(impl.variant, flags=(*impl.variant.flags, "-Werror"))
+    assert build.build(strict).exists()
+    assert build.load_cell(strict, header(rnnops.MinGRUCell()))
 
 
 def test_a_missing_compiler_is_named_with_the_remedy(monkeypatch):
@@ -115,6 +118,15 @@ def test_a_warm_cache_needs_no_compiler(warm):
     assert warm.build().endswith("by cxx 1.0")
     rnn, x = COMMON["gru"], arguments(COMMON["gru"])["x"]
     assert_all_close(rnnops.compile(rnn, warm)(x), rnnops.compile(rnn)(x), 0)
+
+
+def test_without_a_compiler_each_cell_needs_its_own_library(warm):
+    source = build.SOURCE_DIRECTORY / "cell.cpp"
+    first, second = (build.build(warm.variant, source, equations=text) for text in "ab")
+    uninstall(warm.variant)
+    assert build.build(warm.variant, source, equations="a") == first != second
+    with pytest.raises(rnnops.UnavailableError, match="has no code for this cell"):
+        rnnops.compile(rnnops.RNN.random(rnnops.MinGRUCell(), 2, 3), warm)
 
 
 @pytest.mark.parametrize("change", ["sources", "flags", "cpu", "command", "damage"])

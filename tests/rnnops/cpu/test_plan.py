@@ -15,13 +15,17 @@ shapes = st.builds(
     hidden=sizes,
     projection=st.integers(0, 100),
     directions=st.integers(1, 2),
-    gates=st.sampled_from([1, 3, 4]),
+    gates=st.integers(1, 8),
     two_rounds=st.booleans(),
     lanes=st.sampled_from([4, 8, 16]),
     l2_bytes=st.sampled_from([1 << 18, 1 << 21]),
     threads=st.integers(1, 96),
     layers=st.integers(1, 5),
     per_word=st.sampled_from([1, 2, 4]),
+    heads=st.sampled_from([1, 1, 3, 4, 64]),
+    recurrent=st.booleans(),
+    multiplies_input=st.booleans(),
+    operations=st.integers(0, 500),
 )
 
 
@@ -36,6 +40,8 @@ def test_every_plan_is_one_that_the_kernels_can_run(shape, steps, batch):
         assert 1 <= plan.shares <= plan.threads <= shape.threads
         assert 1 <= plan.groups <= batch
         assert 1 <= plan.chunk <= steps
+        assert shape.heads % plan.turns == 0
+        assert shape.recurrent or not plan.fed
         assert plan.fed or 1 <= plan.shares * plan.pieces <= shape.blocks
     assert not there.fed
     assert not back.fed
@@ -59,6 +65,16 @@ def test_weights_beyond_one_cache_are_shared_out():
 def test_directions_and_rows_of_a_small_cell_need_no_barrier():
     plan = plan_inference(lstm(64, 64, threads=4, directions=2), 100, 64)
     assert (plan.threads, plan.groups, plan.shares) == (4, 2, 1)
+
+
+def test_threads_take_heads_of_their_own():
+    plan = plan_inference(lstm(256, 64, threads=2)._replace(heads=4), 100, 1)
+    assert (plan.threads, plan.shares, plan.turns) == (2, 1, 2)
+
+
+def test_a_small_cell_that_is_not_recurrent_is_split_by_units():
+    plan = plan_inference(lstm(64, 64, threads=2)._replace(recurrent=False), 1000, 1)
+    assert (plan.threads, plan.shares, plan.fed) == (2, 2, False)
 
 
 def test_scratch_does_not_grow_with_the_steps():

@@ -43,17 +43,22 @@ class Forward {
     const auto whole_chunk = [&](const Task& task) {
       advance(task, task.phase, plan_.chunk_from(task.phase * plan_.chunk), {0, rounds}, {0, 1});
     };
-    if (plan_.fed) {
+    if (!layer_.code.recurrent) {
+      // No unit reads another, so each share is a team of its own.
+      Split split = plan_.split(chains_.count * sharers_, plan_.chunks());
+      split.shares = 1;
+      run(lent, split, [&](const Task& task) { scan(task); });
+    } else if (plan_.fed) {
       // The first share takes the steps, and the others the next chunk's input product.
-      run(lent, plan_.split(chains_.count, plan_.chunks()), [&](const Task& task) {
+      run_chains(lent, plan_, chains_.count, plan_.chunks(), [&](const Task& task) {
         if (task.piece == 0) whole_chunk(task);
         if (task.piece >= plan_.pieces && task.phase + 1 < plan_.chunks()) feed(task);
       });
     } else if (plan_.shares * plan_.pieces == 1) {
       // One thread takes all of a step, so a phase can be a whole chunk: less overhead.
-      run(lent, plan_.split(chains_.count, plan_.chunks()), whole_chunk);
+      run_chains(lent, plan_, chains_.count, plan_.chunks(), whole_chunk);
     } else {
-      run(lent, plan_.split(chains_.count, plan_.steps * rounds), [&](const Task& task) {
+      run_chains(lent, plan_, chains_.count, plan_.steps * rounds, [&](const Task& task) {
         const Index step = task.phase / rounds, round = task.phase % rounds;
         advance(task, step / plan_.chunk, {step, step + 1}, {round, round + 1},
                 piece_of_step(plan_, task.piece, step + turn_));
@@ -81,6 +86,7 @@ class Forward {
     Range blocks;
     Grid from_input[2];  // for a chunk of steps; the second is for every other chunk, when fed
     Grid c;
+    Grid h;           // in place of the chain's, if the cell is not recurrent
     Grid from_state;  // for a second round to read; else the desk's is used, which stays in cache
   };
 
@@ -93,6 +99,7 @@ class Forward {
   Index all_strips() const { return layer_.blocks * layer_.code.gates; }
 
   Scratch lay_out_scratch(Arena& arena, Index rows) const {
+    if (!layer_.code.recurrent) return {};
     const auto apart = [&](Index vectors) {
       arena.array<Vec>(sharers_ > 1 ? gap : 0);
       return arena.grid(rows, vectors);
@@ -110,38 +117,46 @@ class Forward {
     const Index entries = rows * plan_.chunk;
     return {blocks,
             {grid(entries, code.gates), grid(entries, plan_.fed * code.gates)},
-            grid(rows, code.has_c),
+            grid(rows, code.states),
+            code.recurrent ? Grid{} : grid(rows, 1),
             arena.grid(rows, code.reset_before * all_strips())};
   }
 
   Desk lay_out_desk(Arena& arena, Index rows) const {
-    return {arena.grid(rows, layer_.code.reset_before ? 0 : all_strips()),
-            Operand(arena, rows * plan_.chunk, layer_.inputs),
+    return {arena.grid(rows, layer_.code.recurrent && !layer_.code.reset_before ? all_strips() : 0),
+            Operand(arena, layer_.multiplies_input ? rows * plan_.chunk : 0, layer_.inputs),
             Operand(arena, rows, std::max(layer_.width, layer_.hidden))};
   }
 
   void read_states(Index index) const {
     const Chain& chain = chains_[index];
-    // In reverse, a short row joins at a step of either parity.
-    for (const Grid& h : scratch_[index].h) {
-      States{arrays_.h0, plan_.batch, layer_.width}.read(chain, h);
+    const States h0 = States::h(layer_, plan_, arrays_.h0),
+                 c0 = States::c(layer_, plan_, arrays_.c0);
+    const bool recurrent = layer_.code.recurrent;
+    if (recurrent) {
+      // In reverse, a short row joins at a step of either parity.
+      for (const Grid& h : scratch_[index].h) h0.read(chain, h, {0, layer_.h_blocks});
     }
-    for (Index share = 0; layer_.code.has_c && share < sharers_; ++share) {
+    for (Index share = 0; share < sharers_; ++share) {
       const Portion& own = portions_[index * sharers_ + share];
-      States{arrays_.c0, plan_.batch, layer_.hidden}.read(chain, own.c, own.blocks);
+      if (!recurrent) h0.read(chain, own.h, own.blocks);
+      c0.read(chain, own.c, own.blocks);
     }
   }
 
   void write_states(Index index) const {
     const Chain& chain = chains_[index];
+    const States h = States::h(layer_, plan_, arrays_.h), c = States::c(layer_, plan_, arrays_.c);
+    const bool recurrent = layer_.code.recurrent;
     Index length = plan_.steps;
     for (Index r = 0; r < chain.group.rows; ++r) {
       while (length && chain.group.at(length - 1).size() <= r) --length;
       const Index end = layer_.reversed(chain.direction) ? plan_.steps : length;
-      States{arrays_.h, plan_.batch, layer_.width}.write(chain, r, scratch_[index].h[end & 1][r]);
-      for (Index share = 0; layer_.code.has_c && share < sharers_; ++share) {
+      if (recurrent) h.write(chain, r, scratch_[index].h[end & 1], {0, layer_.h_blocks});
+      for (Index share = 0; share < sharers_; ++share) {
         const Portion& own = portions_[index * sharers_ + share];
-        States{arrays_.c, plan_.batch, layer_.hidden}.write(chain, r, own.c[r], own.blocks);
+        if (!recurrent) h.write(chain, r, own.h, own.blocks);
+        c.write(chain, r, own.c, own.blocks);
       }
     }
   }
@@ -152,8 +167,8 @@ class Forward {
             {},   b.from(own.begin), c.from(0, own.begin)};
   }
 
-  const Direction& weights_of(Index chain) const {
-    return layer_.weights(chains_[chain].direction, chain);
+  const Head& weights_of(Index chain) const {
+    return layer_.weights(chains_[chain].direction, chains_[chain].head, chain);
   }
 
   Walk walk_of(const Chain& chain) const {
@@ -166,11 +181,61 @@ class Forward {
 
   void multiply_input(const Task& task, Range entries, Range blocks, Grid to, bool back) const {
     const Rows x{arrays_.x, layer_.inputs, chains_[task.team].group.source + entries.begin};
+    if (!layer_.multiplies_input) {
+      return copy_input(x.from(0, chains_[task.team].head * layer_.hidden), entries.size(), blocks,
+                        to);
+    }
     Product input = product(entries.size(), layer_.inputs, weights_of(task.team).input,
                             layer_.strips_of(blocks), to);
     input.a = desks_[task.seat].x.of(x, input.rows, layer_.inputs, {task.team, entries});
     input.backwards = back, input.near = plan_.near, input.cold = plan_.fed;
     multiply(input);
+  }
+
+  // Puts an x that is the product already into a product's layout.
+  RNNOPS_OUTLINE void copy_input(Rows x, Index rows, Range blocks, Rows to) const {
+    const Index gates = layer_.code.gates, hidden = layer_.hidden, units = layer_.units;
+    const Index last = layer_.blocks - 1, tail = layer_.tail;
+    for (Index r = 0; r < rows; ++r) {
+      const float* const from = x[r];
+      float* const row = to[r];
+      // In a tail, each gate overwrites the padding of the one before.
+      for (Index g = 0; g < gates; ++g) {
+        for (Index b = blocks.begin; b < blocks.end; ++b) {
+          store(row + b * gates * lanes + g * (b == last ? tail : lanes),
+                load(from + g * units + b * lanes, hidden - b * lanes));
+        }
+      }
+    }
+  }
+
+  // One piece of one chunk, for a cell that is not recurrent. The team is a share of a chain.
+  RNNOPS_OUTLINE void scan(const Task& task) const {
+    const Index index = task.team / sharers_;
+    const Chain& chain = chains_[index];
+    const Portion& own = portions_[task.team];
+    const Record& record = chain.record;
+    const Walk walk = walk_of(chain);
+    const Range steps = plan_.chunk_from(task.phase * plan_.chunk), in_chunk = walk.entries(steps);
+    const Range blocks = Part{task.piece, plan_.pieces}.of(own.blocks.size()) + own.blocks.begin;
+    if (!blocks.size()) return;
+    // The pieces take turns in the same room, which so stays in cache.
+    const Grid from_input =
+        own.from_input[0].from(0, (own.blocks.begin - blocks.begin) * layer_.code.gates);
+    const Rows y = outputs_of(layer_, chain, arrays_.y, chain.group.row);
+    multiply_input({index, task.phase, task.piece, task.seat}, in_chunk, blocks, from_input, false);
+    ForwardPanel panel{0, blocks, from_input, {}, own.h, own.c, own.h, {}, {}};
+    for (Index step = steps.begin; step < steps.end; ++step) {
+      const Index t = walk.time(step);
+      const Range entries = chain.group.at(t);
+      panel.rows = entries.size();
+      panel.from_input = from_input.from(entries.begin - in_chunk.begin);
+      panel.y = at_time(y, t);
+      if (record.sums) panel.tape = record.sums_at(layer_, entries);
+      if (record.h.data) keep(own.h, entries, blocks, record.h);
+      if (panel.rows < chain.group.rows) emit_zeros(chain.group, t, blocks, y);
+      layer_.code.forward(weights_of(index).cell, panel);
+    }
   }
 
   void feed(const Task& task) const {
@@ -195,7 +260,7 @@ class Forward {
     const Scratch& s = scratch_[task.team];
     Desk& desk = desks_[task.seat];
     const Record& record = chain.record;
-    const Direction& w = weights_of(task.team);
+    const Head& w = weights_of(task.team);
     const CellCode& code = layer_.code;
     const Walk walk = walk_of(chain);
     const Range in_chunk = entries_of(task.team, chunk);
@@ -205,8 +270,7 @@ class Forward {
     const Range strips =
         code.reset_before ? Range{2 * blocks.begin, 2 * blocks.end} : layer_.strips_of(blocks);
     const Grid from_state = code.reset_before ? own.from_state : desk.from_state;
-    const Rows y{arrays_.y + chain.direction * layer_.width, layer_.directions * layer_.width,
-                 chain.group.row};
+    const Rows y = outputs_of(layer_, chain, arrays_.y, chain.group.row);
     // Stores to y miss the cache. They cost nothing between the cells' arithmetic, unless a barrier
     // has to wait for them: then they go a step late, and drain during the product.
     const bool emits_late = piece.count > 1 || layer_.projects;

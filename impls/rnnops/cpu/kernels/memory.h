@@ -1,4 +1,4 @@
-// Memory for packed weights, tapes and scratch, and the views that the kernels take of it.
+// Memory for packed weights, tapes and scratch.
 #pragma once
 
 #include <sys/mman.h>
@@ -9,7 +9,7 @@
 #include <forward_list>
 #include <new>
 
-#include "simd.h"
+#include "views.h"
 
 #if defined(__SANITIZE_ADDRESS__)
 #include <sanitizer/asan_interface.h>
@@ -29,50 +29,6 @@ constexpr Index guard_lines = 0;
 inline void forbid(void*, Index) {}
 inline void permit(void*, Index) {}
 #endif
-
-struct Range {
-  Index begin, end;
-
-  Index size() const { return end - begin; }
-  Range operator+(Index shift) const { return {begin + shift, end + shift}; }
-};
-
-// One of `count` nearly equal parts.
-struct Part {
-  Index index, count;
-
-  Range of(Index length) const {
-    if (count == 1) return {0, length};
-    return {length * index / count, length * (index + 1) / count};
-  }
-};
-
-// Rows of floats, anywhere in memory. With `index`, row r is the one at index[r].
-struct Rows {
-  float* data;
-  Index stride;
-  const Index* index = nullptr;
-
-  float* operator[](Index row) const { return data + (index ? index[row] : row) * stride; }
-  Rows from(Index row, Index column) const {
-    if (index) return {data + column, stride, index + row};
-    return {data + row * stride + column, stride};
-  }
-};
-
-// Rows of whole, aligned vectors.
-struct Grid {
-  Vec* data = nullptr;
-  Index stride = 0;
-
-  Vec* operator[](Index row) const { return data + row * stride; }
-  // By integers, since the result may lie before the array, or the grid be null and unused.
-  Grid from(Index row, Index vector = 0) const {
-    const std::uintptr_t start = reinterpret_cast<std::uintptr_t>(data);
-    return {reinterpret_cast<Vec*>(start + (row * stride + vector) * sizeof(Vec)), stride};
-  }
-  operator Rows() const { return {reinterpret_cast<float*>(data), stride * lanes}; }
-};
 
 // Asks for the cache lines of these floats, which are to be read or written soon.
 template <bool Write = false>

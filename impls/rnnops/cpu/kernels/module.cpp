@@ -2,6 +2,7 @@
 
 #include "backward.h"
 #include "forward.h"
+#include "pointwise.h"
 #include "python.h"
 
 namespace rnnops {
@@ -53,6 +54,27 @@ RNNOPS_OUTLINE Nothing forward(const ForwardCall& call) {
   return {};
 }
 
+template <class Cell>
+unsigned long long code_of() {
+  return reinterpret_cast<std::uintptr_t>(Pointwise<Cell, !narrows>::code());
+}
+
+// The address of each hand-written struct's CellCode, by the name that Python knows it by.
+PyObject* built_in_cells() {
+  // clang-format off
+  return Py_BuildValue("{sK sK sK sK sK sK sK sK sK}",
+      "Vanilla<true>", code_of<Vanilla<true>>(),
+      "Vanilla<false>", code_of<Vanilla<false>>(),
+      "Lstm<true>", code_of<Lstm<true>>(),
+      "Lstm<false>", code_of<Lstm<false>>(),
+      "Gru<true, true>", code_of<Gru<true, true>>(),
+      "Gru<false, true>", code_of<Gru<false, true>>(),
+      "Gru<true, false>", code_of<Gru<true, false>>(),
+      "Gru<false, false>", code_of<Gru<false, false>>(),
+      "Darknet", code_of<Darknet>());
+  // clang-format on
+}
+
 }  // namespace
 
 // The fields of Library in build.py.
@@ -60,9 +82,9 @@ extern "C" __attribute__((visibility("default"))) PyObject* rnnops_library() {
   PyObject* const packs = python::function<PackCall, 0, pack>("pack");
   PyObject* const infers = python::function<ForwardCall, 1, forward>("forward");
 #if defined(RNNOPS_BFLOAT16) || defined(RNNOPS_INT8)
-  return Py_BuildValue("iiNN", lanes, int{per_word}, packs, infers);
+  return Py_BuildValue("iiNNN", lanes, int{per_word}, built_in_cells(), packs, infers);
 #else
-  return Py_BuildValue("iiNNNN", lanes, int{per_word}, packs, infers,
+  return Py_BuildValue("iiNNNNN", lanes, int{per_word}, built_in_cells(), packs, infers,
                        python::function<ForwardCall, 1, record>("record"),
                        python::function<BackwardCall, 2, backward>("backward"));
 #endif

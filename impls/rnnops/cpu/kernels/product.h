@@ -8,20 +8,6 @@
 
 namespace rnnops {
 
-// B, packed: strip s holds columns [s * lanes, (s + 1) * lanes), one vector for each k.
-// The strips of a bundle lie side by side.
-struct Strips {
-  Vec* data = nullptr;
-  Index across = 0, down = 1;  // vectors from bundle to bundle, and from k to k + 1
-  Index bundle = 1;
-
-  Vec& at(Index bundles, Index k) const { return data[bundles * across + k * down]; }
-  Strips from(Index strip, Index k = 0) const {
-    return {data + (bundle == 1 ? strip : strip / bundle) * across + k * down, across, down,
-            bundle};
-  }
-};
-
 struct Product {
   Index rows, depth, columns;  // the depth is in words; with bundles, the columns fill whole ones
   Rows a;                      // A(r, k) is a[r][k * a_step]

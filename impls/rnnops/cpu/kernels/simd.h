@@ -43,6 +43,7 @@ constexpr int lanes = 4, registers = 16;
 
 using Vec = float __attribute__((vector_size(4 * lanes)));
 using Bits = std::uint32_t __attribute__((vector_size(4 * lanes)));
+using Ints = std::int32_t __attribute__((vector_size(4 * lanes)));  // what a comparison gives
 
 constexpr Index vectors_for(Index floats) { return (floats + lanes - 1) / lanes; }
 
@@ -102,6 +103,18 @@ RNNOPS_INLINE Vec at_most(Vec x, float high) {
   return _mm256_min_ps(broadcast(high), x);
 #else
   return x > high ? broadcast(high) : x;
+#endif
+}
+
+RNNOPS_INLINE Vec square_root(Vec x) {
+#if defined(__AVX512F__)
+  return _mm512_maskz_sqrt_ps(-1, x);
+#elif defined(__AVX2__)
+  return _mm256_sqrt_ps(x);
+#elif defined(__x86_64__)
+  return _mm_sqrt_ps(x);
+#else
+  return vsqrtq_f32(x);
 #endif
 }
 

@@ -5,8 +5,6 @@
 
 namespace rnnops {
 
-using Ints = std::int32_t __attribute__((vector_size(4 * lanes)));
-
 // Brings all lanes together, by halves.
 template <int Half = lanes / 2, class V, class Join, int... Lane>
 RNNOPS_INLINE auto fold(V v, Join join, std::integer_sequence<int, Lane...> all) {
