@@ -9,5 +9,6 @@ if not TYPE_CHECKING:
 
 from rnnops.torch.conversion import convert
 from rnnops.torch.drop_in import GRU, LSTM, RNN
+from rnnops.torch.recurrent import Recurrent
 
-__all__ = ["GRU", "LSTM", "RNN", "convert"]
+__all__ = ["GRU", "LSTM", "RNN", "Recurrent", "convert"]

@@ -22,7 +22,7 @@ class DropIn(FusedLayer, torch.nn.RNNBase):
     def _has_cell_state(self) -> bool:
         return self.mode == "LSTM"
 
-    def _assemble(self, arrays: Iterator[Array], dropout: float) -> rnnops.RNN:
+    def _assemble_rnn(self, arrays: Iterator[Array], dropout: float) -> rnnops.RNN:
         return assemble(self, arrays, dropout)
 
 

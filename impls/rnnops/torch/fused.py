@@ -79,7 +79,7 @@ class FusedLayer(torch.nn.Module):
     def _has_cell_state(self) -> bool:
         raise NotImplementedError
 
-    def _assemble(self, arrays: Iterator[Array], dropout: float) -> rnnops.RNN:
+    def _assemble_rnn(self, arrays: Iterator[Array], dropout: float) -> rnnops.RNN:
         """The RNN with these arrays for weights, which are in the order of the parameters."""
         raise NotImplementedError
 
@@ -166,10 +166,11 @@ class FusedLayer(torch.nn.Module):
             raise UnsupportedError(f"rnnops.torch cannot be traced; {self._HOW_TO_EXPORT}")
         # By name, since weight_norm, pruning and functional_call replace the attributes.
         weights = [getattr(self, name) for name in self._flat_weights_names]
-        dtype, device = weights[0].dtype, weights[0].device
+        first = weights[0] if weights else x  # a layer over projected input may have none
+        dtype, device = first.dtype, first.device
         exchange = exchange_for(device.type)
-        tensors = _matched([x, *states, *weights], dtype, device, self._flat_weights_names[0])
-        through_float32 = dtype is torch.bfloat16 and not weights[0].is_cuda  # NumPy has no such
+        tensors = _matched([x, *states, *weights], dtype, device, self._flat_weights_names)
+        through_float32 = dtype is torch.bfloat16 and not first.is_cuda  # NumPy has no such
         if through_float32:
             tensors = [None if each is None else each.float() for each in tensors]
         drops = self.training and self.dropout > 0 and self.num_layers > 1
@@ -217,13 +218,16 @@ class FusedLayer(torch.nn.Module):
         places = dropout, [(w.data_ptr(), w.shape, w.stride(), w.dtype) for w in weights]
         known = _VIEWS.get(self)
         if known is None or known.places != places:
-            rnn = self._assemble((exchange.to_array(w.detach()) for w in weights), dropout)
+            rnn = self._assemble_rnn((exchange.to_array(w.detach()) for w in weights), dropout)
             known = _VIEWS[self] = _Views(places, rnn)
         return known
 
 
-def _matched(tensors: list[Any], dtype: torch.dtype, device: torch.device, first: str) -> list[Any]:
-    """x, h0, c0 and the weights, all of the type and on the device of the `first` parameter."""
+def _matched(
+    tensors: list[Any], dtype: torch.dtype, device: torch.device, names: list[str]
+) -> list[Any]:
+    """x, h0, c0 and the weights, all of the type and on the device of the first parameter."""
+    first = names[0] if names else "input"
     for index, tensor in enumerate(tensors):
         if tensor is None or (tensor.dtype is dtype and tensor.device == device):
             continue
