@@ -16,12 +16,12 @@ import numpy as np
 from rnnbench.peers.adapter import Adapter, RuntimeCall
 from rnnbench.peers.availability import why_missing
 from rnnbench.peers.onnx_kernel import Feeds, OnnxKernel, Runner
+from rnnops import Cell, LSTMCell
 from rnnops.arrays import Array
 from rnnops.cpu.machine import cpu_identity
 from rnnops.errors import import_extra
 from rnnops.formats.onnx import GraphInputs, to_node_chain, why_not_onnx
 from rnnops.implementation import Precision
-from rnnops.options import CELLS
 from rnnops.rnn import RNN
 
 if TYPE_CHECKING:
@@ -48,11 +48,11 @@ def open_session(model: "ModelProto", threads: int) -> Any:
 
 
 @cache
-def _refusal(cell: str, precision: str, layout: int = 0) -> str | None:
+def _refusal(cell: Cell, precision: str, layout: int = 0) -> str | None:
     """What the runtime says if it will not run such a node. With sizes of 1, layouts agree."""
     import_onnxruntime()
     errors = import_extra("onnxruntime.capi.onnxruntime_pybind11_state", "onnxruntime")
-    model = to_node_chain(RNN.random(CELLS[cell](), 1, 1), GraphInputs(), precision, (1, 1))
+    model = to_node_chain(RNN.random(cell, 1, 1), GraphInputs(), precision, (1, 1))
     attribute = import_extra("onnx", "onnxruntime").helper.make_attribute("layout", layout)
     model.graph.node[0].attribute.append(attribute)
     try:
@@ -151,8 +151,8 @@ class OnnxRuntime:
             "onnxruntime": import_onnxruntime().__version__,
             "int8": "dynamic quantisation, with one scale for each matrix"
             + (", and 7-bit weights since this CPU has no VNNI" if sums_saturate() else ""),
-            "float64": _refusal("lstm", "float64") or "accepted",
-            "layout=1": _refusal("lstm", "float32", layout=1) or "accepted",
+            "float64": _refusal(LSTMCell(), "float64") or "accepted",
+            "layout=1": _refusal(LSTMCell(), "float32", layout=1) or "accepted",
         }
 
     def unsupported(self, rnn: RNN, precision: Precision) -> str | None:
@@ -162,7 +162,7 @@ class OnnxRuntime:
             return "ONNX Runtime has an int8 operator only for the LSTM"
         if reason := why_not_onnx(rnn):
             return reason
-        if precision == "float64" and (refusal := _refusal(rnn.cell.name, precision)):
+        if precision == "float64" and (refusal := _refusal(type(rnn.cell)(), precision)):
             return f"float64 is {refusal}"
         return None
 

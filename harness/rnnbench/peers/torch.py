@@ -1,12 +1,14 @@
-"""PyTorch's recurrent modules, and any classes that behave as they do."""
+"""PyTorch's recurrent modules and loops, and any classes that behave as its modules do."""
 
 import importlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 from rnnbench.peers.availability import why_missing, why_not_importable
-from rnnops.errors import UnavailableError, import_extra
+from rnnops.errors import UnavailableError, UnsupportedError, import_extra
 from rnnops.formats.torch import mode_of, why_no_mode
 from rnnops.implementation import Implementation, Kernel, Precision, device_of
 from rnnops.rnn import RNN
@@ -18,11 +20,18 @@ _STOCK_ONLY = ("bfloat16", "int8")  # on a CPU. Other classes cannot say whether
 
 @dataclass(frozen=True)
 class TorchLayers:
-    """The classes `LSTM`, `GRU` and `RNN` of one module, on one device."""
+    """The classes `LSTM`, `GRU` and `RNN` of one module, on one device.
+
+    PyTorch itself, on the CPU, also runs every declared cell, as a loop over the steps.
+    """
 
     name: str
     module: str
     device: str
+
+    @property
+    def extended(self) -> bool:
+        return self._is_stock_on_cpu
 
     def unavailable(self) -> str | None:
         if reason := why_missing("torch", "torch"):
@@ -56,6 +65,8 @@ class TorchLayers:
         precisions = PRECISIONS[self.device] + (_STOCK_ONLY if self._is_stock_on_cpu else ())
         if precision not in precisions:
             return f"{self.name} is run in {', '.join(precisions)}, not {precision}"
+        if self._loops(rnn):
+            return "PyTorch has no int8 for a declared cell" if precision == "int8" else None
         if reason := why_no_mode(rnn, "PyTorch"):
             return reason
         if rnn.projection_size >= rnn.hidden_size:
@@ -70,8 +81,16 @@ class TorchLayers:
     def prepare(self, rnn: RNN, precision: Precision, threads: int) -> Kernel:
         if reason := self.unavailable():
             raise UnavailableError(reason)
-        layer_type = getattr(importlib.import_module(self.module), CLASS_NAMES[mode_of(rnn)])
-        return _kernel(layer_type, self.device, rnn, precision, threads)
+        if self._loops(rnn):
+            from rnnbench.peers.torch_loop import LoopKernel
+
+            return LoopKernel(rnn, precision, threads)
+        layer = _stock_layer(importlib.import_module(self.module), rnn)
+        return _kernel(layer, self.device, rnn, precision, threads)
+
+    def _loops(self, rnn: RNN) -> bool:
+        extension = getattr(rnn, "extension", None)  # a gate's base may be rnnops 0.3.0
+        return self._is_stock_on_cpu and bool(extension) and rnn.cell.traits.declared
 
     @property
     def _is_stock_on_cpu(self) -> bool:
@@ -95,23 +114,58 @@ class AsTorchLayers:
     def device(self) -> str:
         return device_of(self.inner)
 
+    @property
+    def extended(self) -> bool:
+        return getattr(self.inner, "extended", False)
+
     def unsupported(self, rnn: RNN, precision: Precision) -> str | None:
+        if rnn.direction == "reverse" or rnn.reverse_cell is not None:
+            return "a PyTorch layer has one cell, and runs it forward or in both directions"
         return self.inner.unsupported(rnn, precision)
 
     def prepare(self, rnn: RNN, precision: Precision, threads: int) -> Kernel:
-        layer_type = getattr(import_extra("rnnops.torch", "torch"), CLASS_NAMES[mode_of(rnn)])
-        ours = partial(layer_type, impl=self.inner, precision=precision, threads=threads)
+        layers = import_extra("rnnops.torch", "torch")
+        layer = (_any_layer if why_no_mode(rnn, "PyTorch") else _stock_layer)(layers, rnn)
+        ours = partial(layer, impl=self.inner, precision=precision, threads=threads)
         return _kernel(ours, self.device, rnn, precision, threads)
 
 
-def _kernel(layer_type: Any, device: str, rnn: RNN, precision: Precision, threads: int) -> Kernel:
+def _stock_layer(module: ModuleType, rnn: RNN) -> Callable[..., Any]:
+    """What makes the module's LSTM, GRU or RNN with this RNN's sizes."""
+    options = _layer_options(rnn)
+    if mode_of(rnn) == "RNN_RELU":
+        options["nonlinearity"] = "relu"
+    layer_type = getattr(module, CLASS_NAMES[mode_of(rnn)])
+    return partial(layer_type, rnn.input_size, rnn.hidden_size, **options)
+
+
+def _any_layer(module: ModuleType, rnn: RNN) -> Callable[..., Any]:
+    """The same for `Recurrent`."""
+    if not hasattr(module, "Recurrent"):  # a gate's base may be rnnops 0.3.0
+        raise UnsupportedError(why_no_mode(rnn, "PyTorch"))
+    options = _layer_options(rnn)
+    options |= {"heads": rnn.heads, "projected": rnn.projected, "peepholes": rnn.has_peepholes}
+    return partial(module.Recurrent, rnn.cell, rnn.input_size, rnn.hidden_size, **options)
+
+
+def _layer_options(rnn: RNN) -> dict[str, Any]:
+    return {
+        "num_layers": rnn.num_layers,
+        "bias": rnn.has_bias,
+        "bidirectional": rnn.num_directions == 2,
+    } | ({"proj_size": rnn.projection_size} if rnn.projection_size else {})
+
+
+def _kernel(
+    make_layer: Callable[[], Any], device: str, rnn: RNN, precision: Precision, threads: int
+) -> Kernel:
     from rnnbench.peers.torch_cuda import CudaKernel
     from rnnbench.peers.torch_int8 import Int8Kernel
     from rnnbench.peers.torch_kernel import TorchKernel
 
     if precision == "int8":
-        return Int8Kernel(layer_type, rnn, threads)
-    return (CudaKernel if device == "cuda" else TorchKernel)(layer_type, rnn, precision, threads)
+        return Int8Kernel(make_layer, rnn, threads)
+    return (CudaKernel if device == "cuda" else TorchKernel)(make_layer, rnn, precision, threads)
 
 
 TORCH = TorchLayers("torch", "torch.nn", "cpu")

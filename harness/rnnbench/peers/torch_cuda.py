@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rnnbench.peers.torch_kernel import TorchKernel
+from rnnbench.peers.torch_kernel import MakeLayer, TorchKernel
 from rnnops.arrays import Array, on_gpu
 from rnnops.errors import import_extra
 from rnnops.implementation import Precision
@@ -48,11 +48,11 @@ def cudnn_details(precisions: Iterable[str]) -> dict[str, str]:
 class CudaKernel(TorchKernel):
     device = "cuda"
 
-    def __init__(self, layer_type: Any, rnn: RNN, precision: Precision, threads: int) -> None:
+    def __init__(self, make_layer: MakeLayer, rnn: RNN, precision: Precision, threads: int) -> None:
         self._cupy = import_extra("cupy", "cuda")
         self._exchange = import_extra("rnnops.cuda.exchange", "cuda")
         forbid_tf32()
-        super().__init__(layer_type, rnn, precision, threads)
+        super().__init__(make_layer, rnn, precision, threads)
         if isinstance(self._layer, torch.nn.RNNBase) and takes_cudnn(precision):
             # flatten_parameters passes over bfloat16, and cuDNN would copy it at every call.
             torch.backends.cudnn.CUDNN_TENSOR_DTYPES.add(self._dtype)

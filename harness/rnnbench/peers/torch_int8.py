@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from rnnbench.peers.torch_kernel import TorchKernel
+from rnnbench.peers.torch_kernel import MakeLayer, TorchKernel
 from rnnops.errors import UnsupportedError
 from rnnops.rnn import RNN
 
@@ -15,8 +15,8 @@ def cpu_details() -> dict[str, str]:
 
 
 class Int8Kernel(TorchKernel):
-    def __init__(self, layer_type: Any, rnn: RNN, threads: int) -> None:
-        super().__init__(layer_type, rnn, "float32", threads)
+    def __init__(self, make_layer: MakeLayer, rnn: RNN, threads: int) -> None:
+        super().__init__(make_layer, rnn, "float32", threads)
         self._float_cells = super()._cells()
         (self._layer,) = _quantised([self._layer])
 

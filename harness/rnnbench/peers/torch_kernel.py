@@ -11,9 +11,11 @@ from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_
 from rnnbench.peers.adapter import Adapter, RuntimeCall
 from rnnops.arrays import Array
 from rnnops.errors import UnsupportedError
-from rnnops.formats.torch import mode_of, named_arrays, parameter_name
+from rnnops.formats.torch import named_arrays, parameter_name
 from rnnops.implementation import Gradients, KernelOutputs, KernelPullback, Precision
 from rnnops.rnn import RNN, Weights
+
+MakeLayer = Callable[[], Any]  # the module, in any type and with any values
 
 _CELLS: dict[type, Any] = {
     torch.nn.LSTM: torch.nn.LSTMCell,
@@ -22,13 +24,13 @@ _CELLS: dict[type, Any] = {
 }
 
 
-def _parts(state: Any) -> list[Tensor]:
-    """An LSTM's state is a pair, and any other's one tensor."""
+def parts(state: Any) -> list[Tensor]:
+    """A state is the pair of h and c, or h alone."""
     return [state] if isinstance(state, Tensor) else list(state)
 
 
-def _joined(parts: list[Tensor]) -> Any:
-    return tuple(parts) if len(parts) == 2 else next(iter(parts), None)
+def joined(states: list[Tensor]) -> Any:
+    return tuple(states) if len(states) == 2 else next(iter(states), None)
 
 
 def _plain(results: Sequence[Any]) -> list[Tensor]:
@@ -42,22 +44,12 @@ def _plain(results: Sequence[Any]) -> list[Tensor]:
 class TorchKernel(Adapter):
     device = "cpu"
 
-    def __init__(self, layer_type: Any, rnn: RNN, precision: Precision, threads: int) -> None:
+    def __init__(self, make_layer: MakeLayer, rnn: RNN, precision: Precision, threads: int) -> None:
         self._rnn = rnn
         self._threads = threads
         self._dtype = getattr(torch, precision)
-        options: dict[str, Any] = {
-            "num_layers": rnn.num_layers,
-            "bias": rnn.has_bias,
-            "bidirectional": rnn.num_directions == 2,
-        }
-        if mode_of(rnn) == "RNN_RELU":
-            options["nonlinearity"] = "relu"
-        if rnn.projection_size:
-            options["proj_size"] = rnn.projection_size
         with self._settings():
-            layer = layer_type(rnn.input_size, rnn.hidden_size, **options)
-            self._layer = layer.to(self.device, self._dtype)
+            self._layer = make_layer().to(self.device, self._dtype)
             arrays = named_arrays(rnn.weights)
             self._layer.load_state_dict({name: self._tensor(array) for name, array in arrays})
 
@@ -161,7 +153,7 @@ class TorchKernel(Adapter):
             return y
 
         def outputs(y: Tensor) -> KernelOutputs:
-            stacked = map(torch.stack, zip(*map(_parts, states), strict=True))
+            stacked = map(torch.stack, zip(*map(parts, states), strict=True))
             return self._triple([y[None], *stacked], x)
 
         return RuntimeCall(step, outputs, load)
@@ -202,7 +194,7 @@ class TorchKernel(Adapter):
             with self._settings():
                 inputs = self._tensor(x)
                 states = [] if h0 is None and c0 is None else self._states(inputs, h0, c0)
-                arguments[:] = self._packed(inputs, lengths), _joined(states)
+                arguments[:] = self._packed(inputs, lengths), joined(states)
 
         load()
         shared = lengths is None and self._dtype == getattr(torch, x.dtype.name)
@@ -212,7 +204,7 @@ class TorchKernel(Adapter):
         if isinstance(y, PackedSequence):
             _plain([y.data])
             y, _ = pad_packed_sequence(y, total_length=len(x))
-        return self._triple(_plain([y, *_parts(last)]), x)
+        return self._triple(_plain([y, *parts(last)]), x)
 
     def parameters(self) -> list[Tensor]:
         """The layer's own tensors, for a benchmark to change between steps."""
@@ -258,7 +250,8 @@ class TorchKernel(Adapter):
         """PyTorch takes all states or none, so zeros stand for one that is omitted."""
         rnn = self._rnn
         rows = (rnn.num_layers * rnn.num_directions, x.shape[1])
-        states = [(h0, rnn.state_size), (c0, rnn.hidden_size)][: 1 + rnn.has_cell_state]
+        c_size = getattr(rnn, "c_size", rnn.hidden_size)  # a gate's base may be rnnops 0.3.0
+        states = [(h0, rnn.state_size), (c0, c_size)][: 1 + rnn.has_cell_state]
         return [
             x.new_zeros((*rows, width)) if state is None else self._tensor(state)
             for state, width in states
@@ -276,14 +269,14 @@ class TorchKernel(Adapter):
     ) -> list[Tensor]:
         try:
             layer = self._layer.train() if training else self._for_inference(len(x))
-            y, last = layer(self._packed(x, lengths), _joined(states))
+            y, last = layer(self._packed(x, lengths), joined(states))
         except RuntimeError as error:
             if len(x) or "sequence length" not in str(error):
                 raise
             raise UnsupportedError(f"PyTorch refuses an input of no steps: {error}") from error
         if lengths is not None:
             y, _ = pad_packed_sequence(y, total_length=len(x))
-        return [y, *_parts(last)]
+        return [y, *parts(last)]
 
     def _by_layer(self, arrays: dict[str, Array]) -> tuple[tuple[Weights, ...], ...]:
         fields = self._rnn.weights[0][0].arrays()
