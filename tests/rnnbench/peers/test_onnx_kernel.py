@@ -131,7 +131,7 @@ def test_what_is_not_claimed_has_a_reason(spec, rnn, precision, reason):
 def test_onnx_runtime_is_asked_what_it_refuses():
     pytest.importorskip("onnxruntime")
     peer = resolve("onnxruntime")
-    assert _refusal("lstm", "float32") is None
+    assert _refusal(rnnops.LSTMCell(), "float32") is None
     assert re.fullmatch(r"refused: [^/]*layout[^/]*", peer.details()["layout=1"])
     for name in ("tanh", "lstm", "gru"):
         assert re.fullmatch("float64 is refused: [^/]+", peer.unsupported(COMMON[name], "float64"))
