@@ -121,7 +121,7 @@ def test_timed_training_follows_its_weights(name, impl):
         (MinGRUCell(), ["lerp"]),
         (MinLSTMCell(), ["addcmul"]),
         (IndRNN(), ["addcmul", "relu"]),
-        (LiGRUCell(), ["add", "chunk", "lerp", "mm", "relu", "sigmoid"]),  # addmm, taken apart
+        (LiGRUCell(), ["addmm", "chunk", "lerp", "relu", "sigmoid"]),
     ],
 )
 def test_the_loop_holds_no_more_than_one_written_by_hand(cell, each_step):
