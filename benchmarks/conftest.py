@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import rnnops
+from rnnbench.problems.cells import named_cells
 from rnnbench.problems.models import read_models
 from rnnbench.results.pytest_format import benchmark_id
 from rnnbench.results.surroundings import available_cpus
@@ -16,7 +17,7 @@ from rnnops.implementation import PRECISIONS
 
 def pytest_addoption(parser):
     group = parser.getgroup("rnnbench workloads")
-    for name in ("impl", "suite", "shape"):
+    for name in ("impl", "suite", "shape", "cell"):
         group.addoption(f"--{name}", action="append", default=[], help="as for rnnbench bench")
     group.addoption("--model", action="append", default=[], type=Path)
     group.addoption("--precision", action="append", default=[], choices=PRECISIONS)
@@ -25,10 +26,13 @@ def pytest_addoption(parser):
 
 def pytest_generate_tests(metafunc):
     option = metafunc.config.option
-    named = (option.suite, option.shape, option.model)
+    named = (option.suite, option.shape, option.model, option.cell)
     try:
         models = read_models(option.model).workloads
-        workloads = programme(option.suite, option.shape, models, usual=not any(named)).workloads
+        usual, cells = not any(named), named_cells(option.cell)
+        workloads = programme(
+            option.suite, option.shape, models, usual=usual, cells=cells
+        ).workloads
         roster = muster(option.impl)
     except rnnops.Error as error:
         pytest.exit(str(error), pytest.ExitCode.USAGE_ERROR)

@@ -81,6 +81,11 @@ class Rounded:
     everything: bool = False
     actually: str | None = None
 
+    @property
+    def extended(self):
+        """With its gates in float16, minLSTM divides 0 by 0, which is no honest result."""
+        return not self.everything
+
     def unsupported(self, rnn, precision):
         known = (self.actually or precision) in ROUND and not (
             self.everything and precision == "int8"

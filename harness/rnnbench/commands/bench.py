@@ -9,6 +9,7 @@ import typer
 from rnnbench import results
 from rnnbench.commands import models, options
 from rnnbench.files import Outputs, require_writable
+from rnnbench.problems.cells import named_cells
 from rnnbench.problems.models import ModelOptions
 from rnnbench.report.terminal import print_results, print_verdict
 from rnnbench.results.surroundings import available_cpus
@@ -20,6 +21,7 @@ from rnnbench.timing.plan import Effort
 def bench(
     impl: options.Impls = None,
     also: options.Also = None,
+    cell: options.Cells = None,
     suite: options.Suites = None,
     shape: options.Shapes = None,
     model: options.Models = None,
@@ -43,14 +45,15 @@ def bench(
 ) -> None:
     """Time implementations beside each other.
 
-    Without --suite, --shape or --model, latency, batched and training are timed.
+    Without --suite, --shape, --cell or --model, latency, batched and training are timed.
     """
     precisions = options.checked_precisions(precision)
     about_models = ModelOptions(steps or (), batch or (), input, weights, dialect, nonlinearity)
     own = models.listed(model or (), about_models)
     chosen = programme(
         *(suite or (), shape or (), own.workloads),
-        usual=not (suite or shape or model),
+        usual=not (suite or shape or model or cell),
+        cells=named_cells(cell or ()),
         seed=seed,
         timeout=timeout,
         compare_on=compare_on or (),

@@ -17,6 +17,7 @@ from rnnbench.conformance.summary import example_of, findings, junit_xml, text_s
 from rnnbench.exit_codes import ExitCode, worst
 from rnnbench.files import Outputs, require_writable, write_atomically
 from rnnbench.interrupts import always_concluded
+from rnnbench.problems.cells import NamedCell, named_cells
 from rnnbench.roster import Roster, muster
 from rnnbench.text import inert, one_line
 from rnnbench.wording import interrupted
@@ -27,6 +28,7 @@ _LONGEST = 7 * 24 * 3600
 
 def conform(
     impl: options.Impls = None,
+    cell: options.Cells = None,
     precision: options.Precisions = None,
     case: Annotated[
         list[str] | None,
@@ -57,7 +59,7 @@ def conform(
         typer.Option(
             file_okay=False,
             metavar="FOLDER",
-            help="Save each shrunk failure, or each --case, as an ONNX model with its arrays.",
+            help="Save each shrunk failure, or each --case, as arrays and an ONNX model.",
         ),
     ] = None,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="List every case.")] = False,
@@ -65,13 +67,14 @@ def conform(
     """Check implementations against the float64 reference, and say what is wrong."""
     precisions = options.checked_precisions(precision)
     part = Shard.parse(shard)
-    named = [Case.parse(token) for token in dict.fromkeys(case or ())]
+    cells = named_cells(cell or ())
+    named = list(dict.fromkeys(Case.parse(token, cells) for token in case or ()))
     if math.isnan(budget):
         raise InputError("--budget is nan; expected a number of seconds")
     for path in filter(None, (json, junit, save and save / "case.npz")):
         require_writable(path)
     for spec in impl or () if known_failures else ():
-        read_known_failures(cast(Path, known_failures), spec)  # refuse it before any build
+        read_known_failures(cast(Path, known_failures), spec, cells)  # refuse it before any build
 
     run = results_file.start_run("conform", machine, seed=seed, budget=budget)
     roster = muster(impl or ())
@@ -99,7 +102,7 @@ def conform(
                 write_atomically(junit, junit_xml(cases, roster.deciding, partial))
         if save:
             with outputs.attempt():
-                _save(results, bool(named), save)
+                _save(results, bool(named), save, cells)
         with outputs.attempt():
             lost = "; not everything could be written" * outputs.failed
             typer.echo(interrupted(code) if partial else f"verdict: {code.name.lower()}{lost}")
@@ -113,6 +116,7 @@ def conform(
             budget=budget,
             shard=part,
             cases=named or None,
+            cells=cells,
             max_size=max_size,
             known_failures=known_failures,
             strict=strict,
@@ -132,12 +136,14 @@ def _missing(roster: Roster, precision: Precision) -> list[CaseResult]:
     ]
 
 
-def _save(results: list[CaseResult], everything: bool, folder: Path) -> None:
+def _save(
+    results: list[CaseResult], everything: bool, folder: Path, cells: list[NamedCell]
+) -> None:
     chosen = {each.token: each for each in results if everything and each.token}
     for group in findings(results):
         example = example_of(group)
         if example.token:
             chosen[example.shrunk or example.token] = example
     for token, result in chosen.items():
-        for path in save_case(Case.parse(token), cast(Precision, result.precision), folder):
+        for path in save_case(Case.parse(token, cells), cast(Precision, result.precision), folder):
             typer.echo(one_line(f"saved {path}"))

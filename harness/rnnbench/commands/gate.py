@@ -1,6 +1,7 @@
 """`rnnbench gate`."""
 
 import signal
+import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -21,6 +22,7 @@ from rnnbench.gate.request import Request
 from rnnbench.gate.run import WORKLOADS, run_gate
 from rnnbench.gate.sides import Side
 from rnnbench.gate.summary import markdown
+from rnnbench.problems.cells import NamedCell, named_cells
 from rnnbench.problems.models import ModelOptions, read_models
 from rnnbench.problems.workloads import Workload
 from rnnbench.roster import DEFAULT
@@ -56,6 +58,7 @@ def gate(
             help="Accept a workload's slowdown, a setting, or failing base's `suite`; repeatable.",
         ),
     ] = None,
+    cell: options.Cells = None,
     suite: options.Suites = None,
     shape: options.Shapes = None,
     model: options.Models = None,
@@ -109,7 +112,7 @@ def gate(
 ) -> None:
     """Judge the working tree against a commit: is it wrong, less accurate or slower?
 
-    Without --suite or --shape, the gate's own workloads are timed. A --model is timed as well.
+    Without --suite, --shape or --cell, the gate's own workloads are timed. A --model is timed too.
     """
     paths = outputs.clear(out) if out else []
     given = {name for name in context.params if _came_from(context, name) == "COMMANDLINE"}
@@ -120,7 +123,7 @@ def gate(
     )
     if known_failures:
         for spec in request.impls:
-            read_known_failures(known_failures, spec)  # refuse it before any build
+            read_known_failures(known_failures, spec, request.cells)  # refuse it before any build
     request = replace(request, with_settings=partial(_with_settings, context, request))
     runs: list[results.Run] = []
     written = Outputs()
@@ -163,21 +166,34 @@ def _request(values: Mapping[str, Any]) -> Request:
         given.steps or (), given.batch or (), x, weights, given.dialect, given.nonlinearity
     )
     own = read_models([Path(each) for each in given.model or ()], about_models)
-    chosen = _programme(given.suite or [], given.shape or [], own.workloads, given.seed)
+    cells = _cells_of_working_tree(given.cell or ())
+    chosen = _programme(given.suite or [], given.shape or [], own.workloads, given.seed, cells)
     alike = ("build", "max_size", "always_time", "budget", "threads", "timeout", "seed", "machine")
     return Request(
         given.base,
         list(dict.fromkeys(given.impl or [DEFAULT])),
         replace(chosen, omissions=chosen.omissions | own.omissions),
         options.checked_precisions(given.precision),
+        cells=cells,
+        usual_cases=not cells,
         sources=given.source or (),
         known_failures=known_failures,
         accept=given.accept or (),
         floor=given.floor / 100,
         error_rate=given.error_rate / 100,
-        usual_workloads=not given.suite and not given.shape,
+        usual_workloads=not (given.suite or given.shape or cells),
         **{name: values[name] for name in alike},
     )
+
+
+def _cells_of_working_tree(specs: Sequence[str]) -> list[NamedCell]:
+    """Found where a side's workers look first, and without writing to the tree."""
+    before = sys.path.copy(), sys.dont_write_bytecode
+    sys.path[:0], sys.dont_write_bytecode = [str(Path.cwd() / "src"), str(Path.cwd())], True
+    try:
+        return named_cells(specs)
+    finally:
+        sys.path[:], sys.dont_write_bytecode = before
 
 
 def _with_settings(
@@ -199,10 +215,10 @@ def _with_settings(
 
 
 def _programme(
-    suites: list[str], shapes: list[str], own: Sequence[Workload], seed: int
+    suites: list[str], shapes: list[str], own: Sequence[Workload], seed: int, cells: list[NamedCell]
 ) -> Programme:
-    if suites or shapes:
-        return programme(suites, shapes, own, usual=False, seed=seed)
+    if suites or shapes or cells:
+        return programme(suites, shapes, own, usual=False, seed=seed, cells=cells)
     every = programme((), WORKLOADS, own, usual=True)
     chosen = [each for each in every.workloads if each.token in WORKLOADS or each in own]
     return replace(every, workloads=chosen)

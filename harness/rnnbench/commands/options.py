@@ -46,8 +46,17 @@ Shapes: TypeAlias = Annotated[
     typer.Option(
         "--shape",
         metavar="TOKEN",
-        help="A workload such as gru-t50-n8-i40-h64, with -l2, -bi, -ragged, -stream or -train "
-        "if wanted; repeatable.",
+        help="A workload such as gru-t50-n8-i40-h64, with -l2, -bi, -heads4, -ragged, -stream or "
+        "-train if wanted; repeatable.",
+    ),
+]
+Cells: TypeAlias = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--cell",
+        metavar="MODULE:CLASS",
+        help="A subclass of rnnops.Cell, or such a cell; repeatable. Its cases and workloads take "
+        "the place of the usual ones.",
     ),
 ]
 Models: TypeAlias = Annotated[

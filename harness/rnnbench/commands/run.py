@@ -10,6 +10,7 @@ from rnnbench import results
 from rnnbench.commands import models, options
 from rnnbench.conformance.suite import run_suites
 from rnnbench.files import Outputs
+from rnnbench.problems.cells import named_cells
 from rnnbench.problems.models import ModelOptions
 from rnnbench.report.archive import RESULTS
 from rnnbench.report.site import PAGE, require_site, write_pages
@@ -24,6 +25,7 @@ from rnnbench.timing.plan import Effort
 def run(
     impl: options.Impls = None,
     also: options.Also = None,
+    cell: options.Cells = None,
     model: options.Models = None,
     steps: models.Steps = None,
     batch: models.Batch = None,
@@ -49,14 +51,17 @@ def run(
 ) -> None:
     """Build, check and time, and write a report.
 
-    Without --suite or --shape, latency, batched and training are timed. A --model is timed as well.
+    Without --suite, --shape or --cell, latency, batched and training are timed. A --model is timed
+    as well.
     """
     precisions = options.checked_precisions(precision)
+    cells = named_cells(cell or ())
     about_models = ModelOptions(steps or (), batch or (), input, weights, dialect, nonlinearity)
     own = models.listed(model or (), about_models)
     chosen = programme(
         *(suite or (), shape or (), own.workloads),
-        usual=not (suite or shape),
+        usual=not (suite or shape or cells),
+        cells=cells,
         seed=seed,
         timeout=timeout,
         compare_on=compare_on or (),
@@ -90,6 +95,7 @@ def run(
             precisions,
             benchmark.set_conformance,
             seed=seed,
+            cells=cells,
             max_size=max_size,
             known_failures=known_failures,
             timeout=timeout,

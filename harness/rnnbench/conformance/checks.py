@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 import rnnops
-from rnnbench.problems.cases import Check
 from rnnbench.problems.problem import Problem
+from rnnbench.problems.tokens import Check
+from rnnbench.workers.opt_in import opted_in
 from rnnbench.workers.wire import (
     Plain,
     decode_problem,
@@ -89,10 +90,8 @@ def _call(run: CompiledRNN, problem: Problem) -> tuple[Sequence[Any], Gradients 
 
 def _soil_free_memory(problem: Problem) -> None:
     """Fresh memory is mostly zeros, which would hide a result that is never written."""
-    rnn, (steps, batch, _) = problem.rnn, problem.x.shape
-    states = rnn.num_layers * rnn.num_directions * batch
-    sizes = (steps * batch * rnn.output_size, states * rnn.state_size, states * rnn.hidden_size)
-    _ = [np.full(size, np.nan, problem.x.dtype) for size in (*sizes, problem.x.size) * 3]
+    shapes = [*filter(None, problem.result_shapes()), problem.x.shape]
+    _ = [np.full(shape, np.nan, problem.x.dtype) for shape in shapes * 3]
 
 
 Calls: TypeAlias = Iterator[Observation]
@@ -237,7 +236,7 @@ _CHECKS: dict[Check, Callable[..., Calls]] = {
 def perform(
     implementation: Implementation, precision: Precision, check: Check, problems: Sequence[Problem]
 ) -> list[Observation]:
-    bench = _Bench(implementation, precision)
+    bench = _Bench(opted_in(implementation, problems[0]), precision)
     observations = list(_CHECKS[check](bench, *problems))
     return [*bench.complaints(), *observations]
 

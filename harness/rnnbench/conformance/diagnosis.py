@@ -9,8 +9,9 @@ import numpy as np
 
 from rnnbench.conformance import mistakes
 from rnnbench.conformance.checks import Observation
-from rnnbench.problems.cases import DEFAULTS, Case, Check
+from rnnbench.problems.cases import Case
 from rnnbench.problems.problem import Answer, Problem
+from rnnbench.problems.tokens import DEFAULTS, Check
 from rnnops import InputError, Precision, UnsupportedError
 from rnnops.reference.bounds import Expectation, Judgement
 from rnnops.reference.parts import named_arrays
@@ -141,14 +142,19 @@ def _smaller(case: Case) -> Iterator[Case]:
     sizes = {name: getattr(case, name) for name in floors if getattr(case, name) > floors[name]}
     changes: list[dict[str, object]] = [
         *({name: DEFAULTS[name]} for name in reversed(case.options()) if name != "seed"),
+        *([{"projected": False, "inputs": floors["inputs"]}] if case.projected else []),
+        *([{"heads": 2, "hidden": 4}] if case.heads > 1 and case.hidden > 4 else []),
         *([{"check": Check.GRADIENTS}] if case.check.trains else []),
         *([{"direction": "reverse"}] if case.directions == 2 else []),
         *({name: floors[name]} for name in sizes),
     ]
+    head_size = case.hidden // case.heads
     for share in (2, 4, 8, 16, 32, 64, 128, 256, 512):  # cut ever less, to close in on a border
         changes += [
             {name: max(size - max(size // share, 1), floors[name])} for name, size in sizes.items()
         ]
+        if case.hidden > case.heads > 1:  # the units must stay a multiple of the heads
+            changes.append({"hidden": case.hidden - case.heads * max(head_size // share, 1)})
     for change in changes:
         with contextlib.suppress(InputError):  # what remains may need the option
             yield replace(case, **change)  # type: ignore[arg-type]

@@ -37,7 +37,7 @@ def save_case(case: Case, precision: Precision, folder: Path) -> list[Path]:
     zipped = io.BytesIO()
     np.savez(zipped, **arrays)  # type: ignore[arg-type]
     write_atomically(archive, zipped.getvalue())
-    if why_not_onnx(problem.rnn):
+    if problem.rnn.extension or why_not_onnx(problem.rnn):
         return [archive]
     inputs = {name: name in arrays for name in ("h0", "c0", "lengths")}
     graph = rnnops.to_onnx(problem.rnn, precision=dtype, **inputs)

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from rnnbench.problems.cases import Case
 from rnnbench.problems.catalogue import default_cases
+from rnnbench.problems.cells import NamedCell
+from rnnbench.problems.tokens import read_token
 from rnnbench.results.outcomes import CaseResult, Outcome
 from rnnops import InputError
 from rnnops.implementation import PRECISIONS
@@ -31,6 +33,7 @@ class Entry:
     outcomes: frozenset[Outcome]
     precision: str
     words: frozenset[str]
+    cells: tuple[NamedCell, ...] = ()  # those given with --cell
 
     def covers(self, precision: str, token: str, features: Iterable[str]) -> bool:
         return precision == self.precision and self.words <= {token, *features}
@@ -38,8 +41,8 @@ class Entry:
     @property
     def tokens(self) -> set[str]:
         """The cases, of any seed, that must all have run before the entry can be called stale."""
-        named = [(word, Case.parse(word).features) for word in self.words - _features()]
-        cases = named or _catalogue()
+        named = [(word, read_token(word).features) for word in self.words - _features(self.cells)]
+        cases = named or _catalogue(self.cells)
         return {_unseeded(case[0]) for case in cases if self.covers(self.precision, *case)}
 
 
@@ -48,16 +51,20 @@ def _unseeded(token: str) -> str:
 
 
 @cache
-def _catalogue() -> list[tuple[str, tuple[str, ...]]]:
-    return [(case.token, case.features) for case in default_cases()]
+def _catalogue(cells: tuple[NamedCell, ...]) -> list[tuple[str, tuple[str, ...]]]:
+    """One file may serve runs with and without these cells."""
+    cases = default_cases() + (default_cases(cells=cells) if cells else [])
+    return [(case.token, case.features) for case in cases]
 
 
 @cache
-def _features() -> set[str]:
-    return {feature for _, features in _catalogue() for feature in features}
+def _features(cells: tuple[NamedCell, ...]) -> set[str]:
+    return {feature for _, features in _catalogue(cells) for feature in features}
 
 
-def read_known_failures(path: Path, implementation: str) -> list[Entry]:
+def read_known_failures(
+    path: Path, implementation: str, cells: Sequence[NamedCell] = ()
+) -> list[Entry]:
     """The entries in a file, or in a folder's IMPLEMENTATION.txt if it has one."""
     if path.is_dir():
         path = path / (re.sub(r"[^\w.-]", "_", implementation) + ".txt")
@@ -77,32 +84,32 @@ def read_known_failures(path: Path, implementation: str) -> list[Entry]:
     for number, line in enumerate(text.splitlines(), 1):
         try:
             if line.partition("#")[0].strip():
-                entries.append(_parse(line))
+                entries.append(_parse(line, tuple(cells)))
         except InputError as error:
             raise InputError(f"{path}, line {number}: {error}") from None
     return entries
 
 
-def _parse(line: str) -> Entry:
+def _parse(line: str, cells: tuple[NamedCell, ...]) -> Entry:
     names, *words = line.partition("#")[0].split()
     if not _OUTCOMES.keys() >= set(names.split(",")):
         raise InputError(f"the outcome is {names!r}; expected any of {','.join(_OUTCOMES)}")
     precision = next((word for word in words if word in PRECISIONS), "float32")
-    selectors = frozenset(_feature_or_token(word) for word in words if word != precision)
+    selectors = frozenset(_feature_or_token(word, cells) for word in words if word != precision)
     outcomes = frozenset(_OUTCOMES[name] for name in names.split(","))
-    entry = Entry(" ".join(line.split()), outcomes, precision, selectors)
+    entry = Entry(" ".join(line.split()), outcomes, precision, selectors, cells)
     if len(words) == 0 or not entry.tokens:
         raise InputError("it selects no case; expected a token, or features that a case has")
     return entry
 
 
-def _feature_or_token(word: str) -> str:
-    if word in _features():
+def _feature_or_token(word: str, cells: tuple[NamedCell, ...]) -> str:
+    if word in _features(cells):
         return word
     if not any(character.isdigit() for character in word):
-        known = ", ".join(sorted(_features()))
+        known = ", ".join(sorted(_features(cells)))
         raise InputError(f"{word!r} is no feature; expected a token or one of {known}")
-    return Case.parse(word).token
+    return Case.parse(word, cells).token
 
 
 def apply_known_failures(

@@ -1,13 +1,14 @@
 """Known mistakes. Each changes a problem, or its answer, into what a kernel that made it gives."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import MISSING, fields, replace
 from functools import partial
-from itertools import permutations
+from itertools import combinations, permutations
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from rnnbench.problems.cells import chosen_options
 from rnnbench.problems.problem import Answer, Problem
 from rnnops import Activation, Cell, DarknetCell, Gradients, GRUCell, LSTMCell, Outputs, Weights
 from rnnops.arrays import Array
@@ -19,12 +20,14 @@ from rnnops.reference.cells import Act
 Mistake: TypeAlias = tuple[str, Problem | Callable[[], Answer]]
 Mistakes: TypeAlias = Iterator[Mistake]
 
+_MOST_PERMUTED = 4  # gates; of more, only each two are exchanged
 _BY_GATE = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 
 
 def forward_mistakes(problem: Problem) -> Mistakes:
     """Those that could apply, the likelier first."""
-    for family in (_options, _lengths, _biases, _layouts, _states, _directions, _rounding):
+    families = (_options, _lengths, _biases, _layouts, _heads, _vectors, _states, _carried)
+    for family in (*families, _directions, _rounding):
         yield from family(problem)
     for first, changed in _options(problem):  # whoever ignores one option often ignores two
         if first.endswith("no effect") and isinstance(changed, Problem):
@@ -95,6 +98,14 @@ def _then(problem: Problem, change: Callable[[Outputs], Outputs]) -> Callable[[]
 
 def _options(problem: Problem) -> Mistakes:
     rnn, cell = problem.rnn, problem.rnn.cell
+    if problem.dropout_seed is not None:
+        yield "dropout has no effect", replace(problem, dropout_seed=None)
+    if cell.traits.declared:
+        for option in (each for each in fields(cell) if each.name in chosen_options(cell)):
+            if option.default is not MISSING:
+                usual = _with_options(problem, **{option.name: option.default})
+                yield f"the option {option.name} has no effect", usual
+        return
     if rnn.has_peepholes:
         yield "the peepholes have no effect", _with_arrays(problem, ("peepholes",), np.zeros_like)
         for index, gate in enumerate("ifo"):
@@ -129,8 +140,6 @@ def _options(problem: Problem) -> Mistakes:
     if rnn.projection_size:
         first_units = _with_arrays(problem, ("projection",), lambda each: np.eye(*each.shape))
         yield "the projection has no effect: h is cut to its width", first_units
-    if problem.dropout_seed is not None:
-        yield "dropout has no effect", replace(problem, dropout_seed=None)
     yield from _activations(problem)
 
 
@@ -221,30 +230,33 @@ def _biases(problem: Problem) -> Mistakes:
     def merged(w: Any) -> Any:
         return replace(w, bias_ih=w.bias_ih + w.bias_hh, bias_hh=0 * w.bias_hh)
 
-    yield "the two biases are swapped", _with_weights(problem, swapped)
-    yield "the two biases are added up front", _with_weights(problem, merged)
-    if rnn.has_cell_state:
-        one = np.repeat([0, 1, 0, 0], rnn.hidden_size)
+    if rnn.cell.recurrent:
+        yield "the two biases are swapped", _with_weights(problem, swapped)
+        yield "the two biases are added up front", _with_weights(problem, merged)
+    if "f" in rnn.cell.gates:
+        one = np.repeat([gate == "f" for gate in rnn.cell.gates], rnn.hidden_size)
         yield "1 is added to the forget gate", _with_arrays(problem, ("bias_ih",), one.__add__)
 
 
-def _other_orders(own: str, known: dict[str, str]) -> Iterator[tuple[str, str]]:
-    """Each other order of the letters, and its name."""
-    for order in map("".join, permutations(own)):
-        users = [name for name, theirs in known.items() if theirs == order]
-        if order != own:
+def _other_orders(own: Sequence[str], known: dict[str, str]) -> Iterator[tuple[Sequence[str], str]]:
+    """Each other order of the gates, and its name."""
+    swaps = (order for order, _ in _swaps(own))
+    for order in permutations(own) if len(own) <= _MOST_PERMUTED else swaps:
+        users = [name for name, theirs in known.items() if tuple(theirs) == order]
+        if order != tuple(own):
             yield order, ",".join(order) + (f" (as in {', '.join(users)})" if users else "")
 
 
-def _gate_orders(cell: Cell) -> Iterator[tuple[str, str]]:
-    return _other_orders(cell.gates, {name: each.of(cell) for name, each in GATE_ORDERS.items()})
+def _gate_orders(cell: Cell) -> Iterator[tuple[Sequence[str], str]]:
+    formats = {} if cell.traits.declared else GATE_ORDERS
+    return _other_orders(cell.gates, {name: str(each.of(cell)) for name, each in formats.items()})
 
 
 def _layouts(problem: Problem) -> Mistakes:
     rnn, gates = problem.rnn, len(problem.rnn.cell.gates)
     for order, name in _gate_orders(rnn.cell):
         read = partial(reorder, source=order, target=rnn.cell.gates)
-        yield f"matches gate order {name}", _with_arrays(problem, _BY_GATE, read)
+        yield f"matches gate order {name}", _by_gate(problem, read)
         yield f"the biases match gate order {name}", _with_arrays(problem, _BY_GATE[2:], read)
     known = {name: each.peepholes for name, each in GATE_ORDERS.items()}
     for order, name in _other_orders("ifo", known) if rnn.has_peepholes else ():
@@ -267,11 +279,110 @@ def _layouts(problem: Problem) -> Mistakes:
         yield text, _with_arrays(problem, (name,), blocks_transposed)
     yield (
         "the gates are read interleaved, unit by unit",
-        _with_arrays(problem, _BY_GATE, interleaved),
+        _by_gate(problem, interleaved),
     )
     steps, batch, inputs = problem.x.shape
     batch_major = problem.x.reshape(batch, steps, inputs).swapaxes(0, 1)
     yield "x is read batch first", replace(problem, x=batch_major)
+
+
+def _by_gate(problem: Problem, change: Callable[[Array], Array]) -> Problem:
+    """Projected input stands by gate too."""
+    changed = _with_arrays(problem, _BY_GATE, change)
+    return replace(changed, x=change(problem.x.T).T) if problem.rnn.projected else changed
+
+
+def _heads(problem: Problem) -> Mistakes:
+    rnn = problem.rnn
+    gates, heads, size = len(rnn.cell.gates), rnn.heads, rnn.head_size
+    if heads == 1:
+        return
+
+    def reading_first_head(weights: Weights) -> Weights:
+        assert weights.weight_hh is not None
+        wide = np.pad(weights.weight_hh, [(0, 0), (0, rnn.hidden_size - size)])
+        return replace(weights, weight_hh=wide)
+
+    def blocks(shape: tuple[int, ...], *axes: int) -> Callable[[Array], Array]:
+        """An array that is read as of this shape, and then put into the right order."""
+        return lambda array: array.reshape(shape).transpose(axes).reshape(array.shape)
+
+    weights = tuple(tuple(map(reading_first_head, layer)) for layer in rnn.weights)
+    text = "the heads have no effect: every unit multiplies the first head's h"
+    yield text, replace(problem, rnn=replace(rnn, weights=weights, heads=1))
+    for text, read in (
+        (
+            "each head's block of weight_hh is read transposed",
+            blocks((gates, heads, size, size), 0, 1, 3, 2),
+        ),
+        ("weight_hh is read head first", blocks((heads, gates, size, size), 1, 0, 2, 3)),
+        (
+            "weight_hh is read as [heads, inputs, gates, units]",
+            blocks((heads, size, gates, size), 2, 0, 3, 1),
+        ),
+    ):
+        yield text, _with_arrays(problem, ("weight_hh",), read)
+    yield (
+        "the gates are read head by head",
+        _by_gate(problem, blocks((heads, gates, size, -1), 1, 0, 2, 3)),
+    )
+
+
+def _vectors(problem: Problem) -> Mistakes:
+    names = problem.rnn.cell.vectors
+
+    def with_vectors(change: Callable[[Array], Array]) -> Problem:
+        return _with_arrays(problem, ("vectors",), change)
+
+    for index, name in enumerate(names):
+        own = np.arange(len(names))[:, None] == index
+        for neutral in (0, 1):  # one that is added, or one that multiplies
+            yield f"the vector {name} has no effect", with_vectors(partial(np.where, own, neutral))
+    for order, swapped in _swaps(names):
+        yield (
+            f"the vectors {swapped} are swapped",
+            with_vectors(partial(reorder, source=order, target=names)),
+        )
+    if names:
+        yield "the vectors have no effect", with_vectors(np.zeros_like)
+        yield (
+            "the vectors are read unit by unit",
+            with_vectors(lambda each: each.reshape(-1, len(names)).T),
+        )
+
+
+def _swaps(names: Sequence[str]) -> Iterator[tuple[tuple[str, ...], str]]:
+    """The order with each two exchanged, and words for those two."""
+    for first, second in combinations(names, 2):
+        other = {first: second, second: first}
+        yield tuple(other.get(name, name) for name in names), f"{first} and {second}"
+
+
+def _carried(problem: Problem) -> Mistakes:
+    """Of a cell whose `c` holds several states side by side."""
+    names, c0 = problem.rnn.cell.states, problem.c0
+    if len(names) < 2:
+        return
+    own = np.arange(problem.rnn.c_size).reshape(len(names), -1)
+    layouts = [
+        (f"the states {both} are swapped", reorder(own, order, names))
+        for order, both in _swaps(names)
+    ]
+    layouts.append(("the states are interleaved", own.reshape(-1, len(names)).T))
+
+    def written_to(places: Array, outputs: Outputs) -> Outputs:
+        assert outputs.c is not None
+        return outputs._replace(c=outputs.c[:, :, np.argsort(places, axis=None)])
+
+    for text, places in layouts:
+        yield f"{text} in the final c", _then(problem, partial(written_to, places))
+        if c0 is not None:
+            read = replace(problem, c0=c0[:, :, places.ravel()])
+            yield f"{text} in c0", read
+            yield f"{text}, in c0 and in c", _then(read, partial(written_to, places))
+    for name, places in zip(names, own, strict=True) if c0 is not None else ():
+        without = np.where(np.isin(own.ravel(), places), 0, np.asarray(c0))
+        yield f"the initial {name} has no effect", replace(problem, c0=without)
 
 
 def _states(problem: Problem) -> Mistakes:
@@ -280,7 +391,7 @@ def _states(problem: Problem) -> Mistakes:
     yield "h0 has no effect", replace(problem, h0=None)
     yield "c0 has no effect", replace(problem, c0=None)
     yield "the initial states have no effect", replace(problem, h0=None, c0=None)
-    if rnn.has_cell_state and not rnn.projection_size:
+    if rnn.c_size == rnn.state_size and not rnn.projection_size:
         yield "h0 and c0 are swapped", replace(problem, h0=c0, c0=h0)
         yield "h and c are swapped", _then(problem, lambda o: Outputs(o.y, o.c, o.h))  # type: ignore[arg-type]
     own = np.arange(layers * directions).reshape(layers, directions)
@@ -379,7 +490,8 @@ def gradient_mistakes(problem: Problem) -> Mistakes:
     yield "dh has no effect", backward_of(replace(problem, upstream=(dy, None, dc)))
     yield "dc has no effect", backward_of(replace(problem, upstream=(dy, dh, None)))
     yield "dh and dc have no effect", backward_of(replace(problem, upstream=(dy, None, None)))
-    yield "gradients flow through clipped values", _with_act(problem, unclipped_slope)
+    if not problem.rnn.cell.traits.declared:
+        yield "gradients flow through clipped values", _with_act(problem, unclipped_slope)
     for name, gradient in zip(("x", "h0", "c0"), right, strict=False):
         if gradient is not None:
             zero: Any = {name: np.zeros_like(gradient)}
@@ -393,5 +505,6 @@ def gradient_mistakes(problem: Problem) -> Mistakes:
     for order, name in _gate_orders(problem.rnn.cell):
         written = partial(reorder, source=problem.rnn.cell.gates, target=order)
         yield f"the weights' gradients are in gate order {name}", with_weights(_BY_GATE, written)
-    copied = tuple(tuple(replace(w, bias_hh=w.bias_ih) for w in each) for each in right.weights)
-    yield "both biases get the input bias's gradient", giving(right._replace(weights=copied))
+    if problem.rnn.cell.recurrent:
+        copied = tuple(tuple(replace(w, bias_hh=w.bias_ih) for w in each) for each in right.weights)
+        yield "both biases get the input bias's gradient", giving(right._replace(weights=copied))

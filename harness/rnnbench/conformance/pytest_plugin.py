@@ -1,10 +1,11 @@
 """The suite's cases in any pytest run. Opt in with `-p rnnbench.conformance.pytest_plugin`.
 
 A test that takes `assert_conforms` runs once for each case. The marker
-`@pytest.mark.conformance(max_size=..., where=...)` narrows them down.
+`@pytest.mark.conformance(max_size=..., where=...)` narrows them down, and with `cells=[...]` gives
+it those cells' cases.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import cache, lru_cache
 from typing import Protocol
@@ -14,6 +15,8 @@ import pytest
 from rnnbench.conformance import Case, CaseResult, Outcome, Shard, account, default_cases
 from rnnbench.conformance.suite import InWorker
 from rnnbench.conformance.trial import InProcess, Subject, Trial, with_shrunk_case
+from rnnbench.problems.cells import CellLike, named_cells
+from rnnbench.problems.tokens import read_token
 from rnnbench.text import inert
 from rnnbench.workers.worker import Contestant, Worker
 from rnnops import Implementation, InputError, Precision
@@ -34,39 +37,55 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--rnn-seed", type=int, default=0, help="give the cases other values")
     group.addoption("--rnn-shard", default="1/1", metavar="K/N", help="run one of N parts")
     group.addoption("--rnn-case", action="append", metavar="TOKEN", help="run only this case")
+    group.addoption(
+        "--rnn-cell", action="append", metavar="MODULE:CLASS", help="run this cell's cases"
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "conformance(max_size=None, where=None): only the cases with at most so many "
-        "multiply-adds, and for which where(case) is true",
+        "conformance(max_size=None, where=None, cells=()): only the cases with at most so many "
+        "multiply-adds, for which where(case) is true, and of these cells",
     )
     try:
-        _chosen(config)
+        Shard.parse(config.getoption("rnn_shard"))
+        cells = named_cells(config.getoption("rnn_cell") or ())
+        if (seed := config.getoption("rnn_seed")) < 0:
+            raise InputError(f"--rnn-seed is {seed}; expected a number from 0 up")
+        for token in config.getoption("rnn_case") or ():
+            Case.parse(token, cells)
     except InputError as error:
         raise pytest.UsageError(str(error)) from None
-
-
-def _chosen(config: pytest.Config) -> list[Case]:
-    named = [Case.parse(token) for token in config.getoption("rnn_case") or ()]
-    shard = Shard.parse(config.getoption("rnn_shard"))
-    return [case for case in named or default_cases(config.getoption("rnn_seed")) if case in shard]
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "conformance_case" not in metafunc.fixturenames:
         return
     marker = metafunc.definition.get_closest_marker("conformance")
-    cases = _narrowed(_chosen(metafunc.config), **(marker.kwargs if marker else {}))
+    try:
+        cases = _chosen(metafunc.config, **(marker.kwargs if marker else {}))
+    except InputError as error:
+        pytest.fail(str(error), pytrace=False)
     metafunc.parametrize("conformance_case", cases, ids=[case.token for case in cases])
 
 
-def _narrowed(
-    cases: list[Case], max_size: int | None = None, where: Callable[[Case], bool] | None = None
+def _chosen(
+    config: pytest.Config,
+    max_size: int | None = None,
+    where: Callable[[Case], bool] | None = None,
+    cells: Sequence[CellLike] = (),
 ) -> list[Case]:
+    given = named_cells(cells or config.getoption("rnn_cell") or ())
+    if tokens := config.getoption("rnn_case"):
+        words = {each.word for each in given}
+        own = (each for each in tokens if not cells or read_token(each).cell in words)
+        cases = [Case.parse(each, given) for each in own]
+    else:
+        cases = default_cases(config.getoption("rnn_seed"), cells=given)
+    shard = Shard.parse(config.getoption("rnn_shard"))
     small = (case for case in cases if max_size is None or case.size <= max_size)
-    return list(filter(where, small))
+    return [case for case in filter(where, small) if case in shard]
 
 
 @pytest.fixture(scope="session")
@@ -82,7 +101,10 @@ def conformance_workers() -> Iterator[Callable[[str], Subject]]:
 
 
 # Tests of several implementations take each case in turn, and can share its bounds.
-_trial = lru_cache(maxsize=4)(Trial)
+@lru_cache(maxsize=4)
+def _trial(case: Case, precision: Precision, requested: bool) -> Trial:
+    """Cases that differ only in being `requested` are equal."""
+    return Trial(case, precision)
 
 
 @pytest.fixture
@@ -97,7 +119,9 @@ def assert_conforms(
         impl: Implementation | str, precision: Precision = "float32", *, strict: bool = True
     ) -> CaseResult:
         subject = conformance_workers(impl) if isinstance(impl, str) else InProcess(impl)
-        result = _trial(conformance_case, precision).run(subject, strict=strict)
+        result = _trial(conformance_case, precision, conformance_case.requested).run(
+            subject, strict=strict
+        )
         if result.outcome is Outcome.PASSED:
             return result
         if not result.outcome.is_failure:

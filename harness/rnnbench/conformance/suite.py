@@ -16,6 +16,8 @@ from rnnbench.conformance.known import Entry, apply_known_failures, read_known_f
 from rnnbench.conformance.trial import Trial, with_shrunk_case
 from rnnbench.problems.cases import Case
 from rnnbench.problems.catalogue import Shard, default_cases, random_cases
+from rnnbench.problems.cells import CellLike, named_cells
+from rnnbench.problems.tokens import read_token
 from rnnbench.progress import track
 from rnnbench.results.outcomes import CaseResult, NoResult, Outcome
 from rnnbench.workers.wire import encode_problem
@@ -23,7 +25,8 @@ from rnnbench.workers.worker import Contestant, Worker, WorkerCrashed, WorkerRai
 from rnnops import InputError, Precision
 
 TIMEOUT = 60.0
-# Until a process has finished one case it gets this many timeouts, to import and to compile.
+# A process's first case gets this many timeouts, to import and to compile. So does the first of
+# each declared cell.
 _FIRST_CASE_ALLOWANCE = 4
 # Hangs are slow to find, so after this many in a row, or in all, the other cases are not run.
 _MOST_HANGS_IN_A_ROW, _MOST_HANGS = 3, 10
@@ -42,7 +45,7 @@ class InWorker:
         self._worker = worker
         self._timeout = timeout
         self._known = known
-        self._warm = False
+        self._compiled: set[str] = set()  # the declared cells that it has run; "" for the classic
         self._cold_timeout = _FIRST_CASE_ALLOWANCE * timeout
         self._first_case_seconds = 0.0
         self._hung: list[str] = []
@@ -67,7 +70,13 @@ class InWorker:
         if self._hangs_in_a_row == _MOST_HANGS_IN_A_ROW or len(self._hung) == _MOST_HANGS:
             hung = ", ".join(self._hung)
             raise NoResult(Outcome.UNAVAILABLE, f"no more cases were run, since it hung on {hung}")
-        request = (trial.precision, str(trial.case.check), [*map(encode_problem, trial.problems)])
+        family = trial.case.cell if trial.case.shape.cell.traits.declared else ""
+        request = (
+            family,
+            trial.precision,
+            str(trial.case.check),
+            [*map(encode_problem, trial.problems)],
+        )
         started = time.monotonic()
         try:
             observations = self._perform(request)
@@ -96,16 +105,17 @@ class InWorker:
             self._hangs_in_a_row += 1
 
     def _perform(self, request: tuple[Any, ...]) -> list[Observation]:
-        timeout = self._timeout if self._warm else self._cold_timeout
+        family, *arguments = request
+        timeout = self._timeout if family in self._compiled else self._cold_timeout
         try:
-            answer = self._worker.call(f"{_CHECKS}:perform_in_worker", *request, timeout=timeout)
+            answer = self._worker.call(f"{_CHECKS}:perform_in_worker", *arguments, timeout=timeout)
         except WorkerRaised as error:
             raise NoResult.raised(error.is_a, error.type_name, error.message, error.line) from None
         except (WorkerCrashed, WorkerTimedOut) as error:
-            self._warm = False
+            self._compiled.clear()
             crashed = isinstance(error, WorkerCrashed)
             raise NoResult(Outcome.CRASHED if crashed else Outcome.TIMED_OUT, str(error)) from None
-        self._warm = True
+        self._compiled.add(family)
         return [Observation.decode(each) for each in answer]
 
     def _restart_if_spoiled(self) -> None:
@@ -119,7 +129,7 @@ class InWorker:
         else:
             return
         self._worker.close()
-        self._warm = False
+        self._compiled.clear()
 
 
 class _Entrant:
@@ -150,7 +160,7 @@ class _Entrant:
             self.results[-1] = result = with_shrunk_case(
                 result, trial.case, self._subject, trial.precision, self._strict, seconds
             )
-            features = Case.parse(result.shrunk or result.token).features
+            features = read_token(result.shrunk or result.token).features
             self._shrunk.append((result.outcome, result.diagnosis, set(features)))
             self._seconds_left -= time.monotonic() - started
 
@@ -186,6 +196,7 @@ def run_suite(
     budget: float = 0.0,
     shard: Shard | None = None,
     cases: Sequence[Case] | None = None,
+    cells: Iterable[CellLike] = (),
     max_size: int | None = None,
     known_failures: Path | None = None,
     strict: bool = False,
@@ -195,10 +206,12 @@ def run_suite(
 ) -> list[CaseResult]:
     """Run `cases`, or the default ones for `seed`, and then random ones for `budget` seconds.
 
-    `known_failures` is a file, or a folder with a file for each implementation.
+    With `cells`, the default and random cases are theirs. `known_failures` is a file, or a folder
+    with a file for each implementation.
     """
+    cells = named_cells(cells)
     known = [
-        read_known_failures(known_failures, each.impl) if known_failures else []
+        read_known_failures(known_failures, each.impl, cells) if known_failures else []
         for each in contestants
     ]
     shard, state = shard or Shard(), state or SuiteState()
@@ -206,7 +219,7 @@ def run_suite(
     def wanted(case: Case) -> bool:
         return case in shard and (max_size is None or case.size <= max_size)
 
-    fixed = list(filter(wanted, default_cases(seed) if cases is None else cases))
+    fixed = list(filter(wanted, default_cases(seed, cells=cells) if cases is None else cases))
     # Idle BLAS threads spin, and would starve the workers.
     with ExitStack() as stack, threadpool_limits(1):
         workers = [stack.enter_context(Worker(contestant)) for contestant in contestants]
@@ -228,7 +241,7 @@ def run_suite(
                         entrant.run(trial)
 
         run(track(fixed, f"conformance in {precision}", len(fixed)))
-        run(filter(wanted, _for_seconds(random_cases(seed), budget)))
+        run(filter(wanted, _for_seconds(random_cases(seed, cells), budget)))
     return state.results()
 
 

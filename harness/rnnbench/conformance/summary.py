@@ -8,7 +8,7 @@ from enum import StrEnum
 from xml.etree import ElementTree
 
 from rnnbench.exit_codes import ExitCode
-from rnnbench.problems.cases import Case
+from rnnbench.problems.tokens import read_token
 from rnnbench.results.outcomes import IN_SHRUNK_CASE, CaseResult, Outcome
 from rnnbench.text import inert, one_line, without_controls
 from rnnbench.wording import plural
@@ -32,7 +32,8 @@ def _by_run(results: Iterable[CaseResult]) -> list[list[CaseResult]]:
 
 def replay_command(result: CaseResult) -> str:
     precision = [] if result.precision == "float32" else ["--precision", result.precision]
-    case = ["--case", result.shrunk or result.token]
+    cell = ["--cell", result.cell_spec] if result.cell_spec else []
+    case = [*cell, "--case", result.shrunk or result.token]
     return shlex.join(["rnnbench", "conform", "--impl", result.implementation, *precision, *case])
 
 
@@ -83,7 +84,7 @@ def _belongs(result: CaseResult, group: list[CaseResult]) -> bool:
     if _kind(result) != _kind(example) or not example.shrunk:
         return False
     try:
-        _, *needed = Case.parse(example.shrunk).features
+        _, *needed = read_token(example.shrunk).features
     except InputError:  # a token from a later release's results file
         return False
     same_cell = any(each.features[:1] == result.features[:1] for each in group)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Protocol
@@ -13,10 +13,13 @@ from rnnbench.conformance import checks, diagnosis
 from rnnbench.conformance.checks import Observation
 from rnnbench.problems.case_arrays import problems_of
 from rnnbench.problems.cases import Case
+from rnnbench.problems.cells import CellLike
 from rnnbench.problems.problem import Problem
+from rnnbench.problems.tokens import Values
 from rnnbench.results.outcomes import IN_SHRUNK_CASE, CaseResult, NoResult, Outcome
 from rnnbench.workers.blame import line_of_kernel
 from rnnops import Implementation, Precision
+from rnnops.reference import REFERENCE
 from rnnops.reference.bounds import Expectation, Judgement
 from rnnops.registry import BUILT_IN
 
@@ -75,7 +78,8 @@ class Trial:
         else:
             found = self._judge(observations, strict or subject.name in BUILT_IN, explain)
         identity = (subject.name, self.precision, self.case.token, self.case.features)
-        return CaseResult(*identity, **found, seconds=round(time.monotonic() - started, 4))
+        seconds = round(time.monotonic() - started, 4)
+        return CaseResult(*identity, **found, seconds=seconds, cell_spec=self.case.named_cell.spec)
 
     def _judge(
         self, observations: list[Observation], strict: bool, explain: bool
@@ -91,6 +95,8 @@ class Trial:
         judgements = [judgement for _, judgement in judged]
         figures = _figures(judgements)
         failed = [(seen, judgement) for seen, judgement in judged if judgement.margin > 1]
+        if reason := self._why_unfair([judgement for _, judgement in failed]):
+            return {"outcome": Outcome.UNJUDGED, "message": reason}
         if not failed:
             if all(judgement.passed for judgement in judgements):
                 return {"outcome": Outcome.PASSED, **figures}
@@ -104,6 +110,25 @@ class Trial:
             cause = self._cause(seen, judgement, right)
         message = f"{seen.label}: {judgement.account}" if seen.label else judgement.account
         return {"outcome": outcome, "message": message, "diagnosis": cause, **figures}
+
+    def _why_unfair(self, failed: list[Judgement]) -> str:
+        """A declared cell's equations may break down on a case, whoever computes them."""
+        if not self.case.shape.cell.traits.declared:
+            return ""
+        y, valid = self.expectations[0].outputs.y, self.problems[0].valid[:, :, 0]
+        if valid.any() and np.isnan(y[valid]).all() and self.case.values is not Values.NAN:
+            return "the cell's own equations give only NaN here"
+        if any(each.part for each in failed) and self.case.values and not self._float32_suffices:
+            return "the cell's own equations fail in float32 on such values"
+        return ""
+
+    @cached_property
+    def _float32_suffices(self) -> bool:
+        precision: Precision = "float64" if self.precision == "float64" else "float32"
+        with np.errstate(all="ignore"):
+            seen = checks.perform(REFERENCE, precision, self.case.check, self.problems)
+        judged = (self.expectations[e.problem].judge(e.outputs, e.gradients) for e in seen)
+        return all(each.margin <= 1 for each in judged)
 
     def _convention(self, seen: Observation) -> str:
         problem, expectation = self.problems[seen.problem], self.expectations[seen.problem]
@@ -188,9 +213,10 @@ def judge_case(
     *,
     strict: bool = True,
     shrink_seconds: float = 0.0,
+    cells: Iterable[CellLike] = (),
 ) -> CaseResult:
-    """Run one case, or its token, in this process."""
-    case = Case.parse(case) if isinstance(case, str) else case
+    """Run one case, or its token, in this process. The token may name one of `cells`."""
+    case = Case.parse(case, cells) if isinstance(case, str) else case
     subject = InProcess(implementation)
     result = Trial(case, precision).run(subject, strict=strict)
     if shrink_seconds and result.outcome.can_be_shrunk:

@@ -62,15 +62,17 @@ def judge(suite: Suite, base: Side, head: Side) -> tuple[list[CaseResult], Findi
     doubtful = [each for each in results if each.outcome is not Outcome.PASSED or _is_coarse(each)]
     before = suite(base, [each.token for each in doubtful]) if doubtful else []
     _require_available(base, before)
-    return results, findings_in(zip(before, doubtful, strict=True))
+    by_token = {each.token: each for each in before}  # base's definition may give other cases
+    pairs = ((by_token.get(each.token) or never_run(each), each) for each in doubtful)
+    return results, findings_in(pairs)
 
 
-def present_suite(impl: str, **options: Any) -> Suite:
+def present_suite(impl: str, cases: Sequence[Case], **options: Any) -> Suite:
     """The suite of the rnnbench that is running. `options` are those of `run_suite`."""
 
     def run(side: Side, tokens: Sequence[str] | None) -> list[CaseResult]:
-        cases = None if tokens is None else [Case.parse(token) for token in tokens]
-        return run_suite([side.contestant(impl)], cases=cases, diagnose=not cases, **options)
+        chosen = [case for case in cases if tokens is None or case.token in tokens]
+        return run_suite([side.contestant(impl)], cases=chosen, diagnose=tokens is None, **options)
 
     return run
 
@@ -78,8 +80,12 @@ def present_suite(impl: str, **options: Any) -> Suite:
 def findings_alone(results: Iterable[CaseResult]) -> Findings:
     """With no base to compare with, every failure counts that is not a known one."""
     failed = (each for each in results if each.outcome.is_failure and not each.known)
-    pairs = ((replace(each, outcome=Outcome.UNSUPPORTED), each) for each in failed)
-    return findings_in(pairs)
+    return findings_in((never_run(each), each) for each in failed)
+
+
+def never_run(result: CaseResult) -> CaseResult:
+    """In place of a result of base's that could excuse nothing."""
+    return replace(result, outcome=Outcome.UNSUPPORTED)
 
 
 def _is_coarse(result: CaseResult, base_margin: float = 0) -> bool:

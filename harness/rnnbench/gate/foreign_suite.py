@@ -6,19 +6,21 @@ That is an older one, so this uses only names that every release has.
 import json
 import os
 import sys
+from contextlib import suppress
 from dataclasses import asdict, fields
 from pathlib import Path
 from pkgutil import resolve_name
 from types import SimpleNamespace
 from typing import Any
 
-from rnnbench.conformance import Case, Outcome, run_suite
+from rnnbench.conformance import Outcome, default_cases, run_suite
 from rnnbench.gate import correctness
 from rnnbench.gate.race import race
 from rnnbench.gate.run import WORKLOADS
 from rnnbench.gate.statistics import Design
 from rnnbench.timing.checking import check
 from rnnbench.timing.plan import Effort, Heat, Lane
+from rnnops import InputError
 
 try:
     from rnnbench.problems.workloads import parse
@@ -31,7 +33,7 @@ except ModuleNotFoundError:  # up to 0.3.0
 def conform(base: Any, head: Any, options: dict[str, Any]) -> dict[str, Any]:
     def suite(side: Any, tokens: Any) -> Any:
         os.environ.update(side.environment)  # for a release whose contestants have none
-        cases = tokens and [Case.parse(token) for token in tokens]
+        cases = tokens and [each for each in default_cases(options["seed"]) if each.token in tokens]
         return run_suite([_contestant(side)], cases=cases, diagnose=False, **options)
 
     results, findings = correctness.judge(suite, base, head)
@@ -42,7 +44,13 @@ def conform(base: Any, head: Any, options: dict[str, Any]) -> dict[str, Any]:
 
 def time(base: Any, head: Any, options: dict[str, Any]) -> dict[str, Any]:
     tokens = dict.fromkeys([*options["tokens"], *(WORKLOADS if options["usual"] else ())])
-    workloads = [each for each in map(parse, tokens) if options["training"] or not each.training]
+    workloads = []
+    for token in tokens:
+        with suppress(InputError):  # it is of a user's cell, or newer than base
+            workloads.append(parse(token))
+    workloads = [each for each in workloads if options["training"] or not each.training]
+    if not workloads:
+        return {"regressions": [], "comparisons": []}
     heats = [Heat(each, precision) for precision in options["precisions"] for each in workloads]
     before, after = (Lane(_contestant(side), options["lane_threads"]) for side in (base, head))
     effort = Effort(1, 0, options["timeout"], options["threads"], options["seed"])

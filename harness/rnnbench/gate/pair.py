@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from rnnbench.gate import sameness, scope, usage, verdict
+from rnnbench.gate import definitions, sameness, scope, usage, verdict
 from rnnbench.gate.presence import module_and_object
 from rnnbench.gate.sides import UNKNOWN_NAME, Side, examine_sides, lacks, run_builds
 from rnnbench.gate.terms import Terms
@@ -34,6 +34,7 @@ class Pair:
         self._runs = {base: Usage(), head: Usage()}
         self._built: dict[Side, str] = {}  # with what went wrong
         self._building = (0.0, 0.0)
+        self.cell_differences = definitions.Differences()  # known once both sides are loaded
         self._succeeded: set[str] = set()  # base's implementations that head has renamed
 
         # A change of the command is a change of the kernel, so each side is built by its own.
@@ -56,6 +57,7 @@ class Pair:
         self._build(self.head)
         with self.watched():
             (entrant,) = examine_sides(impl, [self.head], build=False)
+            definitions.require_in_head(self._terms.governing.own_cells, self.head)
         self._require_loaded(self.head, entrant)
         used = Usage(self._builds[self.head].own | self._runs[self.head].own)
         return sameness.is_unread(self.changed, self._terms.governing.sources, self.head, used)
@@ -70,10 +72,11 @@ class Pair:
         return impl in self._succeeded and lacks(self.head, impl)
 
     def load(self, impl: str) -> tuple[Side | None, list[Entrant]]:
-        """Base, or None if it has no such implementation; and head's entrant, then base's."""
+        """Base, or None if it lacks the implementation or cell; and the entrants, head's first."""
         self._build(self.head, self.base)
-        base = self.base
+        base, request = self.base, self._terms.governing
         with self.watched():
+            definitions.require_in_head(request.own_cells, self.head)
             after, before = examine_sides(impl, [self.head, base])
             if after.absence and impl not in self._terms.asked.impls:
                 raise BuildError(
@@ -97,6 +100,10 @@ class Pair:
         fault = self._built[self.base]
         if fault and (before.absence or self._has_own_build or self._base_had_input()):
             raise BuildError(fault)
+        with self.watched():
+            self.cell_differences = definitions.differences(request.own_cells, base)
+        if not request.usual_cases and len(self.cell_differences.new) == len(request.cells):
+            return None, [after]
         self._require_loaded(base, before)
         return base, [after, before]
 

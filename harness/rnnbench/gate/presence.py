@@ -24,6 +24,10 @@ def is_missing(session: Session) -> bool:
             return session.implementation is None
         except InputError:
             return True
+    return lacks_object(module, name)
+
+
+def lacks_object(module: str, name: str) -> bool:
     try:
         found = import_module(module)
     except ModuleNotFoundError as error:  # perhaps of something that the module imports

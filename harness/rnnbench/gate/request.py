@@ -5,7 +5,9 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
+from rnnbench.conformance import Case, default_cases
 from rnnbench.gate.sides import Side
+from rnnbench.problems.cells import NamedCell, named_cells
 from rnnbench.timing.benchmark import Programme
 from rnnbench.timing.plan import Effort
 from rnnops import Precision
@@ -14,7 +16,7 @@ from rnnops import Precision
 # known failure never excuses what base got right, so those two need no place here.
 GOVERNED = (
     *("impl", "precision", "source", "always-time", "accept", "max-size", "seed", "timeout"),
-    *("floor", "error-rate", "budget", "threads", "suite", "shape"),
+    *("floor", "error-rate", "budget", "threads", "suite", "shape", "cell"),
     *("model", "steps", "batch", "input", "weights", "dialect", "nonlinearity"),
 )
 
@@ -25,6 +27,8 @@ class Request:
     impls: Sequence[str]
     programme: Programme
     precisions: Sequence[Precision] = ("float32",)
+    cells: Sequence[NamedCell] = ()
+    usual_cases: bool = True  # the default set, besides those of the cells
     build: str = ""
     sources: Sequence[str] = ()
     known_failures: Path | None = None
@@ -44,6 +48,16 @@ class Request:
     # This request as it would be with these settings taken from that side's pyproject.toml.
     with_settings: Callable[[Side, Collection[str]], "Request"] | None = None
 
+    @property
+    def own_cells(self) -> list[NamedCell]:
+        """Those that are not rnnops's."""
+        return [each for each in self.cells if each.spec]
+
+    def cases(self) -> list[Case]:
+        usual = default_cases(self.seed) if self.usual_cases else []
+        theirs = default_cases(self.seed, cells=self.cells) if self.cells else []
+        return list({each.token: each for each in (*usual, *theirs)}.values())
+
 
 def strictest(head: Request, base: Request) -> Request:
     """All that either asks for. Where neither value is the stricter, it is base's."""
@@ -59,6 +73,8 @@ def strictest(head: Request, base: Request) -> Request:
             {what: why for what, why in omissions.items() if what not in workloads},
         ),
         usual_workloads=head.usual_workloads or base.usual_workloads,
+        cells=named_cells([*head.cells, *base.cells]),
+        usual_cases=head.usual_cases or base.usual_cases,
         precisions=_both(head.precisions, base.precisions),
         sources=_both(head.sources, base.sources),
         max_size=None if None in sizes else max(size or 0 for size in sizes),
@@ -84,7 +100,7 @@ def overruled(head: Request, governing: Request) -> list[str]:
 
     names = (each.name for each in fields(Request) if each.name != "usual_workloads")
     spelling = {"impls": "impl", "precisions": "precision", "sources": "source"}
-    spelling["programme"] = "workloads"
+    spelling |= {"programme": "workloads", "cells": "cell", "usual_cases": "cases"}
     return [
         spelling.get(name, name.replace("_", "-"))
         for name in names

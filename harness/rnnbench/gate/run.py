@@ -6,13 +6,13 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from rnnbench.conformance import Outcome
-from rnnbench.gate import correctness, imports, scope, verdict
-from rnnbench.gate.correctness import Findings
+from rnnbench.conformance import CaseResult, Outcome
+from rnnbench.gate import correctness, definitions, imports, scope, verdict
+from rnnbench.gate.correctness import Findings, Suite
 from rnnbench.gate.pair import Pair
 from rnnbench.gate.race import race
 from rnnbench.gate.request import Request
-from rnnbench.gate.second_opinion import by_bases_suite, by_bases_timing
+from rnnbench.gate.second_opinion import by_bases_cells, by_bases_suite, by_bases_timing
 from rnnbench.gate.sides import Side, checked_out
 from rnnbench.gate.statistics import Design
 from rnnbench.gate.terms import Terms, settle
@@ -22,7 +22,7 @@ from rnnbench.results.records import Comparison, GateRecord, Verdict
 from rnnbench.timing.checking import Table, check
 from rnnbench.timing.plan import Effort, Heat, Lane, record_of
 from rnnbench.timing.scheduler import Round
-from rnnops import BuildError
+from rnnops import BuildError, Precision
 
 # Each cell, a stream, a lone chain, batches, both directions, weights that outgrow a cache, and
 # training. Calls are short, since many pairs of processes tell more than long samples do.
@@ -51,7 +51,7 @@ def run_gate(request: Request, keep: Callable[[list[Run]], None] = lambda _: Non
     trailers = repository.trailers(verdict.TRAILER, since=commit)
     runs: list[Run] = []
     with checked_out(repository, commit, request.outputs) as (base, head):
-        scope.require_present(request.impls, request.sources, head)
+        scope.require_present(request, head)
         try:
             terms = settle(request, base, head, trailers)
         except BuildError as error:
@@ -102,19 +102,27 @@ class _Judgement:
             return self._judge_alone()
         if base.former_name:
             self._add_note(f"Base has it as {base.former_name}, and was judged under that name.")
+        changed = pair.cell_differences.changed
+        flagged = (f"the definition of {spec}" for spec in changed)
+        self._note(suite_changes=(*self._record.suite_changes, *flagged))
+        for spec in pair.cell_differences.new:
+            self._add_note(f"Base has no {spec}, so head must simply be right on that cell.")
         self._conform(base)
-        for precision in request.precisions if suite_changed else ():
-            self._note(by_bases_suite(self._record, precision, request, base, pair.head))
+        for precision in request.precisions:
+            if suite_changed:
+                self._note(by_bases_suite(self._record, precision, request, base, pair.head))
+            if changed:
+                suite = self._as_base_defines(base, precision)
+                with pair.watched():
+                    self._note(by_bases_cells(self._record, suite, base, pair.head))
         self._time(base)
         if timing_changed and not self._record.unchanged:
             self._note(by_bases_timing(self._run, self._record, request, base, pair.head))
 
     def _conform(self, base: Side | None) -> None:
         request, head = self._request, self._pair.head
-        names = ("seed", "max_size", "timeout", "known_failures")
-        options = {name: getattr(request, name) for name in names}
         for precision in request.precisions:
-            suite = correctness.present_suite(self._impl, precision=precision, **options)
+            suite = self._suite(precision)
             with self._pair.watched():
                 if base:
                     results, findings = correctness.judge(suite, base, head)
@@ -125,6 +133,31 @@ class _Judgement:
             passed = any(each.outcome is Outcome.PASSED for each in results)
             if not passed and precision in self._terms.asked.precisions:
                 self._note(message=f"head passed no case in {precision}")
+
+    def _suite(self, precision: Precision) -> Suite:
+        """Base is held to its own definitions, or it would fail all that head fails."""
+        request, differences = self._request, self._pair.cell_differences
+        names = ("seed", "max_size", "timeout", "known_failures", "cells")
+        options = {name: getattr(request, name) for name in names} | {"precision": precision}
+        cases = request.cases()
+
+        def run(side: Side, tokens: Sequence[str] | None) -> list[CaseResult]:
+            if side is self._pair.head:
+                return correctness.present_suite(self._impl, cases, **options)(side, tokens)
+            shared = [each for each in cases if each.named_cell.spec not in differences]
+            results = correctness.present_suite(self._impl, shared, **options)(side, tokens)
+            if differences.changed:
+                results += self._as_base_defines(side, precision)(side, tokens)
+            return results
+
+        return run
+
+    def _as_base_defines(self, base: Side, precision: Precision) -> Suite:
+        options = {name: getattr(self._request, name) for name in ("seed", "max_size", "timeout")}
+        changed = self._pair.cell_differences.changed
+        return definitions.suite_as_base_defines(
+            changed, self._impl, base, precision=precision, **options
+        )
 
     def _judge_alone(self) -> None:
         """Base's settings were not written for this implementation, so head's hold."""
@@ -144,9 +177,17 @@ class _Judgement:
         (base, head), table = self._checked([base_side, self._pair.head])
         heats = [heat for heat, lane in table if lane == head]
 
+        def is_redefined(heat: Heat) -> bool:
+            return heat.workload.cell_spec in self._pair.cell_differences
+
+        def at_base(heat: Heat) -> CaseResult:
+            result = table[heat, base]
+            is_unfair = is_redefined(heat) and result.outcome.is_failure
+            return correctness.never_run(result) if is_unfair else result
+
         def look(comparisons: Sequence[Comparison] = ()) -> Findings:
             """Timing judges outputs too, so a workload that passed its check may fail by now."""
-            findings = correctness.findings_in((table[e, base], table[e, head]) for e in heats)
+            findings = correctness.findings_in((at_base(e), table[e, head]) for e in heats)
             self._measured(table, base)
             self._record = replace(earlier, comparisons=self._with_news(comparisons))
             self._add(findings)
@@ -157,7 +198,11 @@ class _Judgement:
             return self._note(unchanged=True)
         design = Design(len(heats) * len(request.impls), request.error_rate, request.floor)
         comparisons = race(base, head, table, self._effort, design, request.budget, look)
-        if not look(comparisons).regressions and not any(each.change for each in comparisons):
+        if look(comparisons).regressions or any(each.change for each in comparisons):
+            return None
+        if any(is_redefined(e) and table[e, head].outcome is Outcome.PASSED for e in heats):
+            self._add_note("Base computes other cells than head, so no times were compared.")
+        else:
             nothing = "no workload could be timed on both sides; name some that can with --shape"
             self._note(message=earlier.message or nothing)
 

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from rnnbench.gate import imports
+from rnnbench.gate.request import Request
 from rnnbench.gate.sides import Side
 from rnnbench.problems.workloads import SUITES, Workload
 from rnnbench.roster import DEFAULT
@@ -29,17 +30,19 @@ def differing(names: Iterable[str], base: Side, head: Side) -> list[str]:
 
 def impls_of(side: Side) -> list[str]:
     """Those that the side's own settings would have gated."""
-    return side.values("impl") or [DEFAULT] * (side.project / LIBRARY).is_dir()
+    has_subject = bool(side.values("cell")) or (side.project / LIBRARY).is_dir()
+    return side.values("impl") or [DEFAULT] * has_subject
 
 
-def require_present(impls: Sequence[str], sources: Sequence[str], head: Side) -> None:
-    for impl in impls:
-        if impl in BUILT_IN and not (head.project / LIBRARY).is_dir():
+def require_present(request: Request, head: Side) -> None:
+    for impl in request.impls:
+        if impl in BUILT_IN and not request.own_cells and not (head.project / LIBRARY).is_dir():
             raise InputError(
                 f"impl is {impl!r}, whose source is not in this directory. Name your own kernel "
-                "with --impl or in [tool.rnnbench], or run the gate in the root of rnnbench's clone"
+                "or cell, with --impl or --cell or in [tool.rnnbench], or run the gate in the root "
+                "of rnnbench's clone"
             )
-    for source in sources:
+    for source in request.sources:
         if not matching(head.files(), [from_root(head, source)]):
             raise InputError(f"source is {source!r}, which matches no file that git keeps")
 

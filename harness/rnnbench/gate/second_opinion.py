@@ -1,12 +1,15 @@
-"""Where a change touches rnnbench's own judging code, base's code judges head as well."""
+"""Where a change touches the judging code or a cell's definition, base's judges head as well."""
 
 import json
 import os
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
+from rnnbench.gate import correctness
+from rnnbench.gate.correctness import Suite
 from rnnbench.gate.imports import SOURCE_ROOTS
 from rnnbench.gate.processes import started
 from rnnbench.gate.request import Request
@@ -31,7 +34,16 @@ def by_bases_suite(
     if not answer["passed"] and not answer["regressions"]:
         return _unable(record, precision, "head passed none of its cases")
     note = f"Head also ran the {answer['cases']} cases of base's suite in {precision}."
-    return _with_regressions(replace(record, notes=(*record.notes, note)), answer)
+    return _with_regressions(replace(record, notes=(*record.notes, note)), _regressions_in(answer))
+
+
+def by_bases_cells(record: GateRecord, suite: Suite, base: Side, head: Side) -> GateRecord:
+    """`suite` is that of the cells whose definitions have changed, as base defines them."""
+    results, findings = correctness.judge(suite, base, head)
+    for precision in {each.precision for each in results}:
+        note = f"Head also ran {len(results)} cases of base's definitions in {precision}."
+        record = replace(record, notes=(*record.notes, note))
+    return _with_regressions(record, findings.regressions)
 
 
 def by_bases_timing(
@@ -59,7 +71,7 @@ def by_bases_timing(
             comparisons[key] = replace(theirs, message=_BY_BASE)
     notes = (*record.notes, "The workloads were also checked and timed by base's code.")
     record = replace(record, comparisons=tuple(comparisons.values()), notes=notes)
-    return _with_regressions(record, answer)
+    return _with_regressions(record, _regressions_in(answer))
 
 
 def _ask(job: str, record: GateRecord, base: Side, head: Side, options: dict[str, Any]) -> Any:
@@ -90,9 +102,12 @@ def _with_harness_of(base: Side, side: Side) -> dict[str, str]:
     return environment | {"PYTHONPATH": os.pathsep.join(map(str, paths))}
 
 
-def _with_regressions(record: GateRecord, answer: dict[str, Any]) -> GateRecord:
+def _regressions_in(answer: dict[str, Any]) -> list[Regression]:
+    return [codec.decode(Regression, each, "regression") for each in answer["regressions"]]
+
+
+def _with_regressions(record: GateRecord, found: Sequence[Regression]) -> GateRecord:
     seen = {(each.token, each.precision) for each in record.regressions}
-    found = (codec.decode(Regression, each, "regression") for each in answer["regressions"])
     new = (replace(e, loss=Loss.SUITE) for e in found if (e.token, e.precision) not in seen)
     return replace(record, regressions=(*record.regressions, *new))
 

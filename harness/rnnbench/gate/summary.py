@@ -61,14 +61,14 @@ def _blocks(run: Run, record: GateRecord) -> Iterator[str]:
             "`--always-time` times it all the same."
         )
     if record.first:
-        yield "Base has no such implementation, so nothing was compared. Head must simply be right."
+        yield "Base has no such implementation or cell, so head must simply be right."
     for loss in Loss:
         if found := [each for each in record.regressions if each.loss is loss]:
             yield from _regressions(loss, found)
     if record.comparisons:
         yield from _speed(run, record.comparisons)
     if record.suite_changes:
-        yield "### Changes to the judging code, known failures or settings"
+        yield "### Changes to the judging code, cells, known failures or settings"
         yield _list([_code(name) for name in record.suite_changes])
     if run.conformance:
         yield "### Conformance of head: " + tally((e.outcome for e in run.conformance), Outcome)

@@ -64,8 +64,9 @@ def settle(asked: Request, base: Side, head: Side, trailers: Sequence[str]) -> T
 def _by_base(asked: Request, base: Side, keys: Sequence[str]) -> Request:
     if not asked.with_settings or not keys:
         return asked
-    # In a user's repository, the default implementation is none of base's.
-    return asked.with_settings(base, [key for key in keys if key != "impl" or scope.impls_of(base)])
+    # In a user's repository, a base that names nothing to gate asks for nothing of ours either.
+    void = () if scope.impls_of(base) else ("impl", "cell")
+    return asked.with_settings(base, [key for key in keys if key not in void])
 
 
 def _acceptance_of(key: str, acceptances: Sequence[str]) -> str:

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from rnnbench.problems.cases import Case, Check, Lengths, States, Values
-from rnnbench.problems.problem import Problem
+from rnnbench.problems.cases import Case
+from rnnbench.problems.problem import PREFIX_STEPS, Problem, reached_state
+from rnnbench.problems.tokens import Check, Lengths, States, Values
 from rnnops import RNN, Precision, Weights
 from rnnops.arrays import Array
 from rnnops.rnn import weight_shapes
@@ -36,8 +37,9 @@ def problems_of(case: Case, precision: Precision) -> list[Problem]:
             own, others = _restarted(own), []
         case _:
             others = []
-    kinks = case.clip or "relu" in case.activations + case.reverse_activations
-    problems = [replace(each, precision=precision) for each in (own, *others)]
+    kinks = any(cell.traits.kinks for cell in case.shape.cells)
+    asked: dict[str, Any] = {"precision": precision, "requested": case.requested}
+    problems = [replace(each, **asked) for each in (own, *others)]
     return list(map(_clear_of_kinks, problems)) if kinks else problems
 
 
@@ -46,14 +48,19 @@ def _draw(case: Case, variant: int) -> Problem:
     weights, inputs, ends, pulls = np.random.default_rng([case.seed, variant, *shape]).spawn(4)
     rnn = _draw_rnn(case, weights)
     rows = (case.layers * case.directions, case.batch)
-    x = inputs.standard_normal(shape[:3], np.float32) * np.float32(_INPUT_GAIN.get(case.values, 1))
-    h0 = _uniform(inputs, (*rows, rnn.state_size), 0.9)
-    c0 = _uniform(inputs, (*rows, case.hidden), 1.5)
-    if case.values is Values.HUGE:
-        c0 = 50 * np.sign(c0)
+    gain = np.float32(_INPUT_GAIN.get(case.values, 1))
+    x = inputs.standard_normal((case.steps, case.batch, rnn.input_size), np.float32) * gain
+    if rnn.cell.traits.declared:
+        prefix = inputs.standard_normal((PREFIX_STEPS, *x.shape[1:]), np.float32) * gain
+        # Every fourth row is fresh, since kernels test for that, and some test a whole batch.
+        h0, c0 = reached_state(rnn, prefix, PREFIX_STEPS * (np.arange(case.batch) % 4 != 3))
+    else:
+        h0 = _uniform(inputs, (*rows, rnn.state_size), 0.9)
+        c0 = _uniform(inputs, (*rows, case.hidden), 1.5)
+        c0 = 50 * np.sign(c0) if case.values is Values.HUGE else c0
     dy, dh, dc = (
         pulls.standard_normal(each, np.float32)
-        for each in ((case.steps, case.batch, rnn.output_size), h0.shape, c0.shape)
+        for each in ((case.steps, case.batch, rnn.output_size), h0.shape, (*rows, rnn.c_size))
     )
     upstream = (dy, dh, dc if rnn.has_cell_state else None)
     problem = Problem(
@@ -79,35 +86,44 @@ def _uniform(generator: np.random.Generator, shape: tuple[int, ...], bound: floa
 
 def _draw_rnn(case: Case, generator: np.random.Generator) -> RNN:
     """Every term of a pre-activation has a say at any size, so that losing one shows."""
-    cell, reverse_cell = case.cells()
+    cell, reverse_cell = case.shape.cell, case.shape.reverse_cell
     state = case.projection or case.hidden
     absent = {"bias_ih": not case.bias, "bias_hh": not case.bias, "peepholes": not case.peepholes}
+    absent["weight_ih"] = case.projected
 
     def draw(inputs: int) -> Weights:
         bounds = {
             "weight_ih": 1.4 / np.sqrt(inputs),
-            "weight_hh": _RECURRENT_GAIN.get(case.values, 1) / np.sqrt(state),
+            "weight_hh": _RECURRENT_GAIN.get(case.values, 1) / np.sqrt(state // case.heads),
             "bias_ih": 0.5,
             "bias_hh": 0.5,
             "peepholes": 0.8,
+            "vectors": 0.8,
             "projection": 1.7 / np.sqrt(case.hidden),
         }
-        shapes = weight_shapes(cell, inputs, case.hidden, case.projection)
+        shapes = weight_shapes(cell, inputs, case.hidden, case.projection, case.heads)
         arrays = {name: _uniform(generator, shape, bounds[name]) for name, shape in shapes.items()}
         if case.values is Values.FIRM:
             arrays["bias_ih"] += 3 * np.sign(arrays["bias_ih"])
-        if case.values is Values.MEMORY and len(cell.gates) > 1:
+        if case.values is Values.MEMORY:
             arrays["bias_ih"][case.hidden : 2 * case.hidden] += 4  # the LSTM's f, the GRU's z
         return Weights(**{name: array for name, array in arrays.items() if not absent.get(name)})
 
     weights = tuple(
         tuple(
-            draw(state * case.directions if layer else case.inputs) for _ in range(case.directions)
+            draw(state * case.directions if layer else case.shape.inputs)
+            for _ in range(case.directions)
         )
         for layer in range(case.layers)
     )
-    dropout = case.dropout_percent / 100
-    return RNN(cell, weights, direction=case.direction, dropout=dropout, reverse_cell=reverse_cell)
+    return RNN(
+        *(cell, weights),
+        direction=case.direction,
+        dropout=case.dropout_percent / 100,
+        reverse_cell=reverse_cell,
+        heads=case.heads,
+        units=None if weights[0][0].arrays() else case.hidden,
+    )
 
 
 def _draw_lengths(case: Case, generator: np.random.Generator) -> Array | None:

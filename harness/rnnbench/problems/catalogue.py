@@ -9,13 +9,26 @@ from typing import Any
 
 import numpy as np
 
-from rnnbench.problems.cases import NAMED_ACTIVATIONS, Case, Check, Lengths, States, Values
+from rnnbench.problems.cases import Case
+from rnnbench.problems.cells import CellLike, NamedCell, named_cells, shipped_cells
+from rnnbench.problems.shapes import word_options
+from rnnbench.problems.tokens import (
+    DEFAULTS,
+    NAMED_ACTIVATIONS,
+    Check,
+    Lengths,
+    Recipe,
+    States,
+    Values,
+    read_token,
+)
 from rnnops import InputError
-from rnnops.options import CELLS, DIFFERENTIABLE
+from rnnops.options import DIFFERENTIABLE
 from rnnops.rnn import DIRECTIONS
 
-# Each cell, and each form that kernels tend to have a code path of its own for.
-_FORMS = ("lstm", "gru", "gru-before", "vanilla", "darknet")
+# Each classic cell, and each form that kernels tend to have a code path of its own for.
+_TRAINED_FORMS = ("lstm", "gru", "gru-before", "vanilla")
+_FORMS = (*_TRAINED_FORMS, "darknet")
 _OPTIONS = {
     "lstm": ("peep", "proj3", "clip", "coupled", "peep-clip", "peep-coupled", "peep-proj3-clip"),
     "gru": ("clip",),
@@ -65,6 +78,17 @@ _WIDE = (
     "lstm-t70n40i24h72-state-ragged",
     "gru-t40n12i40h160-l2-bi-ragged",
 )
+_HEADS_AND_PROJECTED_INPUT = (
+    "lstm-t5n4i3h6-heads2-state",
+    "lstm-t4n5i7h68-l2-bi-heads4-peep-state-ragged-grad",
+    "gru-t4n9i5h96-heads3-state-ragged-grad",
+    "vanilla-t5n1i4h34-rev-heads2-state",
+    "darknet-t4n3i4h6-heads2-state",
+    "lstm-t5n4h19-noih-peep-proj3-state-ragged-grad",
+    "gru-t5n4h6-noih-state",
+    "gru-t5n4h19-bi-noih-before-state-ragged-nanpad-grad",
+    "vanilla-t5n4h6-noih-nobias-ragged-grad",
+)
 _LONG = (
     "lstm-t1030n2i6h20-state",
     "gru-t1000n3i5h12-rev-ragged",
@@ -81,13 +105,25 @@ _LONG = (
 )
 
 
-def default_cases(seed: int = 0, max_size: int | None = None) -> list[Case]:
+def default_cases(
+    seed: int = 0, max_size: int | None = None, cells: Iterable[CellLike] = ()
+) -> list[Case]:
     """The fixed set, small and plain cases first. Another seed gives the same cases other values.
 
-    `max_size` keeps those whose `size`, in multiply-adds, is no greater.
+    `max_size` keeps those whose `size`, in multiply-adds, is no greater. With `cells`, each a cell,
+    its class or MODULE:CLASS, the cases are theirs alone.
     """
-    tokens = itertools.chain(_small(), _plain(), _activations(), _gradients(), _sizes(), _LONG)
-    cases = dict.fromkeys(replace(Case.parse(token), seed=seed) for token in tokens)
+    given = named_cells(cells)
+    chosen = {each.word: each for each in given} or shipped_cells()
+    declared = (_of_declared(each) for each in chosen.values() if each.cell.traits.declared)
+    classic = (_small(), _plain(), _activations(), _gradients(), _sizes(), _LONG)
+    tokens = itertools.chain(*classic, _HEADS_AND_PROJECTED_INPUT, *declared)
+    recipes = dict.fromkeys(replace(read_token(token), seed=seed) for token in tokens)
+    cases = (
+        Case.of(each, chosen[each.cell], requested=bool(given))
+        for each in recipes
+        if each.cell in chosen
+    )
     kept = [case for case in cases if max_size is None or case.size <= max_size]
     return sorted(kept, key=_plainest_first)
 
@@ -116,7 +152,7 @@ def _small() -> Iterator[str]:
             *("bi-state-ragged-strided", "l2-state-chunks", "bi-state-ragged-rows"),
         ):
             yield _token(form, "t5n4i3h6", words)
-        if form != "darknet":
+        if form in _TRAINED_FORMS:
             yield _token(form, "t5n4i3h6", "state-inf")
         for shape in ("t0n2i3h4", "t3n0i3h4"):
             yield from (_token(form, shape, words) for words in ("state", "bi-l2"))
@@ -141,7 +177,7 @@ def _small() -> Iterator[str]:
 
 def _plain() -> Iterator[str]:
     """Many kernels claim only one forward layer, and they too must meet every check and border."""
-    for form in _FORMS[:-1]:
+    for form in _TRAINED_FORMS:
         for check in Check:
             if check is not Check.RESTARTS:
                 yield _token(form, "t6n3i4h9", "state", check)
@@ -173,7 +209,7 @@ def _activations() -> Iterator[str]:
 
 
 def _gradients() -> Iterator[str]:
-    for form in _FORMS[:-1]:
+    for form in _TRAINED_FORMS:
         for words in (
             *("grad.dy", "state-grad", "nobias-grad", "rev-state-ragged-grad", "bi-short-grad.dy"),
             *("bi-state-ragged-nanpad-grad", "l2-state-zerolen-grad", "l3-bi-state-ragged-grad"),
@@ -201,14 +237,52 @@ def _sizes() -> Iterator[str]:
         sizes = _SHAPE.format(*shape)
         for offset, form in enumerate(_FORMS):
             yield _token(form, sizes, words[(turn + offset) % 5])
-            if form != "darknet" and (offset < 2 or (turn + offset) % 2):
+            if form in _TRAINED_FORMS and (offset < 2 or (turn + offset) % 2):
                 yield _token(form, sizes, words[(turn + offset + 1) % 5], "grad")
     for token in _WIDE:
         yield from (token, f"{token}-grad")
 
 
-def random_cases(seed: int) -> Iterator[Case]:
-    """An endless, repeatable stream of cases with random sizes and options."""
+def _of_declared(named: NamedCell) -> Iterator[str]:
+    """A cell's cases, from its traits alone. Many are of one forward layer, as many kernels are."""
+    cell, small = named.cell, "t5n4i3h6"
+    forward = (
+        *("", "state", "nobias-state-short", "rev-state-ragged", "l2-bi-state-zerolen"),
+        *("state-idle", "state-ragged-nanpad", "l2-state-ragged-chunks"),
+        *("state-saturated", "state-huge", "state-nan"),
+    )
+    backward = (
+        *("nobias-grad", "state-ragged-nanpad-grad", "rev-state-short-grad"),
+        *("l3-bi-drop30-state-zerolen-grad", "state-saturated-grad"),
+    )
+    words = [f"{small}-{each}" for each in (*forward, *backward)]
+    words += [f"t6n3i4h9-state-{check}" for check in Check if check]
+    words += ["t1n1i5h6-state", "t0n2i3h4-state-grad", "t3n0i3h4-state-grad", "t0n2i3h4-resized"]
+    words += ["t2n24i3h2-state-grad"]  # at any precision, some of these rows stay clear of kinks
+    words += ["t5n4h6-noih-state", "t5n4h6-bi-noih-ragged-nanpad-grad"]
+    words += ["t4n9h33-noih-nobias-state-grad", "t40n1h130-noih-state"]
+    for turn, shape in enumerate(_BORDERS):
+        own = ("state", "state-grad", "bi-state-ragged", "state", "state-ragged-grad")[turn % 5]
+        words.append(f"{_SHAPE.format(*shape)}-{own}")
+    words += ["t3n2i12h515-state", "t3n130i10h24-state-ragged", "t40n20i24h72-state-ragged"]
+    words += ["t8n1i32h260-state-threads", "t5n19i9h66-bi-state-ragged-grad.threads"]
+    words += ["t300n1i3h8-state", "t70n3i5h12-state-ragged-grad"]
+    if cell.states:
+        words += [f"{small}-h0", f"{small}-c0"]
+    if cell.recurrent:
+        words += [f"{small}-heads2-state", f"{small}-heads6-state-grad", "t12n2i4h24-state-strong"]
+        words += [f"{small}-l2-bi-heads3-state-ragged-grad", "t3n9i9h128-heads4-state-grad"]
+        words += ["t4n5i7h68-heads4-state-ragged", "t8n1i8h288-heads3-state-threads"]
+        words += ["t5n19h72-heads4-noih-state-ragged-grad.threads"]
+    for each in words:
+        if not (cell.traits.no_gradient and "grad" in each):
+            yield f"{named.word}-{each}"
+
+
+def random_cases(seed: int, cells: Iterable[CellLike] = ()) -> Iterator[Case]:
+    """An endless, repeatable stream of cases with random sizes and options; of `cells`, if any."""
+    given, shipped = named_cells(cells), shipped_cells()
+    candidates = given or [*shipped.values(), *[shipped["lstm"], shipped["gru"]] * 2]
     generator = np.random.default_rng(seed)
 
     def pick(choices: Iterable[Any], chance: float = 1.0) -> Any:
@@ -222,37 +296,39 @@ def random_cases(seed: int) -> Iterator[Case]:
         return max(1, pick([round(2**exponent), 2 ** int(exponent) + pick([-1, 0, 1])]))
 
     while True:
-        cell, check = pick([*CELLS, "lstm", "gru"]), pick([*Check, *[Check.GRADIENTS] * 8], 0.6)
-        direction, hidden, lstm = pick(DIRECTIONS), size(600), cell == "lstm"
+        named, check = pick(candidates), pick([*Check, *[Check.GRADIENTS] * 8], 0.6)
+        cell, direction, traits = named.cell, pick(DIRECTIONS), named.cell.traits
+        heads = pick([1, 2, 3, 4, 8], 0.3) if cell.recurrent else 1
+        hidden, projected = heads * size(600 // heads), pick([False, True], 0.2)
         names = DIFFERENTIABLE if check.trains else NAMED_ACTIVATIONS
-        first, second = (tuple(pick(names) for _ in CELLS[cell]().activations) for _ in range(2))
+        first, second = (tuple(pick(names) for _ in cell.activations) for _ in range(2))
         activations = pick([(), first], 0.4)
         values = [each for each in Values if each not in (Values.NAN, Values.INFINITE)]
+        options: dict[str, Any] = {
+            name: pick([DEFAULTS[name], not DEFAULTS[name]], 0.6) for name in word_options(cell)
+        }
+        recipe = Recipe(
+            *(named.word, size(6 if activations else 300), size(80)),
+            *(0 if projected else size(300), hidden),
+            layers=1 if projected else pick([1, 2, 3, 4], 0.4),
+            direction=direction,
+            heads=heads,
+            projected=projected,
+            bias=pick([True, False], 0.3),
+            peepholes=traits.takes_peepholes and pick([False, True], 0.5),
+            projection=pick([0, size(hidden)], 0.5) if traits.takes_projection else 0,
+            activations=activations,
+            reverse_activations=second if activations and direction == "bidirectional" else (),
+            dropout_percent=pick([0, 25], 0.3),
+            states=pick([*States][: 4 if cell.states else 2]),
+            lengths=pick(Lengths, 0.8),
+            values=pick(values, 0.3),
+            check=check,
+            seed=int(generator.integers(10**6)),
+            **options,
+        )
         try:
-            case = Case(
-                cell,
-                size(6 if activations else 300),
-                size(80),
-                size(300),
-                hidden,
-                layers=pick([1, 2, 3, 4], 0.4),
-                direction=direction,
-                bias=pick([True, False], 0.3),
-                peepholes=lstm and pick([False, True], 0.5),
-                projection=pick([0, size(hidden)], 0.5) if lstm else 0,
-                clip=cell != "darknet" and pick([False, True], 0.3),
-                coupled=lstm and pick([False, True], 0.3),
-                reset_after=cell != "gru" or pick([True, False]),
-                shortcut=cell == "darknet" and pick([False, True]),
-                activations=activations,
-                reverse_activations=second if activations and direction == "bidirectional" else (),
-                dropout_percent=pick([0, 25], 0.3),
-                states=pick([*States][: 4 if lstm else 2]),
-                lengths=pick(Lengths, 0.8),
-                values=pick(values, 0.3),
-                check=check,
-                seed=int(generator.integers(10**6)),
-            )
+            case = Case.of(recipe, named, requested=bool(given))
         except InputError:  # the options contradict each other
             continue
         if case.size <= 10**8 and case.cell_steps <= 600:

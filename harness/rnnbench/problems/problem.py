@@ -13,6 +13,7 @@ from rnnops.reference.parts import exact
 
 Answer: TypeAlias = tuple[Outputs, Gradients | None]
 
+PREFIX_STEPS = 3  # of random input, which lead to the initial state of a declared cell
 CHECKED_CHUNKS = 5  # of a stream, each of which starts from the state that the last one left
 
 
@@ -30,6 +31,8 @@ class Problem:
     precision: Precision = "float32"
     streaming: bool = False  # then x is a chunk, which is fed again and again from a zero state
     own_input: bool = False  # x is a user's
+    fixed_state: bool = False  # h0 and c0 are from `reached_state`, and may not be varied
+    requested: bool = False  # the user named its cell or token: see `Case.requested`
 
     @property
     def dy(self) -> Array | None:
@@ -55,7 +58,8 @@ class Problem:
         """Of y, h and c."""
         rnn, (steps, batch, _) = self.rnn, self.x.shape
         states = (rnn.num_layers * rnn.num_directions, batch)
-        c = (*states, rnn.hidden_size) if rnn.has_cell_state else None
+        width = getattr(rnn, "c_size", rnn.hidden_size)  # a gate's base may be older than that
+        c = (*states, width) if rnn.has_cell_state else None
         return [(steps, batch, rnn.output_size), (*states, rnn.state_size), c]
 
     def expect(self, precision: Precision | None = None) -> Expectation:
@@ -67,6 +71,7 @@ class Problem:
             dropout_seed=self.dropout_seed,
         )
 
+    @np.errstate(all="ignore")
     def solve(self, hook: Hook | None = None) -> Answer:
         """The float64 reference's answer, without bounds."""
         kernel = ReferenceKernel(self.rnn.map_weights(exact), hook)
@@ -79,3 +84,9 @@ class Problem:
             return kernel(x, h0, c0, self.lengths), None
         outputs, pullback = kernel.vjp(x, h0, c0, self.lengths, self.dropout_seed)
         return outputs, pullback(*upstream)  # type: ignore[arg-type]
+
+
+def reached_state(rnn: RNN, x: Array, lengths: Array | None = None) -> tuple[Array, Array | None]:
+    """The state after `x`, from zeros. A declared cell may make no sense of any other kind."""
+    (_, h, c), _ = Problem(rnn, x, lengths=lengths).solve()
+    return h.astype(np.float32), None if c is None else c.astype(np.float32)

@@ -2,8 +2,10 @@
 
 from random import Random
 
+from rnnbench.problems.cells import find_cell
 from rnnbench.problems.shapes import Shape
-from rnnbench.problems.tokens import Spelled, read_token
+from rnnbench.problems.tokens import read_token
+from rnnbench.problems.workload_tokens import spelling
 
 SHAPES = 60
 RANGES = {"t": (1, 1000), "n": (1, 256), "i": (8, 2048), "h": (8, 2048)}
@@ -41,16 +43,17 @@ def _cut_to_fit(random: Random, cell: str, sizes: dict[str, int], options: list[
     """Drawing again in place of cutting would leave mostly short calls, which flatter us."""
     while True:
         words = [cell, *(f"{key}{size}" for key, size in sizes.items()), *options]
-        spelled = read_token("-".join(words))
-        if spelled.shape.weights > max(_MOST_WEIGHTS, _least_room(spelled.shape)):
+        recipe = read_token("-".join(words))
+        shape = Shape.described_by(recipe, find_cell(recipe.cell).cell)
+        if shape.weights > max(_MOST_WEIGHTS, _least_room(shape)):
             if "bi" in options:
                 options.remove("bi")
                 continue
             key = "l" if sizes["l"] > 1 else "i"
-        elif _is_too_long(spelled):
+        elif _is_too_long(shape, recipe.steps, recipe.batch):
             key = random.choice("tn")
         else:
-            return spelled.token
+            return spelling(recipe)
         sizes[key] = max(1, sizes[key] * 3 // 4)
 
 
@@ -59,8 +62,7 @@ def _least_room(shape: Shape) -> float:
     return 1.1 * (shape.recurrent_weights + shape.projection * shape.hidden)
 
 
-def _is_too_long(spelled: Spelled) -> bool:
-    shape, steps, batch = spelled.shape, spelled.steps, spelled.batch
+def _is_too_long(shape: Shape, steps: int, batch: int) -> bool:
     operations = 2 * shape.weights * steps * max(batch, _LEAST_ROWS)
     return operations > _MOST_OPERATIONS or shape.activations(steps, batch) > _MOST_ACTIVATIONS
 

@@ -1,92 +1,258 @@
-"""The grammar of a workload's token. It may be added to, and never changed."""
+"""The one grammar of cases' and workloads' tokens. It may be added to, and never changed."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from enum import StrEnum
+from typing import Any
 
-from rnnbench.problems.cases import NAMED_ACTIVATIONS, Case
-from rnnbench.problems.shapes import Shape
-from rnnops import InputError
+from rnnops import Activation, InputError
+from rnnops.options import ACTIVATIONS
+from rnnops.rnn import Direction
 
-# Each as the conformance suite spells it, whose words for a cell's options hold here too.
-_CELLS = {
-    "lstm": ("lstm",),
-    "gru": ("gru",),
-    "tanh": ("vanilla",),
-    "relu": ("vanilla", "act.relu"),
+# A trailing 2 in a token gives an activation these parameters in place of its defaults.
+_OTHER_PARAMETERS = {
+    "affine": (0.6, 0.2),
+    "leaky_relu": (0.3, 0.0),
+    "thresholded_relu": (0.25, 0.0),
+    "scaled_tanh": (1.4, 0.6),
+    "hard_sigmoid": (0.35, 0.4),
+    "elu": (0.6, 0.0),
 }
-_SIZES = {"t": "steps", "n": "batch", "i": "inputs", "h": "hidden units", "l": "layers"}
-_OPTIONS = r"bi|rev|nobias|peep|clip|coupled|before|proj[1-9][0-9]{0,8}|act(\.[a-z0-9_]+)+"
-_MODES = ("ragged", "stream", "train")
-_IN_FULL = {"bidirectional": "bi", "reverse": "rev", "streaming": "stream", "training": "train"}
-_SIZE = f"[{''.join(_SIZES)}][1-9][0-9]{{0,17}}"
-_NAMES = "|".join(sorted(NAMED_ACTIVATIONS, key=len, reverse=True))
-_WORD = re.compile(rf"act(?:\.(?:{_NAMES}))+(?![^-\s,_])|[^-\s,_]+")  # a name may hold a separator
-_EXAMPLE = "lstm-t100-n4-i64-h128, to which -l2, -bi and -train may be added"
+NAMED_ACTIVATIONS = {kind: Activation(kind) for kind in ACTIVATIONS} | {
+    f"{kind}2": Activation(kind, *parameters) for kind, parameters in _OTHER_PARAMETERS.items()
+}
+
+
+class States(StrEnum):
+    OMITTED = ""
+    GIVEN = "state"
+    H_ONLY = "h0"
+    C_ONLY = "c0"
+
+
+class Lengths(StrEnum):
+    OMITTED = ""
+    FULL = "full"  # given, and all equal to the steps
+    RAGGED = "ragged"  # unsorted, from 1 up to the steps
+    SHORT = "short"  # all below the steps
+    SOME_ZERO = "zerolen"
+    ALL_ZERO = "idle"
+
+
+class Values(StrEnum):
+    USUAL = ""
+    STRONG = "strong"  # recurrent weights three times the usual
+    CHAOTIC = "chaotic"  # ten times
+    SATURATED = "saturated"  # pre-activations in the tails
+    HUGE = "huge"  # pre-activations in the hundreds, and a cell state of 50
+    MEMORY = "memory"  # gates that keep the state for many steps
+    SILENCE = "silence"  # zero input after the first step
+    FIRM = "firm"  # each unit well to one side of zero, and so of ReLU's kink
+    NAN = "nan"  # in one valid step of one row
+    INFINITE = "inf"
+    NAN_PADDING = "nanpad"  # in x and dy, past each row's length
+
+
+class Check(StrEnum):
+    FORWARD = ""
+    REPEAT = "repeat"
+    AFTER_LARGER = "resized"
+    OTHER_WEIGHTS = "reweighted"
+    STRIDED = "strided"
+    CHUNKS = "chunks"
+    ROWS = "rows"
+    THREADS = "threads"
+    RESTARTS = "restarts"
+    GRADIENTS = "grad"
+    DY_ONLY = "grad.dy"
+    STRIDED_GRADIENTS = "grad.strided"
+    THREADED_GRADIENTS = "grad.threads"
+    PULLBACK_TWICE = "grad.twice"
+    LIVE_PULLBACKS = "grad.live"
+    THEN_EVALUATE = "grad.eval"
+
+    @property
+    def trains(self) -> bool:
+        return self.startswith("grad")
 
 
 @dataclass(frozen=True)
-class Spelled:
-    """What a token says."""
+class Recipe:
+    """What a token says, whether or not it makes sense. A new field defaults to today's meaning."""
 
-    token: str  # in its canonical spelling
-    shape: Shape
+    cell: str
     steps: int
     batch: int
-    mode: str  # "ragged", "stream", "train", or empty for a plain call
+    inputs: int  # 0 if the input is projected, since its width then follows from the cell
+    hidden: int
+    layers: int = 1
+    direction: Direction = "forward"
+    heads: int = 1
+    projected: bool = False
+    bias: bool = True
+    peepholes: bool = False
+    projection: int = 0
+    clip: bool = False
+    coupled: bool = False
+    reset_after: bool = True
+    shortcut: bool = False
+    activations: tuple[str, ...] = ()
+    reverse_activations: tuple[str, ...] = ()
+    dropout_percent: int = 0
+    states: States = States.OMITTED
+    lengths: Lengths = Lengths.OMITTED
+    values: Values = Values.USUAL
+    check: Check = Check.FORWARD
+    seed: int = 0
+
+    @property
+    def token(self) -> str:
+        """As a case spells it."""
+        return "-".join([self.cell, "".join(self.size_words()), *self.option_words().values()])
+
+    def size_words(self) -> list[str]:
+        sizes = {letter: getattr(self, name) for letter, name in _SIZES.items()}
+        lacking = "i" if self.projected and not self.inputs else ""
+        return [f"{letter}{size}" for letter, size in sizes.items() if letter != lacking]
+
+    def option_words(self) -> dict[str, str]:
+        """By field, in their canonical order."""
+        return {name: _word(name, value) for name, value in self.options().items()}
+
+    def options(self) -> dict[str, Any]:
+        """The fields that differ from their defaults."""
+        chosen = {name: getattr(self, name) for name in DEFAULTS}
+        return {name: value for name, value in chosen.items() if value != DEFAULTS[name]}
+
+    @property
+    def directions(self) -> int:
+        return 2 if self.direction == "bidirectional" else 1
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """Words for what the case exercises. Known-failures files and the report select by them."""
+        present = {
+            self.cell: True,
+            self.direction: self.direction != "forward",
+            "stacked": self.layers > 1,
+            "heads": self.heads > 1,
+            "projected-input": self.projected,
+            "no-bias": not self.bias,
+            "peepholes": self.peepholes,
+            "projection": self.projection,
+            "clip": self.clip,
+            "coupled": self.coupled,
+            "reset-before": not self.reset_after,
+            "shortcut": self.shortcut,
+            "activations": self.activations,
+            "reverse-activations": self.reverse_activations,
+            "dropout": self.dropout_percent,
+            "initial-state": self.states,
+            "lengths": self.lengths,
+            "zero-length": self.lengths in (Lengths.SOME_ZERO, Lengths.ALL_ZERO),
+            "no-steps": not self.steps,
+            "empty-batch": not self.batch,
+            "long": self.steps >= 100,
+            "large": max(self.inputs, self.hidden) >= 100 or self.batch >= 30,
+            "gradients": self.check.trains,
+            self.values.name.lower().replace("_", "-"): self.values,
+            self.check.name.lower().replace("_", "-"): self.check,
+        }
+        return tuple(feature for feature, there in present.items() if there)
 
 
-def read_token(text: str) -> Spelled:
-    """Case, the order of the sizes and options, and the separators are free."""
-    cell, *words = _words(text) or [""]
-    if cell not in _CELLS:
-        raise _bad(text, f"it does not start with one of {', '.join(_CELLS)}")
-    modes = [mode for mode in _MODES if mode in words]
-    options = [word for word in dict.fromkeys(words) if re.fullmatch(_OPTIONS, word)]
-    sizes = {"l": 1} | _read_sizes(text, [word for word in words if word not in modes + options])
-    if missing := [f"{key} ({name})" for key, name in _SIZES.items() if key not in sizes]:
+DEFAULTS: dict[str, Any] = {field.name: field.default for field in fields(Recipe)[5:]}
+
+# Workloads name the plain cell by its activation.
+CELL_ALIASES: dict[str, tuple[str, tuple[str, ...]]] = {
+    "tanh": ("vanilla", ()),
+    "relu": ("vanilla", ("relu",)),
+}
+# Each word that sets one field to one value.
+_WORDS: dict[str, tuple[str, Any]] = {
+    "rev": ("direction", "reverse"),
+    "bi": ("direction", "bidirectional"),
+    "noih": ("projected", True),
+    "nobias": ("bias", False),
+    "peep": ("peepholes", True),
+    "clip": ("clip", True),
+    "coupled": ("coupled", True),
+    "before": ("reset_after", False),
+    "shortcut": ("shortcut", True),
+    **{
+        str(member): (kind.__name__.lower(), member)
+        for kind in (States, Lengths, Values, Check)
+        for member in kind
+        if member
+    },
+}
+_SYNONYMS = {
+    "bidirectional": "bi",
+    "reverse": "rev",
+    **dict.fromkeys(("train", "training"), Check.GRADIENTS),
+    **dict.fromkeys(("stream", "streaming"), Check.CHUNKS),
+}
+_SIZES = {"t": "steps", "n": "batch", "i": "inputs", "h": "hidden"}
+_NUMBERS = {
+    "l": "layers",
+    "heads": "heads",
+    "proj": "projection",
+    "drop": "dropout_percent",
+    "s": "seed",
+}
+_LISTS = {"act": "activations", "revact": "reverse_activations"}
+_SIZE = "[tnihl][0-9]{1,20}"
+_NAMES = "|".join(sorted(NAMED_ACTIVATIONS, key=len, reverse=True))
+# An activation's name may hold a separator.
+_WORD = re.compile(rf"(?:rev)?act(?:\.(?:{_NAMES}))+(?![^-\s,_])|[^-\s,_]+")
+_EXAMPLE = "lstm-t100-n4-i64-h128 or lstm-t5n3i4h6-l2-bi-ragged"
+
+
+def read_token(text: str) -> Recipe:
+    """Capitals, separators and the order of all but the cell are free."""
+    cell, *words = _WORD.findall(re.sub(" ?= ?", "", text.lower())) or [""]
+    while words[1:] and not _settings(words[0]) and words[0].isalnum():  # as in my_cell
+        cell += words.pop(0)
+    chosen: dict[str, Any] = {}
+    for word in dict.fromkeys(words):
+        if not (settings := _settings(word)):
+            known = [*_WORDS, *_SYNONYMS, *(f"{each}N" for each in _SIZES | _NUMBERS)]
+            known += [f"{each}.NAME" for each in _LISTS]
+            raise _bad(text, f"{word!r} is unknown", f"one of {', '.join(known)}")
+        for name, value in settings:
+            if chosen.setdefault(name, value) != value:
+                raise _bad(text, f"{word!r} contradicts an earlier word about the {name}")
+    if chosen.get("projected"):
+        chosen.setdefault("inputs", 0)
+    if missing := [f"{letter} ({name})" for letter, name in _SIZES.items() if name not in chosen]:
         raise _bad(text, f"it lacks {', '.join(missing)}")
-    if len(modes) > 1:
-        raise _bad(text, f"{' and '.join(modes)} exclude each other")
-    case = _read_options(text, cell, options)
-    if modes == ["stream"] and case.direction != "forward":
-        raise _bad(text, "only a forward RNN streams")
-    steps, batch, inputs, hidden, layers = (sizes[key] for key in _SIZES)
-    chosen = (case.direction, case.bias, case.peepholes, case.projection)
-    shape = Shape(case.cells()[0], inputs, hidden, layers, *chosen)
-    parts = [f"{key}{sizes[key]}" for key in _SIZES if key != "l" or layers > 1]
-    parts += [word for word in case.token.split("-") if word in options]
-    return Spelled("-".join([cell, *parts, *modes]), shape, steps, batch, "".join(modes))
+    if cell in CELL_ALIASES:
+        if "activations" in chosen:
+            raise _bad(text, f"{cell} names the activation already", "vanilla with act.NAME")
+        cell, chosen["activations"] = CELL_ALIASES[cell]
+    return Recipe(cell, **chosen)
 
 
-def _words(text: str) -> list[str]:
-    """Sizes may also be written `T=10`, or together, as in a conformance case: `t10n2i4h8`."""
-    words: list[str] = []
-    for word in _WORD.findall(re.sub(" ?= ?", "", text.lower())):
-        together = re.fullmatch(rf"(?:{_SIZE})+", word)
-        words += re.findall(_SIZE, word) if together else [_IN_FULL.get(word, word)]
-    return words
+def _settings(word: str) -> list[tuple[str, Any]]:
+    """The fields that a word sets, and their values. Sizes may stand together, as in t5n3i4h6."""
+    word = _SYNONYMS.get(word, word)
+    prefix, *names = word.split(".")
+    if word in _WORDS:
+        return [_WORDS[word]]
+    if prefix in _LISTS and names:
+        return [(_LISTS[prefix], tuple(names))]
+    if re.fullmatch(f"(?:{_SIZE})+|(?:{'|'.join(_NUMBERS)})[0-9]{{1,20}}", word):
+        numbers = re.findall("([a-z]+)([0-9]+)", word)
+        return [((_SIZES | _NUMBERS)[key], int(number)) for key, number in numbers]
+    return []
 
 
-def _read_options(text: str, cell: str, words: list[str]) -> Case:
-    kind, *implied = _CELLS[cell]
-    if kind == "vanilla" and any(word.startswith("act.") for word in words):
-        raise _bad(text, f"{cell} names the activation already")
-    try:
-        return Case.parse("-".join([kind, "t1n1i1h1", *implied, *words]))
-    except InputError as error:
-        raise InputError(f"shape is {text!r}: {str(error).partition(': ')[2]}") from None
+def _word(name: str, value: Any) -> str:
+    for prefix, field in (_NUMBERS | _LISTS).items():
+        if field == name:
+            return ".".join([prefix, *value]) if prefix in _LISTS else f"{prefix}{value}"
+    return next((word for word, meant in _WORDS.items() if meant == (name, value)), str(value))
 
 
-def _read_sizes(text: str, words: list[str]) -> dict[str, int]:
-    sizes: dict[str, int] = {}
-    for word in words:
-        if not re.fullmatch(_SIZE, word):
-            raise _bad(text, f"{word!r} is no option, nor a letter with a size from 1 up")
-        if word[0] in sizes:
-            raise _bad(text, f"it gives the {_SIZES[word[0]]} twice")
-        sizes[word[0]] = int(word[1:])
-    return sizes
-
-
-def _bad(text: str, why: str) -> InputError:
-    return InputError(f"shape is {text!r}, but {why}; expected a token such as {_EXAMPLE}")
+def _bad(text: str, why: str, expected: str = f"a token such as {_EXAMPLE}") -> InputError:
+    return InputError(f"the token is {text!r}, but {why}; expected {expected}")

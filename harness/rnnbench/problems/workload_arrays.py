@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from rnnbench.problems.problem import Problem
+from rnnbench.problems.problem import PREFIX_STEPS, Problem, reached_state
 from rnnbench.problems.workloads import Workload
-from rnnops import Precision
+from rnnops import RNN, Precision
 from rnnops.arrays import Array
 
 
@@ -19,7 +19,10 @@ def problem_of(workload: Workload, precision: Precision, seed: int) -> Problem:
     states = rnn.num_layers * rnn.num_directions
     x = draw(workload.steps, rnn.input_size) if workload.x is None else workload.x
     h0 = c0 = None
-    if workload.has_state and not workload.streaming:
+    draws_state = workload.has_state and not workload.streaming
+    if fixed_state := draws_state and rnn.cell.traits.declared:
+        h0, c0 = reached_state(rnn, draw(PREFIX_STEPS, rnn.input_size))
+    elif draws_state:
         h0 = np.tanh(draw(states, rnn.state_size))
         c0 = draw(states, rnn.hidden_size) if rnn.has_cell_state else None
     elif not workload.streaming:
@@ -32,4 +35,6 @@ def problem_of(workload: Workload, precision: Precision, seed: int) -> Problem:
         precision=precision,
         streaming=workload.streaming,
         own_input=workload.x is not None,
+        fixed_state=fixed_state,
+        requested=not isinstance(workload.model, RNN),
     )

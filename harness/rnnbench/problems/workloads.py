@@ -5,10 +5,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from rnnbench.problems.cells import NamedCell, find_cell
 from rnnbench.problems.deepbench import deepbench_tokens
 from rnnbench.problems.shapes import Shape, check_size
 from rnnbench.problems.sweep import sweep_tokens
 from rnnbench.problems.tokens import read_token
+from rnnbench.problems.workload_tokens import RAGGED, STREAM, TRAIN, mode_of, spelling
 from rnnops import RNN, InputError
 from rnnops.arrays import Array
 
@@ -58,6 +60,24 @@ _TABLE = {
         "gru-t1-n1-i256-h256-l2-stream": "speech enhancement",
         "lstm-t1-n1-i320-h640-stream": "a transducer's prediction network",
     },
+    "modern": {
+        "slstm-t64-n1-i512-h512-heads4": "forecasting one series",
+        "slstm-t256-n1-i128-h128": "a small sLSTM",
+        "slstm-t256-n4-h768-heads4-noih": "an xLSTM block",
+        "slstm-t128-n8-i256-h256-heads4": "time series",
+        "slstm-t40-n32-i128-h128": "formal languages",
+        "ligru-t300-n1-i40-h465": "speech recognition, one utterance",
+        "ligru-t200-n8-i40-h256-bi": "speech recognition",
+        "mingru-t1024-n1-i64-h128": "a long sequence",
+        "mingru-t256-n16-i128-h128": "offline reinforcement learning",
+        "minlstm-t512-n4-i64-h384": "selective copying",
+        "minlstm-t64-n32-i128-h128": "offline reinforcement learning",
+        "slstm-t128-n8-i256-h256-heads4-train": "time series",
+        "slstm-t40-n32-i128-h128-train": "formal languages",
+        "ligru-t200-n8-i40-h256-bi-train": "speech recognition",
+        "mingru-t256-n16-i128-h128-train": "offline reinforcement learning",
+        "minlstm-t512-n4-i64-h384-train": "selective copying",
+    },
     "mxnet": {
         "gru-t300-n20-i800-h800": "MXNet",
         "tanh-t300-n20-i800-h800": "MXNet",
@@ -71,7 +91,18 @@ SUITES = tuple(_TABLE)  # those whose tokens stand above, where the gate looks f
 USUAL_SUITES = ("latency", "batched", "training")
 ALL_SUITES = (*SUITES, "deepbench", "deepbench-training", "sweep")
 
-_SHAPES_BY_MODE = {"train": "training shapes", "stream": "streaming shapes"}
+# What follows the name of a user's cell.
+_FOR_ANY_CELL = {
+    "t100-n1-i64-h64": "a small chain",
+    "t150-n1-i256-h256": "a larger chain",
+    "t100-n8-i128-h256": "a small batch",
+    "t100-n8-i128-h256-heads4": "with heads",
+    "t50-n32-i128-h128": "a larger batch",
+    "t100-n8-i128-h256-train": "a small batch",
+    "t50-n32-i128-h128-train": "a larger batch",
+}
+
+_SHAPES_BY_MODE = {TRAIN: "training shapes", STREAM: "streaming shapes"}
 
 
 @dataclass(frozen=True)
@@ -88,6 +119,8 @@ class Workload:
     streaming: bool = False
     also_in: tuple[str, ...] = ()
     only_a_twin: bool = False
+    given_state: bool = False
+    cell_spec: str = ""  # what `--cell` must say for the token to be understood
 
     @property
     def full_twin(self) -> str:
@@ -105,7 +138,14 @@ class Workload:
     @property
     def has_state(self) -> bool:
         """A single step stands for a stream. Without a state, half of its work could be skipped."""
-        return self.streaming or (self.steps == 1 and not self.training)
+        return self.given_state or self.streaming or (self.steps == 1 and not self.training)
+
+    @property
+    def starts_from_zero(self) -> bool:
+        """Then the first step's recurrent product can be left out."""
+        return not self.has_state and not (
+            isinstance(self.model, RNN) and self.model.h0 is not None
+        )
 
     def rnn(self, seed: int) -> RNN:
         return self.model if isinstance(self.model, RNN) else self.model.random(seed)
@@ -123,7 +163,7 @@ class Workload:
         """Those that no kernel can avoid: none for padding, nor for a first state of zeros."""
         shape, lengths = self.shape, self.lengths(seed)
         steps = self.steps * self.batch if lengths is None else int(lengths.sum())
-        spared = 0 if self.has_state else self.batch * shape.passes * shape.recurrent_weights
+        spared = self.starts_from_zero * self.batch * shape.passes * shape.recurrent_weights
         return (6.0 if self.training else 2.0) * (steps * shape.weights - spared)
 
 
@@ -132,14 +172,16 @@ def choose(
     shapes: Sequence[str] = (),
     models: Sequence[Workload] = (),
     seed: int = 0,
+    cells: Sequence[NamedCell] = (),
 ) -> list[Workload]:
-    """The workloads that these options name, each once."""
+    """The workloads that these options name, each once. Without shapes, cells get their own."""
     first: dict[str, Workload] = {}
     for workload in (each for name in suites for each in suite(name, seed)):
         earlier = first.setdefault(workload.token, workload)
         if workload.suite not in earlier.suites:
             first[workload.token] = replace(earlier, also_in=(*earlier.also_in, workload.suite))
-    for workload in (*map(parse, shapes), *models):
+    named = [parse(each, cells=cells) for each in shapes]
+    for workload in (*(named or (one for each in cells for one in suite_for(each))), *models):
         first.setdefault(workload.token, workload)
     return list(first.values())
 
@@ -167,31 +209,45 @@ def suite(name: str, seed: int = 0) -> list[Workload]:
     return [_workload(token, name, about) for token, about in tokens.items()]
 
 
+def suite_for(named: NamedCell) -> list[Workload]:
+    """The usual workloads of a cell that was given with `--cell`."""
+    cell = named.cell
+    return [
+        _workload(f"{named.word}-{words}", named.word, about, [named])
+        for words, about in _FOR_ANY_CELL.items()
+        if (cell.recurrent or "heads" not in words)
+        and not (cell.traits.no_gradient and TRAIN in words)
+    ]
+
+
 def require_suite(name: str) -> None:
     if name not in ALL_SUITES:
         raise InputError(f"suite is {name!r}; expected one of {', '.join(ALL_SUITES)}")
 
 
-def parse(text: str, suite: str = "", about: str = "") -> Workload:
-    """The workload for a token."""
-    workload = _workload(text, suite, about)
+def parse(text: str, suite: str = "", about: str = "", cells: Sequence[NamedCell] = ()) -> Workload:
+    """The workload for a token, which may name one of `cells`."""
+    workload = _workload(text, suite, about, cells)
     check_size(text, workload.shape, workload.steps, workload.batch)
     return workload
 
 
-def _workload(text: str, suite: str, about: str) -> Workload:
-    spelled = read_token(text)
-    mode = spelled.mode
-    if suite == "mxnet" and mode == "train":
-        suite = "mxnet training"  # no mean may mix training with inference
+def _workload(text: str, suite: str, about: str, cells: Sequence[NamedCell] = ()) -> Workload:
+    recipe = read_token(text)
+    try:
+        named = find_cell(recipe.cell, cells)
+        shape, mode = Shape.described_by(recipe, named.cell), mode_of(recipe)
+    except InputError as error:
+        raise InputError(f"shape is {text!r}: {error}") from None
+    if suite and mode == TRAIN and not suite.endswith("training"):
+        suite += " training"  # no mean may mix training with inference
     return Workload(
-        spelled.token,
-        suite or _SHAPES_BY_MODE.get(mode, "shapes"),
-        about,
-        spelled.steps,
-        spelled.batch,
-        training=mode == "train",
-        model=spelled.shape,
-        ragged=mode == "ragged",
-        streaming=mode == "stream",
+        *(spelling(recipe), suite or _SHAPES_BY_MODE.get(mode, "shapes"), about),
+        *(recipe.steps, recipe.batch),
+        training=mode == TRAIN,
+        model=shape,
+        ragged=mode == RAGGED,
+        streaming=mode == STREAM,
+        given_state=bool(recipe.states),
+        cell_spec=named.spec,
     )

@@ -74,6 +74,7 @@ def replay(result: CaseResult, run: Run) -> str:
     if not isinstance(result, Measurement):
         return summary.replay_command(result) if result.token else ""
     words = replay_options(result.token) if ":" in result.token else ["--shape", result.token]
+    words = ["--cell", result.cell_spec, *words] if result.cell_spec else words
     words += ["--precision", result.precision] if result.precision != "float32" else []
     words += ["--threads", str(result.threads)] if result.threads else []
     words += ["--seed", str(seed)] if (seed := run.settings.get("seed")) else []

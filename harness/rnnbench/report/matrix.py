@@ -10,9 +10,8 @@ from rnnbench.results.outcomes import CaseResult, Outcome
 
 # Only the order and the headings: a feature that is not listed goes under the last.
 _GROUPS = {
-    "Cell": "lstm gru vanilla darknet",
-    "Options": "reverse bidirectional stacked no-bias peepholes projection clip coupled "
-    "reset-before shortcut activations reverse-activations dropout",
+    "Options": "reverse bidirectional stacked heads projected-input no-bias peepholes projection "
+    "clip coupled reset-before shortcut activations reverse-activations dropout",
     "Inputs": "initial-state lengths zero-length no-steps empty-batch long large",
     "Values": "strong chaotic saturated huge memory silence firm nan infinite nan-padding",
     "Gradients": "gradients dy-only strided-gradients threaded-gradients pullback-twice "
@@ -79,7 +78,8 @@ def matrix(run: Run, findings: Sequence[Finding]) -> Matrix:
         for feature in each.features:
             counts[each.implementation, each.precision, feature][each.outcome] += 1
     tried = dict.fromkeys(feature for _, _, feature in counts)
-    groups = {
+    kinds = list(dict.fromkeys(name for each in run.conformance for name in each.features[:1]))
+    groups = {"Cell": kinds} | {
         heading: [each for each in words.split() if each in tried]
         for heading, words in _GROUPS.items()
     }

@@ -57,6 +57,8 @@ def with_limit(
     reading = _reading_times(workload, seed, _BYTES_A_WEIGHT[measurement.precision], levels)
     bounds += [(least, level) for least, level in reading if all(least <= each for each in taken)]
     seconds, cause = max(bounds)
+    if not seconds:  # it has no matrix
+        return measurement
     return replace(measurement, limit_seconds=float(f"{seconds:.5g}"), limited_by=cause)
 
 
@@ -66,11 +68,12 @@ def _reading_times(
     """A call reads each weight, and each step its recurrent matrix. Faster caches keep a part."""
     shape, lengths = workload.shape, workload.lengths(seed)
     steps = workload.steps if lengths is None else int(lengths.max())
-    products = (steps - (not workload.has_state)) * (2 if workload.training else 1)
+    products = (steps - workload.starts_from_zero) * (2 if workload.training else 1)
     used = shape.weights - (0 if products else shape.passes * shape.recurrent_weights)
     kept = 0
     for level in sorted(levels, key=lambda each: LEVELS.index(each.name)):
         once = max(0, width * used - kept)
-        again = shape.passes * max(0, width * shape.recurrent_weights - kept)
+        # Heads never meet, so each may go through all the steps while it has the caches.
+        again = shape.passes * max(0, width * shape.recurrent_weights - shape.heads * kept)
         yield (once + max(0, products - 1) * again) / level.per_second, level.name
         kept += level.capacity

@@ -76,6 +76,7 @@ class CaseResult:
     known: str = ""  # the entry of the known-failures file that excuses it
     stale: bool = False  # that entry covers this case, and none of its cases fails any more
     seconds: float = 0.0
+    cell_spec: str = ""  # as given to --cell, if the token is of a user's cell
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "features", tuple(self.features))

@@ -37,7 +37,7 @@ class WorkloadRecord:
     about: str = ""
     training: bool = False
     operations: float = 0.0  # multiplications and additions in the matrix products of one call
-    cell: str = ""  # "lstm", "gru", "vanilla" or "darknet"
+    cell: str = ""  # its name, such as "lstm"
     steps: int = 0  # of one call
     batch: int = 0
     inputs: int = 0

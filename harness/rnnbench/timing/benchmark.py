@@ -9,6 +9,7 @@ from rnnbench.exit_codes import ExitCode, worst
 from rnnbench.files import warn
 from rnnbench.interrupts import always_concluded
 from rnnbench.peers.availability import why_missing
+from rnnbench.problems.cells import NamedCell
 from rnnbench.problems.workloads import (
     USUAL_SUITES,
     Workload,
@@ -56,22 +57,23 @@ def programme(
     seed: int = 0,
     timeout: float = Effort.timeout,
     compare_on: Sequence[str] = (),
+    cells: Sequence[NamedCell] = (),
 ) -> Programme:
     """What was named; with `usual`, also the usual suites that this environment can run."""
     suites = USUAL_SUITES if usual else suites
-    workloads = choose(suites, shapes, models, seed)
+    workloads = choose(suites, shapes, models, seed, cells)
     for name in compare_on:
         require_suite(name)
         if name not in suites:
             raise InputError(f"--compare-on is {name!r}, which is not run; add --suite {name}")
-    omissions = {}
+    spelled, omissions = [parse(each, cells=cells) for each in shapes], {}
     no_torch = why_missing("torch", "torch")
     if no_torch and any(each.training for each in workloads):
         omissions["training"] = f"Training is timed through PyTorch, and {no_torch}"
-        if not usual:
+        if not usual and any(each.training for each in (*spelled, *choose(suites, seed=seed))):
             raise UnavailableError(omissions["training"])
         workloads = [each for each in workloads if not each.training]
-    named = {each.token for each in (*map(parse, shapes), *models)}  # these are always tried
+    named = {each.token for each in (*spelled, *models)}  # these are always tried
     for each in workloads:
         if each.token not in named and (reason := why_no_room(each, timeout)):
             omissions[each.token] = reason

@@ -18,6 +18,7 @@ from rnnbench.peers.torch import AsTorchLayers, TorchLayers
 from rnnbench.problems.problem import CHECKED_CHUNKS, Problem
 from rnnbench.timing.inputs import Inputs
 from rnnbench.workers.devices import device_for
+from rnnbench.workers.opt_in import opted_in
 from rnnbench.workers.wire import Plain, encode_weights
 from rnnops import RNN, Gradients, Implementation, UnsupportedError
 from rnnops.arrays import Array
@@ -156,6 +157,7 @@ def timed_call(implementation: Implementation, problem: Problem, threads: int) -
     """Everything that stays off the clock: packing, compiling and moving the inputs."""
     os.environ.pop("RNNOPS_CHECK", None)  # it would put the reference on the clock
     threadpool_limits(threads)  # of BLAS and OpenMP, which an implementation may not think of
+    implementation = opted_in(implementation, problem)
     if problem.streaming:
         return StreamingCall(implementation, problem, threads)
     if problem.dy is None:

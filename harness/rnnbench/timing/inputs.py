@@ -19,7 +19,8 @@ _WHISPER = 1e-3
 class Inputs:
     """`x`, `h0`, `c0` and `dy` are parts of one buffer, which `write` gives other values.
 
-    A new input is the problem's own, with each value multiplied by a random factor.
+    A new input is the problem's own, with each value multiplied by a random factor. The state of
+    a declared cell is left as it is, since the cell may never reach a multiple of it.
     """
 
     def __init__(self, problem: Problem, device: Device) -> None:
@@ -34,6 +35,7 @@ class Inputs:
         self._varied = self._known
         if not problem.x.any():  # silence, which no factor would change
             self._varied = np.where(self._known, self._known, _WHISPER)
+        self._fixed = slice(starts[1], starts[3]) if problem.fixed_state else None
 
         # A user's input keeps its zeros and signs, which a kernel's speed may depend on.
         self._least_factor = 0 if problem.own_input else -2
@@ -44,7 +46,9 @@ class Inputs:
         self._ready: Sequence[Any] = []
 
         # Not the known values, which a kernel that reads its arrays only once would get right.
-        buffer = device.put(self._varied * self._factors(1)[0], self._precision)
+        first = self._varied * self._factors(1)[0]
+        first[self._fixed or slice(0)] = 0
+        buffer = device.put(first, self._precision)
         self.write = device.writer(buffer)
         x, self.h0, self.c0, self.dy = (
             None if array is None else buffer[place].reshape(array.shape)
@@ -57,6 +61,8 @@ class Inputs:
         """Make up to so many inputs now, so that no pause comes between their calls."""
         made = self._room[:count]
         np.multiply(self._varied, self._factors(len(made)), out=made)
+        if self._fixed:
+            made[:, self._fixed] = self._known[self._fixed]
         self._ready = self._device.rows(made, self._precision)
 
     def take(self, count: int) -> Sequence[Any]:

@@ -60,7 +60,8 @@ class Heat:
 
     def result(self, lane: Lane, outcome: Outcome, **fields: Any) -> Measurement:
         name, token = lane.contestant.impl, self.workload.token
-        return Measurement(name, self.precision, token, (), outcome, threads=lane.threads, **fields)
+        fields |= {"threads": lane.threads, "cell_spec": self.workload.cell_spec}
+        return Measurement(name, self.precision, token, (), outcome, **fields)
 
     def failure(self, lane: Lane, error: WorkerError) -> Measurement:
         if not isinstance(error, WorkerRaised):

@@ -1,11 +1,13 @@
 """A problem as arrays and plain values, so that a worker builds it with its own `rnnops`."""
 
+import pickle
+import pkgutil
 from dataclasses import asdict
 from typing import Any, TypeAlias
 
+from rnnbench.problems.cells import chosen_options, location_of
 from rnnbench.problems.problem import Problem
-from rnnops import RNN, Activation, Cell, Weights
-from rnnops.options import CELLS
+from rnnops import RNN, Activation, Cell, InputError, UnavailableError, UnsupportedError, Weights
 from rnnops.rnn import WeightsByLayer
 
 Plain: TypeAlias = dict[str, Any]
@@ -21,24 +23,25 @@ def decode_problem(plain: Plain) -> Problem:
 
 
 def encode_rnn(rnn: RNN) -> Plain:
+    # These are mostly absent, and a gate's base may not know their keywords.
+    rare: Plain = {"heads": rnn.heads, "units": rnn.units} if rnn.extension else {}
     return {
         "cell": _encode_cell(rnn.cell),
         "reverse_cell": rnn.reverse_cell and _encode_cell(rnn.reverse_cell),
-        "direction": rnn.direction,
-        "dropout": rnn.dropout,
         "weights": encode_weights(rnn.weights),
-        "initial_state": rnn.initial_state,
+        "extension": rnn.extension,
+        "keywords": {"direction": rnn.direction, "dropout": rnn.dropout} | rnn.initial_state | rare,
     }
 
 
 def decode_rnn(plain: Plain) -> RNN:
+    if plain["extension"] and not hasattr(RNN, "extension"):
+        raise UnsupportedError(f"this release of rnnops is too old for {plain['extension']}")
     return RNN(
         _decode_cell(plain["cell"]),
         decode_weights(plain["weights"]),
-        direction=plain["direction"],
-        dropout=plain["dropout"],
         reverse_cell=plain["reverse_cell"] and _decode_cell(plain["reverse_cell"]),
-        **plain["initial_state"],  # mostly empty, and a gate's base may not know the keywords
+        **plain["keywords"],
     )
 
 
@@ -52,10 +55,32 @@ def decode_weights(plain: list[list[Plain]]) -> WeightsByLayer:
 
 
 def _encode_cell(cell: Cell) -> Plain:
-    return {"name": cell.name, "options": asdict(cell)}
+    """The worker imports the class, so each side of a gate has its own, with its own defaults."""
+    location, options = location_of(type(cell)), chosen_options(cell)
+    if location.startswith("__main__:") or "<locals>" in location:
+        raise InputError(
+            f"a worker cannot import the cell {type(cell).__name__}, since it is defined in a "
+            "function or in the main script. Move it to the top level of a module, or pass "
+            "the implementation as an object, which then runs in this process"
+        )
+    activations = {
+        name: asdict(options.pop(name)) for name in cell.activation_options() if name in options
+    }
+    # Pickled apart, so that an option of a class that the worker lacks cannot end the worker.
+    return {"class": location, "options": pickle.dumps(options), "activations": activations}
 
 
 def _decode_cell(plain: Plain) -> Cell:
-    kind, options = CELLS[plain["name"]], plain["options"]
-    activations = {name: Activation(**options[name]) for name in kind.activation_options()}
-    return kind(**options | activations)
+    location = plain["class"]
+    try:
+        kind, options = pkgutil.resolve_name(location), pickle.loads(plain["options"])
+    except (ImportError, AttributeError) as error:
+        if location.startswith("rnnops:"):
+            raise UnsupportedError(f"this release of rnnops has no {location}") from error
+        raise UnavailableError(
+            f"the worker cannot import the cell {location}: {error}. Its module must be installed "
+            "or in the working directory, unless the implementation is passed as an object"
+        ) from error
+    activations = {name: Activation(**each) for name, each in plain["activations"].items()}
+    cell: Cell = kind(**options, **activations)
+    return cell

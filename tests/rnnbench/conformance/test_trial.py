@@ -40,7 +40,8 @@ def test_honest_arithmetic_passes_and_nearly_all_is_judged(precision, honest):
     trials = [Trial(case, precision) for case in default_cases(max_size=200_000)[::4]]
     results = [trial.run(InProcess(each)) for trial in trials for each in honest]
     assert [each for each in results if each.outcome.is_failure] == []
-    assert np.mean([each.judged for each in results]) > 0.9
+    claimed = [each for each in results if each.outcome is not Outcome.UNSUPPORTED]
+    assert np.mean([each.judged for each in claimed]) > 0.9
 
 
 def test_random_cases_raise_no_false_alarm():

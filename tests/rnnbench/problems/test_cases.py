@@ -6,7 +6,7 @@ import pytest
 
 from rnnbench.conformance import Case, Shard, default_cases, random_cases
 from rnnbench.problems.case_arrays import problems_of
-from rnnbench.problems.cases import NAMED_ACTIVATIONS, Check, Lengths, States, Values
+from rnnbench.problems.tokens import NAMED_ACTIVATIONS, Check, Lengths, States, Values
 from rnnops import InputError
 
 
@@ -32,18 +32,25 @@ def test_a_token_keeps_its_values():
     [
         ("", "expected a token"),
         ("lstm", "expected a token"),
-        ("lstm-t1n1i1h1-../x", "expected a token"),
+        ("lstm-t1n1i1h1-../x", "is unknown"),
         ("rnn-t1n1i1h1", "the cell is 'rnn'"),
         ("lstm-t1n1i0h1", "start at 1"),
         ("lstm-t1n1i1h1-sideways", "'sideways' is unknown"),
         ("lstm-t1n1i1h1-bi-rev", "contradicts"),
         ("gru-t1n1i1h1-peep", "no peepholes option"),
-        ("gru-t1n1i1h1-c0", "only an LSTM"),
+        ("gru-t1n1i1h1-c0", "no state but h"),
         ("gru-t1n1i1h1-act.relu", "expected 2 activations"),
         ("gru-t1n1i1h1-revact.relu.relu", "only a bidirectional"),
         ("gru-t1n1i1h1-drop101", "percentage"),
         ("gru-t3n1i1h1-bi-chunks", "only a forward"),
         ("darknet-t1n1i1h1-grad", "no gradients"),
+        ("lstm-t1n1i1h6-heads4", "6 units cannot be shared out among 4 heads"),
+        ("mingru-t1n1i1h6-heads2", "no heads option"),
+        ("lstm-t1n1i1h6-heads2-proj2", "neither a projection"),
+        ("slstm-t1n1i1h6-peep", "no peepholes option"),
+        ("slstm-t1n1i24h6-noih", "takes no i"),
+        ("slstm-t1n1h6-noih-l2", "for one layer"),
+        ("leaky-t1n1i1h1", "--cell MODULE:CLASS"),
         ("lstm-t1n1i1h999999", "too large"),
         ("lstm-t999999999n0i1h1", "too large"),
         ("lstm-t0n1i1h1-l99999999", "too large"),

@@ -1,6 +1,10 @@
+from dataclasses import replace
+
+import numpy as np
 import pytest
 
 import rnnops
+from rnnbench.conformance import Case
 from rnnbench.problems.workloads import ALL_SUITES, SUITES, choose, parse, suite, with_full_twins
 
 
@@ -11,6 +15,7 @@ def test_the_table_holds_canonical_tokens():
         "training": 7,
         "ragged": 5,
         "streaming": 6,
+        "modern": 16,
         "mxnet": 6,
         "deepbench": 71,
         "deepbench-training": 53,
@@ -38,17 +43,23 @@ def test_spelling_is_free(text):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "does not start with one of lstm, gru, tanh, relu"),
-        ("lstm-t1-n1-i1", r"lacks h \(hidden units\)"),
-        ("lstm-t0-n1-i1-h1", "'t0' is no option"),
-        ("lstm-t1-t2-n1-i1-h1", "steps twice"),
-        ("lstm-t1-n1-i1-h1-fast", "'fast' is no option"),
+        ("", "it lacks t"),
+        ("rnn-t1-n1-i1-h1", "the cell is 'rnn'"),
+        ("lstm-t1-n1-i1", r"lacks h \(hidden\)"),
+        ("lstm-t0-n1-i1-h1", "steps and batch start at 1"),
+        ("lstm-t1-t2-n1-i1-h1", "contradicts an earlier word about the steps"),
+        ("lstm-t1-n1-i1-h1-fast", "'fast' is unknown"),
         ("gru-t1-n1-i1-h1-peep", "the gru cell has no peepholes"),
         ("gru-t1-n1-i1-h1-bi-rev", "contradicts"),
         ("gru-t1-n1-i1-h1-act.tanh", "expected 2 activations"),
         ("tanh-t1-n1-i1-h1-act.elu", "names the activation already"),
         ("gru-t1-n1-i1-h1-bi-stream", "only a forward RNN streams"),
         ("gru-t1-n1-i1-h1-ragged-train", "exclude each other"),
+        ("gru-t1n1i1h1-state-nan", "'nan' has a meaning only for conform"),
+        ("gru-t1n1i1h1-grad.twice", "'grad.twice' has a meaning only for conform"),
+        ("gru-t1n1i1h1-short", "'short' has a meaning only for conform"),
+        ("gru-t1n1i1h1-h0", "'h0' has a meaning only for conform"),
+        ("gru-t1n1i1h1-s3", "--seed gives other values"),
         ("lstm-t1-n1-i1-h99999", "the limit is"),
         ("lstm-t9999999-n1-i1-h1", "steps in all its layers"),
     ],
@@ -110,3 +121,33 @@ def test_operations_count_every_matrix_and_leave_out_what_can_be_skipped():
 )
 def test_sizes_and_options_as_people_write_them(text):
     assert parse(text).token == "lstm-t10-n2-i4-h8-bi-train"
+
+
+@pytest.mark.parametrize(
+    ("case", "workload"),
+    [
+        ("lstm-t5n3i4h6-l2-bi-peep-ragged", "lstm-t5-n3-i4-h6-l2-bi-peep-ragged"),
+        ("vanilla-t5n3i4h6-grad", "tanh-t5-n3-i4-h6-train"),
+        ("vanilla-t5n3i4h6-act.relu-chunks", "relu-t5-n3-i4-h6-stream"),
+        ("darknet-t5n3i4h6-shortcut-state", "darknet-t5-n3-i4-h6-shortcut-state"),
+        ("slstm-t5n3h6-heads2-noih", "slstm-t5-n3-h6-heads2-noih"),
+    ],
+)
+def test_cases_and_workloads_take_each_others_tokens(case, workload):
+    assert (parse(case).token, Case.parse(workload).token) == (workload, case)
+    assert parse(case).shape == Case.parse(workload).shape
+
+
+@pytest.mark.parametrize(
+    "token", ["slstm-t1-n1-i5-h8-l2-heads4", "slstm-t1-n1-h8-bi-noih", "mingru-t1-n1-i5-h8-l2-bi"]
+)
+def test_operations_count_only_the_matrices_that_there_are(token):
+    arrays = [each.arrays() for layer in parse(token).rnn(0).weights for each in layer]
+    matrices = sum(a.size for each in arrays for name, a in each.items() if "weight" in name)
+    assert parse(token).operations(0) == 2 * matrices
+
+
+def test_a_stored_state_spares_no_product():
+    workload = parse("gru-t2-n1-i3-h4")
+    stored = replace(workload, model=replace(workload.rnn(0), h0=np.ones((1, 1, 4), "f")))
+    assert stored.operations(0) - workload.operations(0) == 2 * 12 * 4
