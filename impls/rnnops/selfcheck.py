@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from rnnops.arrays import Array
+from rnnops.bounds import Judgement, expect
 from rnnops.cells import why_no_gradient
 from rnnops.errors import Error
 from rnnops.implementation import Gradients, Kernel, KernelOutputs, KernelPullback, Precision
-from rnnops.reference.bounds import Judgement, expect
 from rnnops.reference.parts import exact
 from rnnops.rnn import RNN
 

@@ -8,8 +8,8 @@ import pytest
 
 import rnnops
 from rnnops import RNN, GRUCell, LSTMCell
+from rnnops.bounds import expect
 from rnnops.reference import REFERENCE
-from rnnops.reference.bounds import expect
 from support.specimens import assert_all_close
 
 PLAIN = RNN.random(LSTMCell(), 3, 5, 2, projection_size=4)

@@ -4,9 +4,9 @@ import numpy as np
 
 import rnnops
 from rnnops import RNN, DarknetCell, GRUCell, LSTMCell, VanillaCell, Weights
+from rnnops.bounds import expect
 from rnnops.cpu.plan import Plan
 from rnnops.options import why_no_gradient
-from rnnops.reference.bounds import expect
 from support import specimens
 from support.specimens import upstream_for
 

@@ -44,7 +44,7 @@ class UserGRU(rnnops.Cell):
         return {"h": (1 - z) * tanh(a.n + sigmoid(a.r + u.r) * u.n) + z * state.h}
 
 
-# Between them these use all that a step may, and each is defined for any x and y.
+# Between them these use all that a step may, and each is continuous for any x and y.
 _TERMS = (
     lambda x, y: math.sigmoid(x) * y,
     lambda x, y: math.tanh(x - y),
@@ -57,9 +57,11 @@ _TERMS = (
     lambda x, y: y / math.sqrt(x * x + 0.5),
     lambda x, y: math.minimum(x, 0.25 + y),
     lambda x, y: math.maximum(x, -0.5) + y,
-    lambda x, y: math.where(x > -1, math.sqrt(x + 2), y),  # NaN in the unused branch
-    lambda x, y: math.where(x == 0, y, x) + (y <= 0.125) * x,
-    lambda x, y: math.where((x >= 0.25) * (y != 0), 2 - x, y * (x < 1)),
+    lambda x, y: math.where(
+        x > -1, math.sqrt(x + 2), 1 + (x + 1) * tanh(y)
+    ),  # NaN in the unused branch
+    lambda x, y: math.where(x == 0, x * y, x) + (y <= 0.125) * (y - 0.125),
+    lambda x, y: math.where((x >= 0.25) * (x != 0), 0.5 - x, x * (x < 1)) + y,
 )
 
 

@@ -19,9 +19,10 @@ class SLSTMCell(Cell):
     def step(self, a: Any, u: Any, state: Any, vectors: Any) -> dict[str, Any]:
         log_i = a.i + u.i
         log_f = state.m + log_sigmoid(a.f + u.f)
-        m = where(state.n == 0, log_i, maximum(log_i, log_f))  # n is 0 until the first step
+        first = state.n == 0
+        m = where(first, log_i, maximum(log_i, log_f))
         i = exp(log_i - m)
-        f = minimum(exp(log_f - m), 1)
+        f = exp(where(first, minimum(log_f, m), log_f) - m)  # at most 1, as m sees to later on
         c = f * state.c + i * tanh(a.z + u.z)
         n = f * state.n + i
         return {"h": sigmoid(a.o + u.o) * c / n, "c": c, "n": n, "m": m}

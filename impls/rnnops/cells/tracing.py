@@ -50,6 +50,8 @@ def _trace(cell: Declaration) -> Trace:
         check_options(cell)
         check_names(cell)
         apart = _as_written(cell)
+        if repr(apart) != repr(_as_written(cell)):
+            raise DeclarationError("step computes something else each time; expected one equation")
         forward, recurrent_sums = _with_merged_sums(cell, apart)
     sums = max((len(cell.gates) - 1, *recurrent_sums)) + 1
     operations = [node.operation for node in forward.nodes]

@@ -17,15 +17,12 @@ from rnnops.errors import UnsupportedError
 from rnnops.implementation import Gradients, KernelPullback, Outputs
 from rnnops.reference.activations import with_slope
 from rnnops.reference.cells import STEPS, Act, Back
-from rnnops.reference.declared import declared
+from rnnops.reference.declared import EXACT, Evaluator, declared
 from rnnops.rnn import RNN, Weights
-from rnnops.values import Compute, on_arrays
 
 # (a step's input product [batch, gates * units], its valid rows [batch, 1]) -> what receives each
 # of that step's pre-activations in place of `with_slope`
 Hook: TypeAlias = Callable[[Array, Array], Act]
-# The same for a declared cell -> what does each of that step's operations in place of `on_arrays`
-ComputeHook: TypeAlias = Callable[[Array, Array], Compute]
 
 
 @dataclass
@@ -39,7 +36,7 @@ class _Pass:
     tape: list[tuple[int, Back]] | None
 
     def forward(
-        self, h: Array, c: Array, reverse: bool, hook: Hook | None, computer: ComputeHook | None
+        self, h: Array, c: Array, reverse: bool, hook: Hook | None, evaluator: Evaluator
     ) -> tuple[Array, Array, Array]:
         w, (steps, batch, inputs) = self.weights, self.x.shape
         if w.weight_ih is None:
@@ -58,8 +55,7 @@ class _Pass:
             only_valid = _chooser(self.valid[t], everywhere[t])
             given = (self.cell, w, a, only_valid(h, 0), only_valid(c, 0))
             if is_declared:
-                compute = computer(a, self.valid[t]) if computer else on_arrays
-                step = declared(*given, compute, self.valid[t])
+                step = declared(*given, self.valid[t], evaluator)
             else:
                 step = STEPS[self.cell.name](*given, hook(a, self.valid[t]) if hook else with_slope)
             y[t] = only_valid(step.h, 0)
@@ -93,14 +89,15 @@ def _chooser(valid: Array, everywhere: bool) -> Callable[[Array, Array | int], A
 
 
 class ReferenceKernel:
-    """The plain equations, in the type and on the device of the weights and of x."""
+    """The plain equations, in the type and on the device of the weights and of x.
 
-    def __init__(
-        self, rnn: RNN, hook: Hook | None = None, computer: ComputeHook | None = None
-    ) -> None:
+    `hook` changes the arithmetic of a classic cell, and `evaluator` that of a declared one.
+    """
+
+    def __init__(self, rnn: RNN, hook: Hook | None = None, evaluator: Evaluator = EXACT) -> None:
         self._rnn = rnn
         self._hook = hook
-        self._computer = computer
+        self._evaluator = evaluator
 
     def __call__(
         self, x: Array, h0: Array | None, c0: Array | None, lengths: Array | None
@@ -144,7 +141,7 @@ class ReferenceKernel:
                 own = layer * rnn.num_directions + direction
                 passes.append(_Pass(cell, weights[direction], y, valid, [] if record else None))
                 half, h[own], c[own] = passes[-1].forward(
-                    h[own].copy(), c[own].copy(), reverse, self._hook, self._computer
+                    h[own].copy(), c[own].copy(), reverse, self._hook, self._evaluator
                 )
                 halves.append(half)
             y = np.concatenate(halves, axis=2)

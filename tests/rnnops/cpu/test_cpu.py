@@ -5,10 +5,10 @@ import pytest
 
 import rnnops
 from rnnops import RNN, GRUCell, LSTMCell, VanillaCell
+from rnnops.bounds import expect
 from rnnops.cpu import AVX2, CLANG, GCC, GENERIC, MKL, NATIVE, layer
 from rnnops.cpu.plan import Packing
 from rnnops.options import ACTIVATIONS
-from rnnops.reference.bounds import expect
 from support import specimens
 from support.cpu_kernels import CELLS, ODD_PLANS, assert_right, leeway
 from support.specimens import arguments

@@ -6,8 +6,8 @@ import pytest
 
 import rnnops
 from rnnops import RNN, LSTMCell, VanillaCell
+from rnnops.bounds import expect
 from rnnops.cpu import AVX2, CLANG, GENERIC, MKL, NATIVE, FusedCPU, Variant, layer
-from rnnops.reference.bounds import expect
 from support import specimens
 from support.cpu_kernels import CELLS, ODD_PLANS, product
 from support.specimens import arguments

@@ -8,8 +8,8 @@ import pytest
 from rnnbench.conformance import Outcome
 from rnnbench.conformance.trial import judge_case
 from rnnops import RNN, LSTMCell
+from rnnops.bounds import expect
 from rnnops.cuda.cost import best_plan
-from rnnops.reference.bounds import expect
 from support.cuda_plans import PATHS, forcing
 from support.emulator import LIMITS, Emulated, EmulatedDevice
 

@@ -11,10 +11,10 @@ import rnnops
 from rnnbench.conformance import Outcome
 from rnnbench.conformance.trial import judge_case
 from rnnops import RNN, GRUCell, LSTMCell
+from rnnops.bounds import expect
 from rnnops.cuda import CUDA
 from rnnops.cuda.arguments import FORMATS
 from rnnops.cuda.layer import CudaKernel
-from rnnops.reference.bounds import expect
 from support.cuda_plans import PATHS, forcing
 
 if reason := CUDA.unavailable():

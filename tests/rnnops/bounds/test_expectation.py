@@ -3,7 +3,7 @@ import pytest
 
 import rnnops
 from rnnops import RNN, GRUCell, LSTMCell, VanillaCell, Weights
-from rnnops.reference.bounds import expect
+from rnnops.bounds import expect
 
 
 def normal(*shape, seed=0):

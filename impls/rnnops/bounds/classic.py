@@ -1,40 +1,16 @@
-"""Rounding, imitated by noise on the reference: how far may an honest implementation stray?"""
+"""Rounding in a classic cell, imitated by noise on the reference's activations."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from rnnops.arrays import Array
+from rnnops.bounds.arithmetic import Arithmetic, finite_part, size_of_terms
 from rnnops.cells import Activation
-from rnnops.implementation import Precision
+from rnnops.reference import ReferenceKernel
 from rnnops.reference.activations import Activated, with_slope
 from rnnops.reference.cells import Act
-
-
-@dataclass(frozen=True)
-class Arithmetic:
-    """What a precision may do to a value, and how its results are judged."""
-
-    relative: float  # of one rounding
-    absolute: float  # of one activation, which is usually an approximation
-    factor: float  # a bound is this many times the largest deviation that the noise caused
-    cap: float  # a looser bound than this means chaos, and judges nothing
-    roomy: float = 1e36  # values beyond this may overflow on their way
-    fixed_point: bool = False  # errors follow an array's largest value, not each value
-
-    def of_sum(self, terms: int) -> float:
-        """The relative error of adding up so many terms one by one, in at least float32."""
-        return min(self.relative, 2.0**-23) * math.sqrt(terms) / 8
-
-
-ARITHMETIC: dict[Precision, Arithmetic] = {
-    "float64": Arithmetic(2.0**-52, 2.0**-52, factor=16, cap=1e-9, roomy=1e300),
-    "float32": Arithmetic(2.0**-23, 2.0**-23, factor=16, cap=1e-3),
-    "float16": Arithmetic(2.0**-11, 2.0**-12, factor=6, cap=0.15, roomy=8192),
-    "bfloat16": Arithmetic(2.0**-8, 2.0**-12, factor=5, cap=0.5),
-    "int8": Arithmetic(1 / 254, 2.0**-12, factor=5, cap=0.5, fixed_point=True),
-}
+from rnnops.rnn import RNN
 
 
 @dataclass(frozen=True)
@@ -88,54 +64,51 @@ class Noise(EdgeRecorder):
     """A hook that disturbs each pre-activation, activation and slope as rounding would.
 
     Rounding errors mostly cancel, but those of a slowly changing value add up. `persistent` noise
-    imitates the second kind, by being the same at every step. `depth` is the number of terms in a
-    pre-activation.
+    imitates the second kind, by being the same at every step. `roundings` is the error of a
+    pre-activation's sum.
     """
 
     def __init__(
-        self, arithmetic: Arithmetic, depth: int, seed: int, persistent: bool, slopes_matter: bool
+        self,
+        arithmetic: Arithmetic,
+        roundings: float,
+        seed: int,
+        persistent: bool,
+        slopes_matter: bool,
     ) -> None:
         super().__init__(slopes_matter)
         self._arithmetic = arithmetic
-        self._roundings = 1 + arithmetic.of_sum(depth) / arithmetic.relative
+        self._roundings = roundings
         self._generator = np.random.default_rng(seed)
         self._persistent = persistent
         self._draws: dict[int, Array] = {}
 
     def rounded(self, values: Array) -> Array:
-        rounded: Array = values + self._rounding(values) * self._uniform(values.shape)
+        rounded: Array = values + self._arithmetic.rounding(values) * self._uniform(values.shape)
         return rounded
 
     def __call__(self, product: Array, valid: Array) -> Act:
         exact = super().__call__(product, valid)
         relative, absolute = self._arithmetic.relative, self._arithmetic.absolute
-        # A sum errs with the size of its terms, however small it comes out.
-        terms = np.sqrt(np.square(finite_part(product)).mean(axis=1, keepdims=True))
-        least = absolute + self._roundings * relative * terms
+        least = absolute + self._roundings * relative * size_of_terms(product)
         place = 0
 
         def act(activation: Activation, pre: Array, clip: float | None) -> Activated:
             nonlocal place
             place += 1
             on_pre, on_value, on_slope = self._draw(place, pre.shape)
-            pre = pre + (least + self._roundings * self._rounding(pre)) * on_pre
+            pre = pre + (least + self._roundings * self._arithmetic.rounding(pre)) * on_pre
             value, slope = exact(activation, pre, clip)
 
             def noisy_slope() -> Array:
                 # Kernels take the slope from the rounded value, as in 1 - y * y.
-                size = absolute + self._rounding(np.minimum(np.abs(value), 1))
+                size = absolute + self._arithmetic.rounding(np.minimum(np.abs(value), 1))
                 noisy: Array = slope() + size * on_slope
                 return noisy
 
-            return value + (absolute + self._rounding(value)) * on_value, noisy_slope
+            return value + (absolute + self._arithmetic.rounding(value)) * on_value, noisy_slope
 
         return act
-
-    def _rounding(self, values: Array) -> Array:
-        size = np.abs(finite_part(values))
-        size = size.max(initial=0) if self._arithmetic.fixed_point else size
-        rounding: Array = self._arithmetic.relative * size
-        return rounding
 
     def _draw(self, place: int, shape: tuple[int, ...]) -> Array:
         if not self._persistent or place not in self._draws:
@@ -144,11 +117,6 @@ class Noise(EdgeRecorder):
 
     def _uniform(self, shape: tuple[int, ...]) -> Array:
         return self._generator.uniform(-1, 1, shape)
-
-
-def finite_part(values: Array) -> Array:
-    finite = np.isfinite(values)
-    return values if finite.all() else np.where(finite, values, 0)
 
 
 def rows_on_edge(
@@ -163,3 +131,33 @@ def rows_on_edge(
         for point in edge.points:
             rows |= ((np.abs(edge.pre - point) <= reach) & edge.valid).any(axis=1)
     return in_value, in_slope
+
+
+class ClassicProbe:
+    """The runs that one call's bounds come from: first the exact one, then noisy ones."""
+
+    def __init__(self, rnn: RNN, arithmetic: Arithmetic, batch: int, training: bool) -> None:
+        self._rnn = rnn
+        self._arithmetic = arithmetic
+        self._training = training
+        self._exact = PeakRecorder(training, batch)
+        self._trials: list[list[Edge]] = []
+
+    def exact(self) -> ReferenceKernel:
+        return ReferenceKernel(self._rnn, self._exact)
+
+    def noisy(
+        self, given: list[Array | None], seed: int, persistent: bool
+    ) -> tuple[ReferenceKernel, list[Array | None]]:
+        """A kernel, and the arguments `given` as rounding might leave them."""
+        arithmetic = self._arithmetic
+        noise = Noise(arithmetic, arithmetic.roundings(self._rnn), seed, persistent, self._training)
+        self._trials.append(noise.edges)
+        arrays = [None if each is None else noise.rounded(each) for each in given]
+        return ReferenceKernel(self._rnn.map_weights(noise.rounded), noise), arrays
+
+    def doubtful_rows(self) -> tuple[Array, Array, Array]:
+        """Those where rounding could make a value jump, make a gradient jump, or overflow."""
+        peaks = self._exact.peaks
+        jumpy, kinked = rows_on_edge(self._exact.edges, self._trials, self._arithmetic, len(peaks))
+        return jumpy, kinked, peaks > self._arithmetic.roomy
