@@ -1,6 +1,7 @@
 """Known mistakes. Each changes a problem, or its answer, into what a kernel that made it gives."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import MISSING, fields, replace
 from functools import partial
 from itertools import combinations, permutations
@@ -10,7 +11,17 @@ import numpy as np
 
 from rnnbench.problems.cells import chosen_options
 from rnnbench.problems.problem import Answer, Problem
-from rnnops import Activation, Cell, DarknetCell, Gradients, GRUCell, LSTMCell, Outputs, Weights
+from rnnops import (
+    Activation,
+    Cell,
+    DarknetCell,
+    Gradients,
+    GRUCell,
+    InputError,
+    LSTMCell,
+    Outputs,
+    Weights,
+)
 from rnnops.arrays import Array
 from rnnops.formats.gates import GATE_ORDERS, reorder
 from rnnops.reference.activations import Activated, with_slope
@@ -101,10 +112,11 @@ def _options(problem: Problem) -> Mistakes:
     if problem.dropout_seed is not None:
         yield "dropout has no effect", replace(problem, dropout_seed=None)
     if cell.traits.declared:
-        for option in (each for each in fields(cell) if each.name in chosen_options(cell)):
-            if option.default is not MISSING:
-                usual = _with_options(problem, **{option.name: option.default})
-                yield f"the option {option.name} has no effect", usual
+        usual = {each.name: each.default for each in fields(cell) if each.default is not MISSING}
+        for name in (each for each in chosen_options(cell) if each in usual):
+            with suppress(InputError):  # the option may decide what weights there are
+                changed = _with_options(problem, **{name: usual[name]})
+                yield f"the option {name} has no effect", changed
         return
     if rnn.has_peepholes:
         yield "the peepholes have no effect", _with_arrays(problem, ("peepholes",), np.zeros_like)

@@ -46,3 +46,12 @@ def test_the_checked_input_differs_each_time_by_no_more_than_a_rounding(precisio
         np.testing.assert_allclose(inputs.x, problem.x, rtol=np.finfo(precision).eps, atol=0)
         seen.add(inputs.x.tobytes())
     assert len(seen) == 20
+
+
+def test_a_declared_cell_keeps_the_state_that_it_reached():
+    problem = problem_of(parse("slstm-t1-n2-i50-h4"), "float32", seed=0)
+    inputs = Inputs(problem, Cpu())
+    assert not inputs.c0.any()  # valid too, and of no use to a kernel that reads it only once
+    (x, *states), (other, *_) = values_of(inputs, 2)
+    np.testing.assert_equal(states, [problem.h0, problem.c0])
+    assert (x != other).all()

@@ -5,7 +5,16 @@ import numpy as np
 import pytest
 
 from rnnbench.workers.wire import decode_rnn, encode_rnn
-from rnnops import RNN, Activation, DarknetCell, GRUCell, InputError, LSTMCell, MinGRUCell, VanillaCell
+from rnnops import (
+    RNN,
+    Activation,
+    DarknetCell,
+    GRUCell,
+    InputError,
+    LSTMCell,
+    MinGRUCell,
+    VanillaCell,
+)
 from support.declared import Leaky, random_cell
 
 RNNS = [
