@@ -9,9 +9,9 @@ from rnnbench.problems.cells import named_cells
 from rnnbench.problems.models import read_models
 from rnnbench.results.pytest_format import benchmark_id
 from rnnbench.results.surroundings import available_cpus
-from rnnbench.roster import muster
+from rnnbench.roster import make_roster
 from rnnbench.timing.benchmark import programme
-from rnnbench.timing.plan import Heat, lanes_for
+from rnnbench.timing.plan import Task, runners_for
 from rnnops.implementation import PRECISIONS
 
 
@@ -33,19 +33,19 @@ def pytest_generate_tests(metafunc):
         workloads = programme(
             option.suite, option.shape, models, usual=usual, cells=cells
         ).workloads
-        roster = muster(option.impl)
+        roster = make_roster(option.impl)
     except rnnops.Error as error:
         pytest.exit(str(error), pytest.ExitCode.USAGE_ERROR)
     for entrant in roster.entrants:
         if entrant.decides and entrant.absence:
             pytest.exit(f"{entrant.implementation}: {entrant.absence}", pytest.ExitCode.USAGE_ERROR)
     pairs = {
-        benchmark_id(workload.token, precision, lane.contestant.impl, lane.threads): (
-            Heat(workload, precision),
-            lane,
+        benchmark_id(workload.token, precision, runner.contestant.impl, runner.threads): (
+            Task(workload, precision),
+            runner,
         )
         for precision in option.precision or ["float32"]
         for workload in workloads
-        for lane in lanes_for(roster.present, option.threads)
+        for runner in runners_for(roster.present, option.threads)
     }
-    metafunc.parametrize(("heat", "lane"), list(pairs.values()), ids=list(pairs))
+    metafunc.parametrize(("task", "runner"), list(pairs.values()), ids=list(pairs))

@@ -23,7 +23,7 @@ import rnnops
 from rnnbench.problems.problem import Problem
 from rnnbench.problems.workload_arrays import problem_of
 from rnnbench.problems.workloads import Workload, choose, parse
-from rnnbench.workers.devices import Cpu
+from rnnbench.workers.devices import CpuDevice
 from rnnops.resources import allowed_cpus
 
 Call = Callable[[], object]
@@ -140,7 +140,7 @@ def with_odd_values(problems: dict[str, Problem]) -> Figure:
 def memory_of_a_call(workload: Workload) -> int:
     """In a fresh process, where no workspace is left from earlier calls."""
     call = call_of(problem_of(workload, "float32", 0))
-    return Cpu().peak_bytes(call)
+    return CpuDevice().peak_bytes(call)
 
 
 def with_ten_times_the_steps() -> Iterator[Figure]:

@@ -15,11 +15,11 @@ from figures import Figure, print_figures
 from rnnbench import results
 from rnnbench.results.limits import arithmetic_peak
 from rnnbench.results.standings import (
-    League,
+    Ranking,
     Row,
     error_over_peers,
-    leagues,
     ragged_over_full,
+    rankings,
     thread_ceilings,
 )
 from rnnops import Error
@@ -30,21 +30,21 @@ SMALLEST_STREAM = "lstm-t1-n1-i16-h16-stream"
 class Scores:
     def __init__(self, run: results.Run) -> None:
         self._run = run
-        self._leagues = {
+        self._rankings = {
             (each.suite, threads, each.precision): each
             for threads in thread_ceilings(run)
-            for each in leagues(run, threads)
+            for each in rankings(run, threads)
         }
 
-    def league(self, suite: str, threads: int, precision: str = "float32") -> League | None:
-        return self._leagues.get((suite, threads, precision))
+    def ranking(self, suite: str, threads: int, precision: str = "float32") -> Ranking | None:
+        return self._rankings.get((suite, threads, precision))
 
     def rows(
         self, suite: str, threads: int, precision: str = "float32", name: str = "native"
     ) -> list[Row]:
         """Those on which the implementation has a time."""
-        league = self.league(suite, threads, precision)
-        rows = league.rows if league else ()
+        ranking = self.ranking(suite, threads, precision)
+        rows = ranking.rows if ranking else ()
         return [row for row in rows if name in row.standings and row.standings[name].seconds]
 
     def mean(
@@ -56,11 +56,11 @@ class Scores:
         name: str = "native",
     ) -> Figure:
         what = f"{label(suite, threads, precision, name)}: mean speed-up"
-        league = self.league(suite, threads, precision)
-        if not league or not (mean := league.means.get(name)):
+        ranking = self.ranking(suite, threads, precision)
+        if not ranking or not (mean := ranking.means.get(name)):
             return Figure(what, None, target)
         bounds = f", {mean.interval.low:.2f} to {mean.interval.high:.2f}" if mean.interval else ""
-        note = f"{mean.workloads} of {len(league.rows)} workloads{bounds}"
+        note = f"{mean.workloads} of {len(ranking.rows)} workloads{bounds}"
         return Figure(what, mean.speedup, target, note=note)
 
     def least(self, suite: str, threads: int, target: float, only: str = "") -> Figure:
@@ -82,8 +82,8 @@ class Scores:
         return summed_up(what, shares, target)
 
     def ragged(self, threads: int, target: float) -> Figure:
-        league = self.league("ragged", threads)
-        ratios = list(ragged_over_full(league, "native").values()) if league else []
+        ranking = self.ranking("ragged", threads)
+        ratios = list(ragged_over_full(ranking, "native").values()) if ranking else []
         return summed_up(f"{label('ragged', threads)}: over the full batch", ratios, target, True)
 
     def error(self, suite: str, threads: int, precision: str) -> Figure:

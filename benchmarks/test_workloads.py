@@ -16,22 +16,22 @@ from rnnops import UnsupportedError
 
 
 @lru_cache(maxsize=1)
-def posed(heat):
-    problem = heat.problem(seed=0)
+def posed(task):
+    problem = task.problem(seed=0)
     expectation = problem.expect()
     return problem, expectation, SpotCheck.of(expectation)
 
 
-def test_workload(benchmark, heat, lane, request):
-    problem, expectation, spots = posed(heat)
+def test_workload(benchmark, task, runner, request):
+    problem, expectation, spots = posed(task)
     settle_allocator()
     try:
-        call = timed_call(resolve(lane.contestant.impl), problem, lane.threads or 1)
+        call = timed_call(resolve(runner.contestant.impl), problem, runner.threads or 1)
         verdict = judge(expectation, call.answer())
     except UnsupportedError as error:
         pytest.skip(str(error))
     assert verdict.passed, verdict.account
-    benchmark.group = f"{heat.workload.token} {heat.precision}"
+    benchmark.group = f"{task.workload.token} {task.precision}"
     benchmark.extra_info["error"] = verdict.error
 
     def feed():

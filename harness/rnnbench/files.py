@@ -12,7 +12,7 @@ from rnnbench.text import one_line
 from rnnops import InputError
 
 
-class Outputs:
+class OutputFiles:
     """What a command prints and writes at its end. One that fails does not stop the others."""
 
     def __init__(self) -> None:

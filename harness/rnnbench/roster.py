@@ -52,7 +52,7 @@ class Roster:
         return worst([verdict, ExitCode.BROKEN if lacking else ExitCode.OK])
 
 
-def muster(named: Sequence[str], also: Sequence[str] = ()) -> Roster:
+def make_roster(named: Sequence[str], also: Sequence[str] = ()) -> Roster:
     """Named implementations decide the verdict. Without any, the project's own do.
 
     Those in `also` may be absent, though one that decides may not fail to build. One that is

@@ -25,8 +25,8 @@ def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path, mon
 def test_a_full_standard_output_stops_no_file_and_leaves_the_exit_code_to_us(tmp_path):
     program = """if True:
         import pathlib
-        from rnnbench.files import ExitCode, Outputs, write_atomically
-        outputs = Outputs()
+        from rnnbench.files import ExitCode, OutputFiles, write_atomically
+        outputs = OutputFiles()
         with outputs.attempt(): print("Passed")
         with outputs.attempt(): write_atomically(pathlib.Path("file"), "kept")
         raise SystemExit(outputs.exit_code(ExitCode.OK))

@@ -33,7 +33,7 @@ def test_who_decides_the_exit_code(monkeypatch, named, also, state, code):
         return Entrant(spec, roster.role_of(spec), "cpu", absence=absence), absence != "missing"
 
     monkeypatch.setattr(roster, "examine", lambda specs, build: map(examined, specs))
-    mustered = roster.muster(named, also)
+    mustered = roster.make_roster(named, also)
     names = [each.implementation for each in mustered.present]
     assert mustered.exit_code([case(name, "t", state.get(name, PASSED)) for name in names]) == code
 

@@ -8,12 +8,12 @@ import typer
 
 from rnnbench import results
 from rnnbench.commands import models, options
-from rnnbench.files import Outputs, require_writable
+from rnnbench.files import OutputFiles, require_writable
 from rnnbench.problems.cells import named_cells
 from rnnbench.problems.models import ModelOptions
 from rnnbench.report.terminal import print_results, print_verdict
 from rnnbench.results.surroundings import available_cpus
-from rnnbench.roster import muster
+from rnnbench.roster import make_roster
 from rnnbench.timing.benchmark import Benchmark, programme
 from rnnbench.timing.plan import Effort
 
@@ -74,8 +74,10 @@ def bench(
             print_results([run])
             print_verdict([run], outputs.exit_code(run.exit_code))
 
-    outputs = Outputs()
-    benchmark = Benchmark("bench", muster(impl or (), also or ()), chosen, effort, save, machine)
+    outputs = OutputFiles()
+    benchmark = Benchmark(
+        "bench", make_roster(impl or (), also or ()), chosen, effort, save, machine
+    )
     with benchmark.concluded_by(conclude):
         benchmark.time(precisions, threads or ())
     raise typer.Exit(outputs.exit_code(benchmark.record().exit_code))

@@ -15,10 +15,10 @@ from rnnbench.conformance.known import read_known_failures
 from rnnbench.conformance.suite import TIMEOUT, run_suites
 from rnnbench.conformance.summary import example_of, findings, junit_xml, text_summary
 from rnnbench.exit_codes import ExitCode, worst
-from rnnbench.files import Outputs, require_writable, write_atomically
+from rnnbench.files import OutputFiles, require_writable, write_atomically
 from rnnbench.interrupts import always_concluded
 from rnnbench.problems.cells import NamedCell, named_cells
-from rnnbench.roster import Roster, muster
+from rnnbench.roster import Roster, make_roster
 from rnnbench.text import inert, one_line
 from rnnbench.wording import interrupted
 from rnnops import InputError, Precision
@@ -77,9 +77,9 @@ def conform(
         read_known_failures(cast(Path, known_failures), spec, cells)  # refuse it before any build
 
     run = results_file.start_run("conform", machine, seed=seed, budget=budget)
-    roster = muster(impl or ())
+    roster = make_roster(impl or ())
     results: list[CaseResult] = []
-    outputs = Outputs()
+    outputs = OutputFiles()
 
     def keep(so_far: list[CaseResult]) -> None:
         results[:] = so_far

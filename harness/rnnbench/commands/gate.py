@@ -16,7 +16,7 @@ from rnnbench import results, settings
 from rnnbench.commands import models, options
 from rnnbench.conformance.known import read_known_failures
 from rnnbench.exit_codes import ExitCode, worst
-from rnnbench.files import Outputs, warn
+from rnnbench.files import OutputFiles, warn
 from rnnbench.gate import outputs, verdict
 from rnnbench.gate.request import Request
 from rnnbench.gate.run import WORKLOADS, run_gate
@@ -126,7 +126,7 @@ def gate(
             read_known_failures(known_failures, spec, request.cells)  # refuse it before any build
     request = replace(request, with_settings=partial(_with_settings, context, request))
     runs: list[results.Run] = []
-    written = Outputs()
+    written = OutputFiles()
     try:
         with _ended_as_by_ctrl_c():
             runs[:] = run_gate(request, keep=partial(runs.__setitem__, slice(None)))
@@ -146,7 +146,7 @@ def gate(
     raise typer.Exit(written.exit_code(worst(run.exit_code for run in runs)))
 
 
-def _report(runs: Sequence[results.Run], paths: Sequence[Path], written: Outputs) -> None:
+def _report(runs: Sequence[results.Run], paths: Sequence[Path], written: OutputFiles) -> None:
     with written.attempt():
         typer.echo(markdown(runs), nl=False)
     outputs.write(paths, runs, written)

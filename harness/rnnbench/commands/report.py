@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from rnnbench.commands import options
-from rnnbench.files import Outputs, require_writable, warn, write_atomically
+from rnnbench.files import OutputFiles, require_writable, warn, write_atomically
 from rnnbench.report.archive import OLDER_RUNS, RESULTS, read
 from rnnbench.report.site import PAGE, require_site, write_history
 from rnnbench.report.terminal import verdict_lines
@@ -49,7 +49,7 @@ def build_site(
         from rnnbench.report.headline import draw  # matplotlib is slow to import
 
         images[headline] = draw(archive.chapters)
-    with Outputs().attempt():  # first, since the disk may have no room for the rest
+    with OutputFiles().attempt():  # first, since the disk may have no room for the rest
         print(inert("\n".join(verdict_lines(archive.chapters))))
     write_history(out, archive, with_older)
     for path, image in images.items():

@@ -9,14 +9,14 @@ import typer
 from rnnbench import results
 from rnnbench.commands import models, options
 from rnnbench.conformance.suite import run_suites
-from rnnbench.files import Outputs
+from rnnbench.files import OutputFiles
 from rnnbench.problems.cells import named_cells
 from rnnbench.problems.models import ModelOptions
 from rnnbench.report.archive import RESULTS
 from rnnbench.report.site import PAGE, require_site, write_pages
 from rnnbench.report.terminal import print_results, print_verdict
 from rnnbench.results.surroundings import available_cpus
-from rnnbench.roster import muster
+from rnnbench.roster import make_roster
 from rnnbench.text import one_line
 from rnnbench.timing.benchmark import Benchmark, programme
 from rnnbench.timing.plan import Effort
@@ -68,7 +68,7 @@ def run(
     )
     chosen = replace(chosen, omissions=chosen.omissions | own.omissions)
     require_site(out)
-    roster = muster(impl or (), also or ())
+    roster = make_roster(impl or (), also or ())
     effort = Effort(processes, seconds, timeout, max(threads or [available_cpus()]), seed)
 
     def save(record: results.Run) -> None:
@@ -87,7 +87,7 @@ def run(
             if not outputs.failed:
                 print(one_line(f"Report: {out / PAGE}"))
 
-    outputs = Outputs()
+    outputs = OutputFiles()
     benchmark = Benchmark("run", roster, chosen, effort, save, machine)
     with benchmark.concluded_by(conclude):
         run_suites(

@@ -26,7 +26,7 @@ _OUTCOMES = {outcome.replace(" ", "-"): outcome for outcome in _EXCUSABLE}
 
 
 @dataclass(frozen=True)
-class Entry:
+class KnownFailure:
     """One line: outcomes, then a token or features that a case must all have, then a reason."""
 
     text: str
@@ -64,7 +64,7 @@ def _features(cells: tuple[NamedCell, ...]) -> set[str]:
 
 def read_known_failures(
     path: Path, implementation: str, cells: Sequence[NamedCell] = ()
-) -> list[Entry]:
+) -> list[KnownFailure]:
     """The entries in a file, or in a folder's IMPLEMENTATION.txt if it has one."""
     if path.is_dir():
         path = path / (re.sub(r"[^\w.-]", "_", implementation) + ".txt")
@@ -90,14 +90,14 @@ def read_known_failures(
     return entries
 
 
-def _parse(line: str, cells: tuple[NamedCell, ...]) -> Entry:
+def _parse(line: str, cells: tuple[NamedCell, ...]) -> KnownFailure:
     names, *words = line.partition("#")[0].split()
     if not _OUTCOMES.keys() >= set(names.split(",")):
         raise InputError(f"the outcome is {names!r}; expected any of {','.join(_OUTCOMES)}")
     precision = next((word for word in words if word in PRECISIONS), "float32")
     selectors = frozenset(_feature_or_token(word, cells) for word in words if word != precision)
     outcomes = frozenset(_OUTCOMES[name] for name in names.split(","))
-    entry = Entry(" ".join(line.split()), outcomes, precision, selectors, cells)
+    entry = KnownFailure(" ".join(line.split()), outcomes, precision, selectors, cells)
     if len(words) == 0 or not entry.tokens:
         raise InputError("it selects no case; expected a token, or features that a case has")
     return entry
@@ -113,7 +113,7 @@ def _feature_or_token(word: str, cells: tuple[NamedCell, ...]) -> str:
 
 
 def apply_known_failures(
-    results: Sequence[CaseResult], entries: Iterable[Entry]
+    results: Sequence[CaseResult], entries: Iterable[KnownFailure]
 ) -> list[CaseResult]:
     """One implementation's results, with failures excused and stale entries marked."""
     marked = list(results)

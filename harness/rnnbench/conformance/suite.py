@@ -12,7 +12,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from rnnbench.conformance.checks import Observation
-from rnnbench.conformance.known import Entry, apply_known_failures, read_known_failures
+from rnnbench.conformance.known import KnownFailure, apply_known_failures, read_known_failures
 from rnnbench.conformance.trial import Trial, with_shrunk_case
 from rnnbench.problems.cases import Case
 from rnnbench.problems.catalogue import Shard, default_cases, random_cases
@@ -39,7 +39,7 @@ _CHECKS = "rnnbench.conformance.checks"
 
 class InWorker:
     def __init__(
-        self, worker: Worker, timeout: float = TIMEOUT, known: Sequence[Entry] = ()
+        self, worker: Worker, timeout: float = TIMEOUT, known: Sequence[KnownFailure] = ()
     ) -> None:
         self.name = worker.contestant.impl
         self._worker = worker
@@ -177,7 +177,7 @@ class _Entrant:
 class SuiteState:
     """A running suite as another thread, or the handler of an interrupt, may see it."""
 
-    entrants: list[tuple[_Entrant, list[Entry]]] = field(default_factory=list)
+    entrants: list[tuple[_Entrant, list[KnownFailure]]] = field(default_factory=list)
     stopped: bool = False
 
     def results(self) -> list[CaseResult]:

@@ -1,6 +1,6 @@
 """A script that judges with whichever rnnbench is on the path: its suite, timing and rules.
 
-That is an older one, so this uses only names that every release has.
+That is an older one, so this must know what every release calls the names that it uses.
 """
 
 import json
@@ -19,15 +19,21 @@ from rnnbench.gate.race import race
 from rnnbench.gate.run import WORKLOADS
 from rnnbench.gate.statistics import Design
 from rnnbench.timing.checking import check
-from rnnbench.timing.plan import Effort, Heat, Lane
+from rnnbench.timing.plan import Effort
 from rnnops import InputError
 
-try:
-    from rnnbench.problems.workloads import parse
-    from rnnbench.workers.worker import Contestant
-except ModuleNotFoundError:  # up to 0.3.0
-    parse = resolve_name("rnnbench.timing.workloads:parse")
-    Contestant = resolve_name("rnnbench.worker:Contestant")  # type: ignore[misc]
+
+def _either(today: str, up_to_0_3: str) -> Any:
+    try:
+        return resolve_name(f"rnnbench.{today}")
+    except (ImportError, AttributeError):
+        return resolve_name(f"rnnbench.{up_to_0_3}")
+
+
+parse = _either("problems.workloads:parse", "timing.workloads:parse")
+Contestant = _either("workers.worker:Contestant", "worker:Contestant")
+Task = _either("timing.plan:Task", "timing.plan:Heat")
+Runner = _either("timing.plan:Runner", "timing.plan:Lane")
 
 
 def conform(base: Any, head: Any, options: dict[str, Any]) -> dict[str, Any]:
@@ -51,20 +57,20 @@ def time(base: Any, head: Any, options: dict[str, Any]) -> dict[str, Any]:
     workloads = [each for each in workloads if options["training"] or not each.training]
     if not workloads:
         return {"regressions": [], "comparisons": []}
-    heats = [Heat(each, precision) for precision in options["precisions"] for each in workloads]
-    before, after = (Lane(_contestant(side), options["lane_threads"]) for side in (base, head))
+    tasks = [Task(each, precision) for precision in options["precisions"] for each in workloads]
+    before, after = (Runner(_contestant(side), options["runner_threads"]) for side in (base, head))
     effort = Effort(1, 0, options["timeout"], options["threads"], options["seed"])
-    table = check([before, after], heats, effort)
-    design = Design(len(heats) * options["impls"], options["error_rate"], options["floor"])
+    table = check([before, after], tasks, effort)
+    design = Design(len(tasks) * options["impls"], options["error_rate"], options["floor"])
     comparisons = race(before, after, table, effort, design, options["budget"])
-    findings = correctness.findings_in((table[each, before], table[each, after]) for each in heats)
+    findings = correctness.findings_in((table[each, before], table[each, after]) for each in tasks)
     return {
         "regressions": [asdict(each) for each in findings.regressions],
         "comparisons": [asdict(each) for each in comparisons],
     }
 
 
-def _contestant(side: Any) -> Contestant:
+def _contestant(side: Any) -> Any:
     given = {
         "impl": side.impl,
         "source_root": Path(side.project),

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from rnnbench import results
-from rnnbench.files import Outputs, require_writable, write_atomically
+from rnnbench.files import OutputFiles, require_writable, write_atomically
 from rnnbench.gate.junit import SUITES_NAME, junit_xml
 from rnnbench.gate.summary import markdown
 from rnnbench.results import Run
@@ -30,7 +30,7 @@ def clear(directory: Path) -> list[Path]:
     return paths
 
 
-def write(paths: Sequence[Path], runs: Sequence[Run], outputs: Outputs) -> None:
+def write(paths: Sequence[Path], runs: Sequence[Run], outputs: OutputFiles) -> None:
     writers: tuple[Callable[[Path], object], ...] = (
         lambda path: write_atomically(path, markdown(runs)),
         lambda path: write_atomically(path, junit_xml(runs)),

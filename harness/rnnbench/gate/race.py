@@ -10,14 +10,14 @@ from rnnbench.results.outcomes import Outcome
 from rnnbench.results.records import Comparison, Verdict
 from rnnbench.results.statistics import typical
 from rnnbench.timing.checking import Table
-from rnnbench.timing.plan import Effort, Heat, Lane
+from rnnbench.timing.plan import Effort, Runner, Task
 from rnnbench.timing.scheduler import Round
 from rnnbench.wording import plural
 
 
 def race(
-    base: Lane,
-    head: Lane,
+    base: Runner,
+    head: Runner,
     table: Table,
     effort: Effort,
     design: Design,
@@ -25,19 +25,19 @@ def race(
     after_look: Callable[[list[Comparison]], object] = lambda _: None,
 ) -> list[Comparison]:
     """Adds samples to the checked `table`. The first look is taken whatever the `budget`."""
-    heats = [heat for heat, lane in table if lane == head]
+    tasks = [task for task, runner in table if runner == head]
     deadline, shuffler = monotonic() + budget, Random()
 
-    def timeable(heat: Heat) -> bool:
-        return all(table[heat, lane].outcome is Outcome.PASSED for lane in (base, head))
+    def timeable(task: Task) -> bool:
+        return all(table[task, runner].outcome is Outcome.PASSED for runner in (base, head))
 
-    def is_open(heat: Heat) -> bool:
-        return compare(heat, base, head, table, design).verdict is Verdict.UNDECIDED
+    def is_open(task: Task) -> bool:
+        return compare(task, base, head, table, design).verdict is Verdict.UNDECIDED
 
     def comparisons() -> list[Comparison]:
-        return [compare(heat, base, head, table, design) for heat in heats]
+        return [compare(task, base, head, table, design) for task in tasks]
 
-    remaining, pairs = list(filter(timeable, heats)), 0
+    remaining, pairs = list(filter(timeable, tasks)), 0
     for look in design.looks:
         if not remaining or (pairs and monotonic() > deadline):
             break
@@ -45,17 +45,17 @@ def race(
         for _ in track(range(pairs, look), description, look - pairs):
             if pairs >= design.looks[0] and monotonic() > deadline:
                 break  # this look is taken early, and is the last
-            lanes = shuffler.sample([base, head], 2)  # neither is always started first
-            list(Round(lanes, table, effort, shuffler).run(remaining))
+            runners = shuffler.sample([base, head], 2)  # neither is always started first
+            list(Round(runners, table, effort, shuffler).run(remaining))
             remaining, pairs = list(filter(timeable, remaining)), pairs + 1
         remaining = list(filter(is_open, remaining))
         after_look(comparisons())
     return comparisons()
 
 
-def compare(heat: Heat, base: Lane, head: Lane, table: Table, design: Design) -> Comparison:
-    before, after = table[heat, base], table[heat, head]
-    identity = (heat.workload.token, heat.precision)
+def compare(task: Task, base: Runner, head: Runner, table: Table, design: Design) -> Comparison:
+    before, after = table[task, base], table[task, head]
+    identity = (task.workload.token, task.precision)
     for side, result, verdict in (
         ("head", after, Verdict.NOT_TIMED),
         ("base", before, Verdict.NEW),

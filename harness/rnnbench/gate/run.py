@@ -20,7 +20,7 @@ from rnnbench.repository import Repository
 from rnnbench.results import Run, start_run
 from rnnbench.results.records import Comparison, GateRecord, Verdict
 from rnnbench.timing.checking import Table, check
-from rnnbench.timing.plan import Effort, Heat, Lane, record_of
+from rnnbench.timing.plan import Effort, Runner, Task, record_of
 from rnnbench.timing.scheduler import Round
 from rnnops import BuildError, Precision
 
@@ -166,28 +166,28 @@ class _Judgement:
         if text := self._terms.acceptance_of_impl:
             self._add_note(f"Accepted: {text}")
         self._conform(None)
-        (lane,), table = self._checked([self._pair.head])
-        passed = [heat for (heat, _), each in table.items() if each.outcome is Outcome.PASSED]
-        list(Round([lane], table, self._effort, Random()).run(passed))  # it judges outputs too
+        (runner,), table = self._checked([self._pair.head])
+        passed = [task for (task, _), each in table.items() if each.outcome is Outcome.PASSED]
+        list(Round([runner], table, self._effort, Random()).run(passed))  # it judges outputs too
         self._measured(table)
         self._add(correctness.findings_alone(table.values()))
 
     def _time(self, base_side: Side) -> None:
         request, earlier = self._request, self._record
         (base, head), table = self._checked([base_side, self._pair.head])
-        heats = [heat for heat, lane in table if lane == head]
+        tasks = [task for task, runner in table if runner == head]
 
-        def is_redefined(heat: Heat) -> bool:
-            return heat.workload.cell_spec in self._pair.cell_differences
+        def is_redefined(task: Task) -> bool:
+            return task.workload.cell_spec in self._pair.cell_differences
 
-        def at_base(heat: Heat) -> CaseResult:
-            result = table[heat, base]
-            is_unfair = is_redefined(heat) and result.outcome.is_failure
+        def at_base(task: Task) -> CaseResult:
+            result = table[task, base]
+            is_unfair = is_redefined(task) and result.outcome.is_failure
             return correctness.never_run(result) if is_unfair else result
 
         def look(comparisons: Sequence[Comparison] = ()) -> Findings:
             """Timing judges outputs too, so a workload that passed its check may fail by now."""
-            findings = correctness.findings_in((at_base(e), table[e, head]) for e in heats)
+            findings = correctness.findings_in((at_base(e), table[e, head]) for e in tasks)
             self._measured(table, base)
             self._record = replace(earlier, comparisons=self._with_news(comparisons))
             self._add(findings)
@@ -196,47 +196,47 @@ class _Judgement:
         look()
         if not request.always_time and self._pair.runs_the_same():
             return self._note(unchanged=True)
-        design = Design(len(heats) * len(request.impls), request.error_rate, request.floor)
+        design = Design(len(tasks) * len(request.impls), request.error_rate, request.floor)
         comparisons = race(base, head, table, self._effort, design, request.budget, look)
         if look(comparisons).regressions or any(each.change for each in comparisons):
             return None
-        if any(is_redefined(e) and table[e, head].outcome is Outcome.PASSED for e in heats):
+        if any(is_redefined(e) and table[e, head].outcome is Outcome.PASSED for e in tasks):
             self._add_note("Base computes other cells than head, so no times were compared.")
         else:
             nothing = "no workload could be timed on both sides; name some that can with --shape"
             self._note(message=earlier.message or nothing)
 
-    def _checked(self, sides: Sequence[Side]) -> tuple[list[Lane], Table]:
-        """The checks are watched. The lanes to time are not, since logging takes time."""
+    def _checked(self, sides: Sequence[Side]) -> tuple[list[Runner], Table]:
+        """The checks are watched. The runners to time are not, since logging takes time."""
         request = self._request
         threads = request.threads if self._run.entrants[0].device == "cpu" else None
         workloads = request.programme.workloads
-        heats = [Heat(each, precision) for precision in request.precisions for each in workloads]
-        lanes = {
-            Lane(side.contestant(self._impl), threads): Lane(
+        tasks = [Task(each, precision) for precision in request.precisions for each in workloads]
+        runners = {
+            Runner(side.contestant(self._impl), threads): Runner(
                 side.contestant(self._impl, logged=False), threads
             )
             for side in sides
         }
         with self._pair.watched():
-            table = check(list(lanes), heats, self._effort)
-        for heat, lane in list(table):
-            table[heat, lanes[lane]] = table.pop((heat, lane))
-        return list(lanes.values()), table
+            table = check(list(runners), tasks, self._effort)
+        for task, runner in list(table):
+            table[task, runners[runner]] = table.pop((task, runner))
+        return list(runners.values()), table
 
     @property
     def _effort(self) -> Effort:
         request = self._request
         return Effort(1, 0, request.timeout, request.threads, request.seed)  # the fewest turns
 
-    def _measured(self, table: Table, base: Lane | None = None) -> None:
+    def _measured(self, table: Table, base: Runner | None = None) -> None:
         programme = self._request.programme
         self._run = replace(
             self._run,
             workloads=tuple(record_of(each, self._request.seed) for each in programme.workloads),
             measurements=tuple(
-                replace(each, implementation=_at_base(self._impl)) if lane == base else each
-                for (_, lane), each in table.items()
+                replace(each, implementation=_at_base(self._impl)) if runner == base else each
+                for (_, runner), each in table.items()
             ),
             omissions=programme.omissions,
         )

@@ -57,7 +57,7 @@ def by_bases_timing(
         "usual": request.usual_workloads,
         "training": "training" not in request.programme.omissions,
         "impls": len(request.impls),
-        "lane_threads": request.threads if run.entrants[0].device == "cpu" else None,
+        "runner_threads": request.threads if run.entrants[0].device == "cpu" else None,
     }
     try:
         answer = _ask("time", record, base, head, options)

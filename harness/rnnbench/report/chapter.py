@@ -10,7 +10,7 @@ from rnnbench.exit_codes import ExitCode, worst
 from rnnbench.report import changes, history
 from rnnbench.report.findings import Finding, Omission, findings, omissions
 from rnnbench.report.history import Digest
-from rnnbench.report.matrix import Matrix, matrix, pooled
+from rnnbench.report.matrix import FeatureMatrix, matrix, pooled
 from rnnbench.report.speed import Board, boards, precision_order
 from rnnbench.results import Measurement, Run
 from rnnbench.results.doubts import impossible_times
@@ -28,7 +28,7 @@ class Chapter:
     findings: list[Finding]
     omissions: list[Omission]
     checked: Run  # the conformance cases of all shards
-    matrix: Matrix
+    matrix: FeatureMatrix
     boards: list[Board]
     previous: Digest | None
     news: list[changes.News]
@@ -64,11 +64,11 @@ class Chapter:
 
     @property
     def precisions(self) -> list[str]:
-        return sorted({board.league.precision for board in self.boards}, key=precision_order)
+        return sorted({board.ranking.precision for board in self.boards}, key=precision_order)
 
 
 @dataclass(frozen=True)
-class Verdict:
+class SiteVerdict:
     """Of the machines at the newest commit, or else of the one that is asked about."""
 
     chapters: Sequence[Chapter]

@@ -30,18 +30,18 @@ Points = list[tuple[float, float]]
 
 @chart
 def speedups(board: Board, marks: Marks) -> Figure:
-    league = board.league
-    rows = [row for row in league.rows if row.best_peer]
+    ranking = board.ranking
+    rows = [row for row in ranking.rows if row.best_peer]
     if len(rows) > MOST_ROWS:
         return _ranked(board, marks)
     figure, axes = drawing.rows([*(row.workload.token for row in rows), "geometric mean"], 46)
     axes.texts[-1].set_fontweight("bold")
-    for name in league.peers:
+    for name in ranking.peers:
         own = enumerate(row.standings.get(name) for row in rows)
         points = [(each.speedup, float(row)) for row, each in own if each and each.speedup]
         dots(axes, marks[name], [p for p in points if p[0] * PEERS_WITHIN >= 1], 5.5, alpha=0.85)
     for shift, name in zip(drawing.lanes(len(board.compared)), board.compared, strict=True):
-        figures = [*(row.standings.get(name) for row in rows), league.means[name]]
+        figures = [*(row.standings.get(name) for row in rows), ranking.means[name]]
         _estimates(axes, marks[name], figures, shift, name == board.compared[0])
     drawing.ratio_axis(axes.xaxis, _OVER_PEER)
     return figure
@@ -153,7 +153,7 @@ def margins(strips: dict[tuple[str, str], set[float]], marks: Marks) -> Figure:
 def shares(boards: Sequence[Board], marks: Marks) -> Figure:
     names = list(dict.fromkeys(name for board in boards for name in board.shown))
     pitch = max(drawing.ROW, 6 * len(names))
-    figure, axes = drawing.rows([label(board.league) for board in boards], 18, pitch)
+    figure, axes = drawing.rows([label(board.ranking) for board in boards], 18, pitch)
     for shift, name in zip(drawing.lanes(len(names), 0.8), names, strict=True):
         points = [
             (each.share, place + shift)
@@ -173,7 +173,7 @@ def _standings(
     boards: Sequence[Board], names: Callable[[Board], Sequence[str]]
 ) -> Iterator[tuple[str, WorkloadRecord, Standing]]:
     for board in boards:
-        for row in board.league.rows:
+        for row in board.ranking.rows:
             for name in names(board):
                 if name in row.standings:
                     yield name, row.workload, row.standings[name]

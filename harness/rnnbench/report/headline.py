@@ -23,7 +23,7 @@ Bar = tuple[str, Board, str]  # its label, and whose mean it is
 def bars(boards: Sequence[Board]) -> list[Bar]:
     several = len({name for board in boards for name in board.compared}) > 1
     return [
-        (label(board.league) + f": {name}" * several, board, name)
+        (label(board.ranking) + f": {name}" * several, board, name)
         for board in boards
         for name in board.compared
     ]
@@ -43,7 +43,9 @@ def draw(chapters: Sequence[Chapter]) -> str:
     panels = [
         (chapter, own)
         for chapter in chapters
-        if (own := bars([b for b in chapter.boards if b.league.precision == chapter.precisions[0]]))
+        if (
+            own := bars([b for b in chapter.boards if b.ranking.precision == chapter.precisions[0]])
+        )
     ]
     if not panels:
         raise InputError("there is no headline to draw: nothing was timed beside a peer")
@@ -79,7 +81,7 @@ def draw(chapters: Sequence[Chapter]) -> str:
             _draw_bars(axes, own, marks)
             drawing.ratio_axis(axes.xaxis, "")
         key = "Bars: geometric means, 95% intervals. Dots: workloads. Shaded: slower."
-        if any(board.league.means[name].noisy for _, own in panels for _, board, name in own):
+        if any(board.ranking.means[name].noisy for _, own in panels for _, board, name in own):
             key += " *: some are noisy."
         write(18, 14, key, 8.5 if across > 1 else 7, "normal", FAINT)
         return drawing.svg(figure)
@@ -87,19 +89,19 @@ def draw(chapters: Sequence[Chapter]) -> str:
 
 def _titles(chapter: Chapter, own: Sequence[Bar]) -> tuple[str, str]:
     names = ", ".join(dict.fromkeys(name for _, _, name in own))
-    peers = list(dict.fromkeys(peer for _, board, _ in own for peer in board.league.peers))
+    peers = list(dict.fromkeys(peer for _, board, _ in own for peer in board.ranking.peers))
     threads = own[0][1].threads
     where = chapter.machine.partition(", ")[0] + (
         f", {plural(threads, 'thread')}" if threads else ""
     )
-    over = f"{own[0][1].league.precision} speed-up over {'the best of ' * (len(peers) > 1)}"
+    over = f"{own[0][1].ranking.precision} speed-up over {'the best of ' * (len(peers) > 1)}"
     return f"{names} on {where}{' (partial)' * chapter.partial}", over + ", ".join(peers)
 
 
 def _draw_bars(axes: Axes, chosen: Sequence[Bar], marks: Marks) -> None:
     half = 0.3 * _PITCH * len(chosen) / (axes.bbox.height * 72 / axes.figure.dpi)  # of a bar
     for row, (_, board, name) in enumerate(chosen):
-        mean, mark = board.league.means[name], marks[name]
+        mean, mark = board.ranking.means[name], marks[name]
         axes.barh(
             row, mean.speedup - 1, 2 * half, left=1, color=mark.colour, alpha=0.3, linewidth=0
         )

@@ -110,12 +110,12 @@ def digest(run: Run) -> Digest:
 
 
 def _points(board: Board) -> Iterable[Point]:
-    league = board.league
-    course = Course(league.suite, league.precision, league.device, board.threads)
-    for name in board.leads or league.peers:
+    ranking = board.ranking
+    course = Course(ranking.suite, ranking.precision, ranking.device, board.threads)
+    for name in board.leads or ranking.peers:
         if timed := board.timed(name):
-            mean = league.means.get(name) if board.leads else None
-            rivals = [f"{peer} {token}" for peer in league.peers for token in board.timed(peer)]
+            mean = ranking.means.get(name) if board.leads else None
+            rivals = [f"{peer} {token}" for peer in ranking.peers for token in board.timed(peer)]
             basis = _hash([*timed, *(rivals if mean else ())])
             speedup, interval = (mean.speedup, mean.interval) if mean else (None, None)
             yield Point(

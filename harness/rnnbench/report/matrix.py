@@ -21,7 +21,7 @@ _GROUPS = {
 
 
 @dataclass(frozen=True)
-class Cell:
+class MatrixEntry:
     outcomes: Counter[Outcome]
     finding: int | None  # the index of the one that explains most of it
 
@@ -41,9 +41,9 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Matrix:
+class FeatureMatrix:
     groups: dict[str, list[str]]  # the features that were tried, under their headings
-    rows: list[tuple[Tally, list[Cell]]]
+    rows: list[tuple[Tally, list[MatrixEntry]]]
 
 
 def pooled(runs: Sequence[Run]) -> Run:
@@ -72,7 +72,7 @@ def _badness(case: CaseResult) -> tuple[bool, bool]:
     return bool(case.exit_code), case.outcome.is_failure
 
 
-def matrix(run: Run, findings: Sequence[Finding]) -> Matrix:
+def matrix(run: Run, findings: Sequence[Finding]) -> FeatureMatrix:
     counts: dict[tuple[str, str, str], Counter[Outcome]] = defaultdict(Counter)
     for each in run.conformance:
         for feature in each.features:
@@ -89,12 +89,12 @@ def matrix(run: Run, findings: Sequence[Finding]) -> Matrix:
     for tally in tallies(run):
         own = (tally.implementation, tally.precision)
         cells = [
-            Cell(counts[*own, feature], _explanation(findings, own, feature))
+            MatrixEntry(counts[*own, feature], _explanation(findings, own, feature))
             for features in groups.values()
             for feature in features
         ]
         rows.append((tally, cells))
-    return Matrix({heading: each for heading, each in groups.items() if each}, rows)
+    return FeatureMatrix({heading: each for heading, each in groups.items() if each}, rows)
 
 
 def _explanation(findings: Sequence[Finding], own: tuple[str, str], feature: str) -> int | None:

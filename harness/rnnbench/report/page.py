@@ -7,7 +7,7 @@ import jinja2
 
 from rnnbench import wording
 from rnnbench.report import changes, charts, headline, history, speed
-from rnnbench.report.chapter import Chapter, Verdict
+from rnnbench.report.chapter import Chapter, SiteVerdict
 from rnnbench.report.findings import over_limit
 from rnnbench.report.marks import marks_for
 from rnnbench.results import doubts, machines, standings
@@ -24,7 +24,7 @@ def render(chapters: Sequence[Chapter], complete: bool = True) -> dict[str, str]
     template = _environment(chapters).get_template("page.html")
 
     def page(name: str, shown: Sequence[Chapter]) -> str:
-        facts = {"name": name, "chapters": shown, "verdict": Verdict.of(shown)}
+        facts = {"name": name, "chapters": shown, "verdict": SiteVerdict.of(shown)}
         return without_controls(template.render(facts, complete=complete))
 
     own = {each.page: [each] for each in chapters if len(chapters) > 1}
@@ -46,7 +46,7 @@ def _environment(chapters: Sequence[Chapter]) -> jinja2.Environment:
     environment.globals.update(
         marks=marks,
         mark_numbers={name: number for number, name in enumerate(marks)},
-        Verdict=Verdict,
+        SiteVerdict=SiteVerdict,
         wording=wording,
         doubts=doubts,
         machines=machines,

@@ -7,7 +7,7 @@ from statistics import geometric_mean
 
 from rnnbench.results import Entrant, Measurement, Role, Run
 from rnnbench.results.doubts import Doubt, doubts
-from rnnbench.results.standings import League, Mean, Row, Standing, leagues, thread_ceilings
+from rnnbench.results.standings import Mean, Ranking, Row, Standing, rankings, thread_ceilings
 from rnnbench.wording import plural
 
 KINDS = INFERENCE, STREAMING, TRAINING = "Inference", "Streaming", "Training"
@@ -19,15 +19,15 @@ _WIDEST_FIRST = ("float32", "float64", "float16", "bfloat16", "int8")
 
 @dataclass(frozen=True, eq=False)
 class Board:
-    """A league, and whom it is about."""
+    """A ranking, and whom it is about."""
 
     run: Run
-    league: League
+    ranking: Ranking
     leads: tuple[str, ...]  # guests, and one build of the project's kernels
 
     @property
     def kind(self) -> str:
-        rows = self.league.rows
+        rows = self.ranking.rows
         if any(each.measurement.percentiles for row in rows for each in row.standings.values()):
             return STREAMING
         return TRAINING if rows[0].workload.training else INFERENCE
@@ -35,27 +35,27 @@ class Board:
     @property
     def threads(self) -> int | None:
         ceiling = self.run.settings.get("threads")
-        return int(ceiling) if ceiling and self.league.device == "cpu" else None
+        return int(ceiling) if ceiling and self.ranking.device == "cpu" else None
 
     @property
     def measurements(self) -> list[Measurement]:
-        return [each.measurement for row in self.league.rows for each in row.standings.values()]
+        return [each.measurement for row in self.ranking.rows for each in row.standings.values()]
 
     @property
     def compared(self) -> list[str]:
         """The leads that have a speed-up."""
-        return [name for name in self.leads if name in self.league.means]
+        return [name for name in self.leads if name in self.ranking.means]
 
     @property
     def shown(self) -> list[str]:
         """In a chart. The tables have the other builds and the reference too."""
-        return [*self.leads, *self.league.peers]
+        return [*self.leads, *self.ranking.peers]
 
     @property
     def charted(self) -> list[Row]:
         """The rows in which something that is shown has a time."""
         tokens = {token for name in self.shown for token in self.timed(name)}
-        return [row for row in self.league.rows if row.workload.token in tokens]
+        return [row for row in self.ranking.rows if row.workload.token in tokens]
 
     @property
     def limited(self) -> bool:
@@ -67,22 +67,22 @@ class Board:
 
         Another build must be clearly ahead of a lead to take its place.
         """
-        league = self.league
-        rivals = {name: mean for name, mean in league.means.items() if name not in league.peers}
+        ranking = self.ranking
+        rivals = {name: mean for name, mean in ranking.means.items() if name not in ranking.peers}
         ahead = [name for name, mean in rivals.items() if mean.speedup >= 1]
         if ahead:
             odds = {name: 1 if name in self.leads else _CLEARLY for name in ahead}
             return max(ahead, key=lambda n: (rivals[n].workloads, rivals[n].speedup / odds[n]))
         winners = Counter(
             row.best_peer or min(times, key=times.__getitem__)
-            for row in league.rows
+            for row in ranking.rows
             if (times := {name: s.seconds for name, s in row.standings.items() if s.seconds})
         )
         return max(winners, key=winners.__getitem__, default=None)
 
     def timed(self, name: str) -> dict[str, Standing]:
         """By token."""
-        own = ((row.workload.token, row.standings.get(name)) for row in self.league.rows)
+        own = ((row.workload.token, row.standings.get(name)) for row in self.ranking.rows)
         return {token: each for token, each in own if each and each.seconds}
 
     def noisy(self, name: str) -> int:
@@ -125,11 +125,11 @@ class Trades:
 
 def boards(run: Run, threads: int | None = None) -> list[Board]:
     """A gate's times are left out: its own comparison says more."""
-    found = [] if run.gate else leagues(run, threads)
-    found.sort(key=lambda league: precision_order(league.precision))
-    suites = list(dict.fromkeys(league.suite for league in found))
-    found.sort(key=lambda league: suites.index(league.suite))
-    return [Board(run, league, _leads(run, league)) for league in found]
+    found = [] if run.gate else rankings(run, threads)
+    found.sort(key=lambda ranking: precision_order(ranking.precision))
+    suites = list(dict.fromkeys(ranking.suite for ranking in found))
+    found.sort(key=lambda ranking: suites.index(ranking.suite))
+    return [Board(run, ranking, _leads(run, ranking)) for ranking in found]
 
 
 def flags(measurement: Measurement, standing: Standing | None) -> list[str]:
@@ -143,8 +143,8 @@ def precision_order(precision: str) -> int:
     return (*_WIDEST_FIRST, precision).index(precision)
 
 
-def _leads(run: Run, league: League) -> tuple[str, ...]:
-    others = [name for name in league.implementations if name not in league.peers]
+def _leads(run: Run, ranking: Ranking) -> tuple[str, ...]:
+    others = [name for name in ranking.implementations if name not in ranking.peers]
     spare = [*_ORACLES, *[name for name in _builds(run) if name in others][1:]]
     return tuple([name for name in others if name not in spare] or others)
 
@@ -166,12 +166,12 @@ def at_p99(board: Board) -> dict[str, Mean]:
     """A streaming suite's means by its 99th percentiles. One pools all processes: no interval."""
     tails = tuple(
         replace(each.measurement, samples=((steps.p99,),))
-        for row in board.league.rows
+        for row in board.ranking.rows
         for each in row.standings.values()
         if each.seconds and (steps := each.measurement.percentiles)
     )
-    found = leagues(replace(board.run, measurements=tails))
-    return next((each.means for each in found if each.suite == board.league.suite), {})
+    found = rankings(replace(board.run, measurements=tails))
+    return next((each.means for each in found if each.suite == board.ranking.suite), {})
 
 
 def variants(run: Run) -> Contest | None:
@@ -179,7 +179,7 @@ def variants(run: Run) -> Contest | None:
     if len(names := _builds(run)) < 2:
         return None
     first, *others = names
-    found = _against(run, _at_most_threads(run, first), _lanes(run, others))
+    found = _against(run, _at_most_threads(run, first), _runners(run, others))
     return Contest(f"Each build over {first}", first, _means(found)) if found else None
 
 
@@ -190,8 +190,8 @@ def thread_gains(run: Run) -> list[Contest]:
     names = dict.fromkeys(name for board in found for name in board.shown)
     contests = []
     for threads in reversed(more):
-        rows: dict[str, dict[str, Mean]] = {label(board.league): {} for board in found}
-        for name, own in _lanes(run, names).items():
+        rows: dict[str, dict[str, Mean]] = {label(board.ranking): {} for board in found}
+        for name, own in _runners(run, names).items():
             few, many = ([each for each in own if each.threads == n] for n in (least, threads))
             for row, means in _means(_against(run, few, {name: many})).items():
                 rows.setdefault(row, {}).update(means)
@@ -209,7 +209,7 @@ def under_ceilings(run: Run) -> list[Contest]:
     contests = []
     for threads in reversed(thread_ceilings(run)[1:]):
         rows = {
-            label(board.league): {name: board.league.means[name] for name in board.compared}
+            label(board.ranking): {name: board.ranking.means[name] for name in board.compared}
             for board in boards(run, threads)
             if board.compared
         }
@@ -224,23 +224,23 @@ def trades(run: Run) -> list[Trades]:
     inference = [board for board in boards(run) if board.kind != TRAINING]
     together = tuple(replace(each, suite="", also_in=()) for each in run.workloads)
     found = []
-    for device in dict.fromkeys(board.league.device for board in inference):
-        lanes: dict[tuple[str, str], list[Measurement]] = {}
-        for board in (each for each in inference if each.league.device == device):
+    for device in dict.fromkeys(board.ranking.device for board in inference):
+        runners: dict[tuple[str, str], list[Measurement]] = {}
+        for board in (each for each in inference if each.ranking.device == device):
             for name in board.shown:
                 own = [replace(s.measurement, precision="") for s in board.timed(name).values()]
                 if own:
-                    lanes.setdefault((name, board.league.precision), []).extend(own)
-        if len({precision for _, precision in lanes}) < 2:
+                    runners.setdefault((name, board.ranking.precision), []).extend(own)
+        if len({precision for _, precision in runners}) < 2:
             continue
-        first = min(lanes, key=lambda lane: precision_order(lane[1]))
-        named = {" in ".join(lane): own for lane, own in lanes.items()}
-        (league,) = _against(replace(run, workloads=together), lanes[first], named)
-        shared = {each.token for each in lanes[first]}
+        first = min(runners, key=lambda runner: precision_order(runner[1]))
+        named = {" in ".join(runner): own for runner, own in runners.items()}
+        (ranking,) = _against(replace(run, workloads=together), runners[first], named)
+        shared = {each.token for each in runners[first]}
         made = [
-            Trade(*lane, mean, max(each.error or 0 for each in own if each.token in shared))
-            for lane, own in lanes.items()
-            if (mean := league.means.get(" in ".join(lane)))
+            Trade(*runner, mean, max(each.error or 0 for each in own if each.token in shared))
+            for runner, own in runners.items()
+            if (mean := ranking.means.get(" in ".join(runner)))
         ]
         made.sort(key=lambda each: precision_order(each.precision))
         found.append(Trades(" in ".join(first), made))
@@ -250,35 +250,37 @@ def trades(run: Run) -> list[Trades]:
 def margins(found: Sequence[Board]) -> dict[tuple[str, str], set[float]]:
     """By precision and implementation, each workload's error over its bound, wrong ones too."""
     strips: dict[tuple[str, str], set[float]] = {}
-    for board in sorted(found, key=lambda each: precision_order(each.league.precision)):
-        for row in board.league.rows:
+    for board in sorted(found, key=lambda each: precision_order(each.ranking.precision)):
+        for row in board.ranking.rows:
             for name in board.shown:
                 if (each := row.standings.get(name)) and (margin := each.measurement.margin):
-                    strips.setdefault((board.league.precision, name), set()).add(margin)
+                    strips.setdefault((board.ranking.precision, name), set()).add(margin)
     return strips
 
 
 def sized(found: Sequence[Board]) -> list[list[Board]]:
     """For each device, the inference in its widest precision, if that has sizes to compare."""
     groups: dict[str, list[Board]] = {}
-    for board in sorted(found, key=lambda each: precision_order(each.league.precision)):
-        workloads = (row.workload for row in board.league.rows)
+    for board in sorted(found, key=lambda each: precision_order(each.ranking.precision)):
+        workloads = (row.workload for row in board.ranking.rows)
         if (
             board.kind != TRAINING
             and board.charted
             and all(w.operations * w.hidden for w in workloads)
         ):
-            own = groups.setdefault(board.league.device, [])
-            if not own or own[0].league.precision == board.league.precision:
+            own = groups.setdefault(board.ranking.device, [])
+            if not own or own[0].ranking.precision == board.ranking.precision:
                 own.append(board)
     return list(groups.values())
 
 
-def label(league: League) -> str:
-    return league.suite if league.precision == "float32" else f"{league.suite}, {league.precision}"
+def label(ranking: Ranking) -> str:
+    return (
+        ranking.suite if ranking.precision == "float32" else f"{ranking.suite}, {ranking.precision}"
+    )
 
 
-def _lanes(run: Run, names: Iterable[str]) -> dict[str, list[Measurement]]:
+def _runners(run: Run, names: Iterable[str]) -> dict[str, list[Measurement]]:
     return {name: [m for m in run.measurements if m.implementation == name] for name in names}
 
 
@@ -289,20 +291,20 @@ def _at_most_threads(run: Run, name: str) -> list[Measurement]:
 
 def _against(
     run: Run, baseline: Sequence[Measurement], others: Mapping[str, Sequence[Measurement]]
-) -> list[League]:
-    """The leagues that the run would have if `baseline` were its only peer."""
-    lanes = {_BASELINE: baseline, **others}
+) -> list[Ranking]:
+    """The rankings that the run would have if `baseline` were its only peer."""
+    runners = {_BASELINE: baseline, **others}
     entrants = (
         Entrant(_BASELINE, Role.PEER, "cpu"),
         *(Entrant(n, Role.GUEST, "cpu") for n in others),
     )
-    renamed = (replace(each, implementation=name) for name, own in lanes.items() for each in own)
+    renamed = (replace(each, implementation=name) for name, own in runners.items() for each in own)
     workloads = tuple(replace(each, full_twin="") for each in run.workloads)  # nobody may pad
     recast = replace(run, entrants=entrants, workloads=workloads, measurements=tuple(renamed))
-    return [board.league for board in boards(recast) if board.compared]
+    return [board.ranking for board in boards(recast) if board.compared]
 
 
-def _means(found: Sequence[League]) -> dict[str, dict[str, Mean]]:
+def _means(found: Sequence[Ranking]) -> dict[str, dict[str, Mean]]:
     return {
         label(each): {name: mean for name, mean in each.means.items() if name != _BASELINE}
         for each in found

@@ -9,7 +9,7 @@ from rnnbench.report.chapter import Chapter
 from rnnbench.report.history import Digest
 from rnnbench.report.speed import flags
 from rnnbench.results import Run
-from rnnbench.results.standings import leagues, share_of_limit, thread_ceilings
+from rnnbench.results.standings import rankings, share_of_limit, thread_ceilings
 from rnnbench.results.statistics import typical
 from rnnbench.text import without_controls
 
@@ -52,8 +52,8 @@ def _timings(run: Run) -> Iterator[Row]:
     ranked = {
         id(standing.measurement): (row.best_peer, standing)
         for ceiling in (*reversed(thread_ceilings(run)[1:]), None)
-        for league in leagues(run, ceiling)
-        for row in league.rows
+        for ranking in rankings(run, ceiling)
+        for row in ranking.rows
         for standing in row.standings.values()
     }
     suites = {each.token: each.suite for each in run.workloads}

@@ -11,13 +11,13 @@ from rich.text import Text
 
 from rnnbench import wording
 from rnnbench.exit_codes import ExitCode, worst
-from rnnbench.report.chapter import Chapter, Verdict
+from rnnbench.report.chapter import Chapter, SiteVerdict
 from rnnbench.report.findings import Finding, findings, omissions, over_limit, tallies
 from rnnbench.report.speed import flags
 from rnnbench.results import Run
 from rnnbench.results.doubts import impossible_times
 from rnnbench.results.outcomes import Outcome
-from rnnbench.results.standings import League, Mean, Row, leagues, thread_ceilings
+from rnnbench.results.standings import Mean, Ranking, Row, rankings, thread_ceilings
 from rnnbench.results.statistics import typical
 from rnnbench.text import inert
 
@@ -27,7 +27,7 @@ _LOG_WIDTH = 400  # a log scrolls sideways; a terminal's own width is respected
 def print_results(runs: Sequence[Run]) -> None:
     for run in runs:
         _print_tallies(run)
-        _print_leagues(run)
+        _print_rankings(run)
     for finding in findings(runs):
         _print_finding(finding)
     if impossible := impossible_times(each for run in runs for each in run.measurements):
@@ -51,11 +51,11 @@ def print_verdict(runs: Sequence[Run], exit_code: ExitCode) -> None:
 
 def verdict_lines(chapters: Sequence[Chapter]) -> Iterator[str]:
     """What the first screen of their site says."""
-    verdict = Verdict.of(chapters)
+    verdict = SiteVerdict.of(chapters)
     yield str(verdict) + " (partial)" * any(each.partial for each in verdict.chapters)
     for each in chapters if len(chapters) > 1 else ():
         when = ", last seen at an older commit" * each.behind
-        yield f"  {each.machine}: {Verdict([each])}{when}"
+        yield f"  {each.machine}: {SiteVerdict([each])}{when}"
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
@@ -81,26 +81,26 @@ def _print_tallies(run: Run) -> None:
         print_table(["conformance", "precision", *seen], rows)
 
 
-def _print_leagues(run: Run) -> None:
+def _print_rankings(run: Run) -> None:
     ceilings = thread_ceilings(run)
-    for league in leagues(run):
-        several = len(ceilings) > 1 and league.device == "cpu"
-        _print_league(league, ceilings[0] if several else None)
+    for ranking in rankings(run):
+        several = len(ceilings) > 1 and ranking.device == "cpu"
+        _print_ranking(ranking, ceilings[0] if several else None)
     for threads in ceilings[1:]:
-        for league in leagues(run, threads):
-            _print_league(league, threads)
+        for ranking in rankings(run, threads):
+            _print_ranking(ranking, threads)
     if any(each.limit_seconds for each in run.measurements):
         print("\nA percentage is the share of the machine's limit.")
         _print_limits(run)
 
 
-def _print_league(league: League, threads: int | None) -> None:
-    names = league.implementations
-    rows = [[row.workload.token, *(_cell(row, name) for name in names)] for row in league.rows]
-    if league.means:
-        means = (league.means.get(name) for name in names)
+def _print_ranking(ranking: Ranking, threads: int | None) -> None:
+    names = ranking.implementations
+    rows = [[row.workload.token, *(_cell(row, name) for name in names)] for row in ranking.rows]
+    if ranking.means:
+        means = (ranking.means.get(name) for name in names)
         rows.append(["geometric mean over the best peer", *map(_mean_cell, means)])
-    title = f"{league.title}, {wording.plural(threads, 'thread')}" if threads else league.title
+    title = f"{ranking.title}, {wording.plural(threads, 'thread')}" if threads else ranking.title
     print()
     print_table([title, *names], rows)
 

@@ -49,7 +49,7 @@ class Mean:
 
 
 @dataclass(frozen=True)
-class League:
+class Ranking:
     """One suite, on one kind of device, at one precision."""
 
     suite: str
@@ -72,8 +72,8 @@ def thread_ceilings(run: Run) -> list[int]:
     return sorted(filter(None, counts), reverse=True)
 
 
-def leagues(run: Run, threads: int | None = None) -> list[League]:
-    """With `threads`, the CPU's leagues as they would stand under that ceiling."""
+def rankings(run: Run, threads: int | None = None) -> list[Ranking]:
+    """With `threads`, the CPU's rankings as they would stand under that ceiling."""
     devices = {entrant.implementation: entrant.device for entrant in run.entrants}
     peers = _peers(run)
     workloads = {workload.token: workload for workload in run.workloads}
@@ -92,7 +92,7 @@ def leagues(run: Run, threads: int | None = None) -> list[League]:
         if names := _worth_a_column(rows):
             means = {name: mean for name in names if (mean := _mean(rows, name))}
             rivals = tuple(name for name in names if name in peers)
-            found.append(League(*key, names, rivals, rows, means))
+            found.append(Ranking(*key, names, rivals, rows, means))
     return found
 
 
@@ -102,9 +102,9 @@ def share_of_limit(measurement: Measurement) -> float | None:
     return None
 
 
-def ragged_over_full(league: League, name: str) -> dict[str, float]:
+def ragged_over_full(ranking: Ranking, name: str) -> dict[str, float]:
     """By token, the time of each ragged batch over that of its full twin."""
-    own = ((row.workload.token, row.standings.get(name)) for row in league.rows)
+    own = ((row.workload.token, row.standings.get(name)) for row in ranking.rows)
     return {token: each.of_full for token, each in own if each and each.of_full}
 
 
@@ -145,13 +145,13 @@ def _row(
         for own in measurements
         if own.implementation in peers and (twin := full(own))
     ]
-    lanes: dict[str, list[Measurement]] = defaultdict(list)
+    runners: dict[str, list[Measurement]] = defaultdict(list)
     for each in (*measurements, *padded):
-        lanes[each.implementation].append(each)
+        runners[each.implementation].append(each)
     # Only a peer is credited with its best thread count. Any other has to choose for itself.
     best = {
         name: min(own, key=_rank) if name in peers else max(own, key=lambda one: one.threads or 0)
-        for name, own in lanes.items()
+        for name, own in runners.items()
     }
     times = {name: typical(each.samples) for name, each in best.items() if _counts(each)}
     best_peer = min((name for name in times if name in peers), key=times.__getitem__, default=None)
@@ -166,7 +166,7 @@ def _row(
             seconds=times.get(name),
             spread=spread(each.samples),
             speedup=speedup,
-            peak_bytes=next((one.peak_bytes for one in lanes[name] if one.peak_bytes), None),
+            peak_bytes=next((one.peak_bytes for one in runners[name] if one.peak_bytes), None),
             interval=interval(speedup, logs) if speedup and name != best_peer else None,
             share=share_of_limit(each),
             log_speedups=tuple(logs),

@@ -26,7 +26,7 @@ from rnnbench.results.records import Limit
 from rnnbench.results.statistics import by_process
 from rnnbench.roster import Roster
 from rnnbench.timing.checking import Table
-from rnnbench.timing.plan import Effort, Heat, Lane, lanes_for, record_of
+from rnnbench.timing.plan import Effort, Runner, Task, record_of, runners_for
 from rnnbench.timing.probe import measure_limits
 from rnnbench.timing.room import why_no_room
 from rnnbench.timing.scheduler import stages
@@ -121,21 +121,21 @@ class Benchmark:
     def time(self, precisions: Sequence[Precision], thread_counts: Sequence[int] = ()) -> None:
         """`thread_counts` are those below the ceiling that every implementation is timed at too."""
         programme, extras = self._programme, self._roster.extras
-        lanes = lanes_for(self._roster.present, self._effort.threads, thread_counts)
-        heats = [
-            Heat(each, precision)
+        runners = runners_for(self._roster.present, self._effort.threads, thread_counts)
+        tasks = [
+            Task(each, precision)
             for precision in precisions
             for each in programme.workloads
             if precision == precisions[0] or programme.compares(each)
         ]
 
-        def takes_part(heat: Heat, lane: Lane) -> bool:
-            if not programme.compared_on or lane.contestant.impl not in extras:
+        def takes_part(task: Task, runner: Runner) -> bool:
+            if not programme.compared_on or runner.contestant.impl not in extras:
                 return True
-            return heat.precision == precisions[0] and programme.compares(heat.workload)
+            return task.precision == precisions[0] and programme.compares(task.workload)
 
         self._note_what_is_not_compared(precisions)
-        for _ in stages(lanes, heats, self._effort, self._table, takes_part):
+        for _ in stages(runners, tasks, self._effort, self._table, takes_part):
             self._measure_limits()  # again and again, since the machine's speed drifts
             self._save()
         for _ in range(_SECOND_OPINIONS):
@@ -144,12 +144,12 @@ class Benchmark:
 
     def record(self, partial: bool = False) -> Run:
         seed = self._effort.seed
-        taken: dict[tuple[Heat, int | None], list[float]] = defaultdict(list)
-        for (heat, lane), each in self._table.items():
-            taken[heat, lane.threads] += by_process(each.samples)
+        taken: dict[tuple[Task, int | None], list[float]] = defaultdict(list)
+        for (task, runner), each in self._table.items():
+            taken[task, runner.threads] += by_process(each.samples)
         measurements = tuple(
-            with_limit(each, heat.workload, seed, self._limits, taken[heat, lane.threads])
-            for (heat, lane), each in self._table.items()
+            with_limit(each, task.workload, seed, self._limits, taken[task, runner.threads])
+            for (task, runner), each in self._table.items()
         )
         codes = [self._roster.exit_code([*self._cases, *measurements])]
         codes += [ExitCode.BROKEN] * partial

@@ -1,4 +1,4 @@
-"""Before any timing: is each lane right on each workload, and how much memory does it train in?"""
+"""Before any timing: whether each runner is right on each workload, and its memory in training."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -16,81 +16,85 @@ from rnnbench.results import Measurement
 from rnnbench.results.outcomes import Outcome
 from rnnbench.results.surroundings import available_cpus
 from rnnbench.timing.evidence import SpotCheck, judge
-from rnnbench.timing.plan import Effort, Heat, Lane
+from rnnbench.timing.plan import Effort, Runner, Task
 from rnnbench.timing.room import bytes_to_check
 from rnnbench.workers.wire import encode_problem
 from rnnbench.workers.worker import Worker, WorkerError, WorkerTimedOut
 from rnnops.reference.bounds import Expectation
 from rnnops.resources import memory_bytes
 
-Entries: TypeAlias = Callable[[Heat, Lane], bool]  # whether a lane takes part in a heat
+Entries: TypeAlias = Callable[[Task, Runner], bool]  # whether a runner takes part in a task
 
 _MOST_THREADS = 16  # each holds one workload's float64 values
-_MOST_WORKERS_PER_LANE = 4
+_MOST_WORKERS_PER_RUNNER = 4
 
 
-class Table(dict[tuple[Heat, Lane], Measurement]):
-    """Each lane's result in each heat, and what the heat's timed calls are held to."""
+class Table(dict[tuple[Task, Runner], Measurement]):
+    """Each runner's result in each task, and what the task's timed calls are held to."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.spot_checks: dict[Heat, SpotCheck] = {}
+        self.spot_checks: dict[Task, SpotCheck] = {}
 
 
-def everyone(heat: Heat, lane: Lane) -> bool:
+def everyone(task: Task, runner: Runner) -> bool:
     return True
 
 
 def check(
-    lanes: Sequence[Lane],
-    heats: Sequence[Heat],
+    runners: Sequence[Runner],
+    tasks: Sequence[Task],
     effort: Effort,
     table: Table | None = None,
     takes_part: Entries = everyone,
 ) -> Table:
     """Nothing here is timed, so it uses every core. A given `table` is filled as results come."""
-    room = memory_bytes() // max(bytes_to_check(heat.workload) for heat in heats)
-    threads = min(available_cpus(), _MOST_THREADS, len(heats), max(1, room))
-    copies = max(1, min(threads // (2 * len(lanes)), _MOST_WORKERS_PER_LANE))
+    room = memory_bytes() // max(bytes_to_check(task.workload) for task in tasks)
+    threads = min(available_cpus(), _MOST_THREADS, len(tasks), max(1, room))
+    copies = max(1, min(threads // (2 * len(runners)), _MOST_WORKERS_PER_RUNNER))
     table = Table() if table is None else table
     with (
         threadpool_limits(max(1, available_cpus() // threads), user_api="blas"),
         ThreadPoolExecutor(threads) as pool,
-        _Crew(lanes, copies, effort) as crew,
+        _WorkerPool(runners, copies, effort) as workers,
     ):
-        entered = ([lane for lane in lanes if takes_part(heat, lane)] for heat in heats)
-        checked = pool.map(crew.check, heats, entered)
-        for part in track(checked, "checking workloads", len(heats)):
+        entered = ([runner for runner in runners if takes_part(task, runner)] for task in tasks)
+        checked = pool.map(workers.check, tasks, entered)
+        for part in track(checked, "checking workloads", len(tasks)):
             table.spot_checks |= part.spot_checks
             table |= part
         trained = [
-            (heat, lane)
-            for (heat, lane), result in table.items()
-            if heat.workload.training
+            (task, runner)
+            for (task, runner), result in table.items()
+            if task.workload.training
             and result.outcome is Outcome.PASSED
-            and lane.threads in (None, effort.threads)
+            and runner.threads in (None, effort.threads)
         ]
         if trained:
-            peaks = track(pool.map(crew.peak_bytes, trained), "measuring memory", len(trained))
+            peaks = track(pool.map(workers.peak_bytes, trained), "measuring memory", len(trained))
             for key, peak in zip(trained, peaks, strict=True):
                 table[key] = replace(table[key], peak_bytes=peak)
     return table
 
 
-class _Crew:
-    """Each lane's workers, lent to one thread at a time."""
+class _WorkerPool:
+    """Each runner's workers, lent to one thread at a time."""
 
-    def __init__(self, lanes: Sequence[Lane], copies: int, effort: Effort) -> None:
+    def __init__(self, runners: Sequence[Runner], copies: int, effort: Effort) -> None:
         self._effort = effort
-        self._workers = {lane: [Worker(lane.contestant) for _ in range(copies)] for lane in lanes}
-        self._idle: dict[Lane, SimpleQueue[Worker]] = {lane: SimpleQueue() for lane in lanes}
-        self._hung: dict[Lane, str] = {}
+        self._workers = {
+            runner: [Worker(runner.contestant) for _ in range(copies)] for runner in runners
+        }
+        self._idle: dict[Runner, SimpleQueue[Worker]] = {
+            runner: SimpleQueue() for runner in runners
+        }
+        self._hung: dict[Runner, str] = {}
         self._dismissed = False
 
     def __enter__(self) -> Self:
-        for lane, workers in self._workers.items():
+        for runner, workers in self._workers.items():
             for worker in workers:
-                self._idle[lane].put(worker.__enter__())
+                self._idle[runner].put(worker.__enter__())
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -99,45 +103,47 @@ class _Crew:
             for worker in workers:
                 worker.close()
 
-    def check(self, heat: Heat, lanes: Sequence[Lane]) -> Table:
+    def check(self, task: Task, runners: Sequence[Runner]) -> Table:
         self._require_duty()
-        problem = heat.problem(self._effort.seed)
-        expectation = cache(problem.expect)  # once, and only if some lane answers
+        problem = task.problem(self._effort.seed)
+        expectation = cache(problem.expect)  # once, and only if some runner answers
         plain, table = encode_problem(problem), Table()
-        table |= {(heat, lane): self._check(heat, lane, plain, expectation) for lane in lanes}
+        table |= {
+            (task, runner): self._check(task, runner, plain, expectation) for runner in runners
+        }
         if any(each.outcome is Outcome.PASSED for each in table.values()):
-            table.spot_checks[heat] = SpotCheck.of(expectation())
+            table.spot_checks[task] = SpotCheck.of(expectation())
         return table
 
-    def peak_bytes(self, key: tuple[Heat, Lane]) -> int | None:
-        heat, lane = key
-        with suppress(WorkerError), self._borrow(lane) as worker:
-            if lane.on_cpu:  # an allocator's spare pages would hide the need; a GPU's are counted
+    def peak_bytes(self, key: tuple[Task, Runner]) -> int | None:
+        task, runner = key
+        with suppress(WorkerError), self._borrow(runner) as worker:
+            if runner.on_cpu:  # an allocator's spare pages would hide the need; a GPU's are counted
                 worker.close()
-            problem = encode_problem(heat.problem(self._effort.seed))
-            return int(lane.send(worker, "peak_bytes", problem, self._effort))
+            problem = encode_problem(task.problem(self._effort.seed))
+            return int(runner.send(worker, "peak_bytes", problem, self._effort))
         return None
 
     def _check(
         self,
-        heat: Heat,
-        lane: Lane,
+        task: Task,
+        runner: Runner,
         problem: dict[str, object],
         expectation: Callable[[], Expectation],
     ) -> Measurement:
         try:
-            with self._borrow(lane) as worker:
-                if lane in self._hung:
-                    return heat.result(lane, Outcome.UNAVAILABLE, message=self._hung[lane])
-                answer = lane.send(worker, "answer", problem, self._effort)
+            with self._borrow(runner) as worker:
+                if runner in self._hung:
+                    return task.result(runner, Outcome.UNAVAILABLE, message=self._hung[runner])
+                answer = runner.send(worker, "answer", problem, self._effort)
         except WorkerError as error:
             if isinstance(error, WorkerTimedOut):
-                self._hung[lane] = f"not tried, after a hang on {heat.workload.token}"
-            return heat.failure(lane, error)
+                self._hung[runner] = f"not tried, after a hang on {task.workload.token}"
+            return task.failure(runner, error)
         verdict = judge(expectation(), answer)
         failed = Outcome.WRONG if verdict.margin > 1 else Outcome.UNJUDGED
-        return heat.result(
-            lane,
+        return task.result(
+            runner,
             Outcome.PASSED if verdict.passed else failed,
             margin=verdict.margin if math.isfinite(verdict.margin) else None,
             error=verdict.error if math.isfinite(verdict.error) else None,
@@ -146,13 +152,13 @@ class _Crew:
         )
 
     @contextmanager
-    def _borrow(self, lane: Lane) -> Iterator[Worker]:
-        worker = self._idle[lane].get()
+    def _borrow(self, runner: Runner) -> Iterator[Worker]:
+        worker = self._idle[runner].get()
         try:
             self._require_duty()
             yield worker
         finally:
-            self._idle[lane].put(worker)
+            self._idle[runner].put(worker)
 
     def _require_duty(self) -> None:
         if self._dismissed:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from rnnbench.problems.problem import Problem
-from rnnbench.workers.devices import Device
+from rnnbench.workers.devices import TimingDevice
 from rnnops.arrays import Array
 
 _ALIGNMENT = 32  # values, so that each array lies alike in its cache lines in every process
@@ -23,7 +23,7 @@ class Inputs:
     a declared cell is left as it is, since the cell may never reach a multiple of it.
     """
 
-    def __init__(self, problem: Problem, device: Device) -> None:
+    def __init__(self, problem: Problem, device: TimingDevice) -> None:
         self._device, self._precision = device, problem.precision
         given = [problem.x, problem.h0, problem.c0, problem.dy]
         sizes = [0 if each is None else each.size for each in given]

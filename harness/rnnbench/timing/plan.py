@@ -25,8 +25,8 @@ class Effort:
 
 
 @dataclass(frozen=True)
-class Lane:
-    """A contestant at one thread count. Each lane runs in processes of its own."""
+class Runner:
+    """A contestant at one thread count. Each runner runs in processes of its own."""
 
     contestant: Contestant
     threads: int | None  # None on a GPU
@@ -49,8 +49,8 @@ class Lane:
 
 
 @dataclass(frozen=True)
-class Heat:
-    """One workload at one precision, which all lanes run in turns."""
+class Task:
+    """One workload at one precision, which all runners run in turns."""
 
     workload: Workload
     precision: Precision
@@ -58,24 +58,26 @@ class Heat:
     def problem(self, seed: int) -> Problem:
         return problem_of(self.workload, self.precision, seed)
 
-    def result(self, lane: Lane, outcome: Outcome, **fields: Any) -> Measurement:
-        name, token = lane.contestant.impl, self.workload.token
-        fields |= {"threads": lane.threads, "cell_spec": self.workload.cell_spec}
+    def result(self, runner: Runner, outcome: Outcome, **fields: Any) -> Measurement:
+        name, token = runner.contestant.impl, self.workload.token
+        fields |= {"threads": runner.threads, "cell_spec": self.workload.cell_spec}
         return Measurement(name, self.precision, token, (), outcome, **fields)
 
-    def failure(self, lane: Lane, error: WorkerError) -> Measurement:
+    def failure(self, runner: Runner, error: WorkerError) -> Measurement:
         if not isinstance(error, WorkerRaised):
             outcome = Outcome.TIMED_OUT if isinstance(error, WorkerTimedOut) else Outcome.CRASHED
-            return self.result(lane, outcome, message=str(error))
+            return self.result(runner, outcome, message=str(error))
         if error.is_a(DeviceMemoryError):  # the machine's limit, and no wrong answer
-            return self.result(lane, Outcome.UNAVAILABLE, message=error.message)
+            return self.result(runner, Outcome.UNAVAILABLE, message=error.message)
         cause = NoResult.raised(error.is_a, error.type_name, error.message, error.line)
-        return self.result(lane, cause.outcome, message=str(cause))
+        return self.result(runner, cause.outcome, message=str(cause))
 
 
-def lanes_for(entrants: Sequence[Entrant], ceiling: int, lower: Sequence[int] = ()) -> list[Lane]:
+def runners_for(
+    entrants: Sequence[Entrant], ceiling: int, lower: Sequence[int] = ()
+) -> list[Runner]:
     return [
-        Lane(Contestant(entrant.implementation), threads, entrant.role is Role.PEER)
+        Runner(Contestant(entrant.implementation), threads, entrant.role is Role.PEER)
         for entrant in entrants
         for threads in thread_counts(entrant.role, entrant.device, ceiling, lower)
     ]

@@ -1,6 +1,6 @@
-"""The one scheduler: lanes take short turns, in processes that are replaced again and again.
+"""The one scheduler: runners take short turns, in processes that are replaced again and again.
 
-Turns put a drift of the machine on all lanes alike. Fresh processes average over what turns
+Turns put a drift of the machine on all runners alike. Fresh processes average over what turns
 cannot: the speed that a process has for life, from where its pages happen to lie.
 """
 
@@ -23,7 +23,7 @@ from rnnbench.results.statistics import by_process
 from rnnbench.timing.checking import Entries, Table, check, everyone
 from rnnbench.timing.clock import Turn
 from rnnbench.timing.evidence import faults
-from rnnbench.timing.plan import Effort, Heat, Lane
+from rnnbench.timing.plan import Effort, Runner, Task
 from rnnbench.workers.wire import Plain, encode_problem
 from rnnbench.workers.worker import Worker, WorkerError
 
@@ -31,12 +31,12 @@ _LEAST_TURNS = 3  # so that one disturbed turn cannot move a process's median
 # A rival this many times slower than another, in each of so many processes, cannot be the best.
 _HOPELESS_FACTOR, _HOPELESS_PROCESSES = 2.0, 2
 
-SingleSteps: TypeAlias = dict[tuple[Heat, Lane], list[float]]
+SingleSteps: TypeAlias = dict[tuple[Task, Runner], list[float]]
 
 
 def stages(
-    lanes: Sequence[Lane],
-    heats: Sequence[Heat],
+    runners: Sequence[Runner],
+    tasks: Sequence[Task],
     effort: Effort,
     table: Table,
     takes_part: Entries = everyone,
@@ -45,31 +45,31 @@ def stages(
 
     Only a measurement that passed its check, and whose timed calls were right, gets times.
     """
-    if not lanes or not heats:
+    if not runners or not tasks:
         return
-    check(lanes, heats, effort, table, takes_part)
+    check(runners, tasks, effort, table, takes_part)
     yield
     shuffler = Random(effort.seed)
     steps: SingleSteps = {}
     for number in range(1, effort.processes + 1):
-        finished = Round(lanes, table, effort, shuffler, steps).run(heats)
-        for _ in track(finished, f"timing, round {number} of {effort.processes}", len(heats)):
+        finished = Round(runners, table, effort, shuffler, steps).run(tasks)
+        for _ in track(finished, f"timing, round {number} of {effort.processes}", len(tasks)):
             pass
         yield
 
 
-def is_outrun(lane: Lane, others: Mapping[Lane, Measurement]) -> bool:
+def is_outrun(runner: Runner, others: Mapping[Runner, Measurement]) -> bool:
     """Whether a rival with no more threads has left this one so far behind that it may stop."""
 
-    def first_times(each: Lane) -> list[float]:
+    def first_times(each: Runner) -> list[float]:
         times = by_process(others[each].samples[:_HOPELESS_PROCESSES])
         return times if each.is_rival and len(times) == _HOPELESS_PROCESSES else []
 
-    own = first_times(lane)
+    own = first_times(runner)
     return bool(own) and any(
         (theirs := first_times(other)) and min(own) > _HOPELESS_FACTOR * max(theirs)
         for other in others
-        if other.on_cpu == lane.on_cpu and (other.threads or 0) <= (lane.threads or 0)
+        if other.on_cpu == runner.on_cpu and (other.threads or 0) <= (runner.threads or 0)
     )
 
 
@@ -81,11 +81,11 @@ def percentiles(seconds: Sequence[float]) -> Percentiles | None:
 
 
 class Round:
-    """One fresh process for each lane. It adds that process's samples to the table."""
+    """One fresh process for each runner. It adds that process's samples to the table."""
 
     def __init__(
         self,
-        lanes: Sequence[Lane],
+        runners: Sequence[Runner],
         table: Table,
         effort: Effort,
         shuffler: Random,
@@ -95,95 +95,107 @@ class Round:
         self._effort = effort
         self._shuffler = shuffler
         self._steps = {} if steps is None else steps
-        self._entered: list[Lane] = []
-        passed = {lane for (_, lane), result in table.items() if result.outcome is Outcome.PASSED}
-        self._workers = {lane: Worker(lane.contestant) for lane in lanes if lane in passed}
+        self._entered: list[Runner] = []
+        passed = {
+            runner for (_, runner), result in table.items() if result.outcome is Outcome.PASSED
+        }
+        self._workers = {
+            runner: Worker(runner.contestant) for runner in runners if runner in passed
+        }
 
-    def run(self, heats: Sequence[Heat]) -> Iterator[Heat]:
+    def run(self, tasks: Sequence[Task]) -> Iterator[Task]:
         with ThreadPoolExecutor(len(self._workers) or 1) as pool, ExitStack() as stack:
             for worker in self._workers.values():
                 stack.enter_context(worker)
-            for heat in heats:
-                self._enter(heat)
-                if self._running(heat):
-                    problem = heat.problem(self._effort.seed)
-                    self._prepare(heat, encode_problem(problem), pool)
-                    self._record(heat, problem, self._take_turns(heat))
-                yield heat
+            for task in tasks:
+                self._enter(task)
+                if self._running(task):
+                    problem = task.problem(self._effort.seed)
+                    self._prepare(task, encode_problem(problem), pool)
+                    self._record(task, problem, self._take_turns(task))
+                yield task
 
-    def _enter(self, heat: Heat) -> None:
+    def _enter(self, task: Task) -> None:
         known = {
-            lane: self._table[heat, lane] for lane in self._workers if (heat, lane) in self._table
+            runner: self._table[task, runner]
+            for runner in self._workers
+            if (task, runner) in self._table
         }
-        self._entered = [lane for lane in known if not is_outrun(lane, known)]
+        self._entered = [runner for runner in known if not is_outrun(runner, known)]
 
-    def _prepare(self, heat: Heat, problem: Plain, pool: ThreadPoolExecutor) -> None:
-        places = self._table.spot_checks[heat].places
+    def _prepare(self, task: Task, problem: Plain, pool: ThreadPoolExecutor) -> None:
+        places = self._table.spot_checks[task].places
 
-        def prepare(lane: Lane) -> WorkerError | None:
+        def prepare(runner: Runner) -> WorkerError | None:
             try:
-                lane.send(self._workers[lane], "prepare", problem, self._effort, places)
+                runner.send(self._workers[runner], "prepare", problem, self._effort, places)
             except WorkerError as error:
                 return error
             finally:
-                self._rest(lane)
+                self._rest(runner)
             return None
 
         # Only this thread writes to the table, or an interrupt would be recorded as a crash.
-        lanes = self._running(heat)
-        for lane, error in zip(lanes, list(pool.map(prepare, lanes)), strict=True):
+        runners = self._running(task)
+        for runner, error in zip(runners, list(pool.map(prepare, runners)), strict=True):
             if error:
-                self._table[heat, lane] = heat.failure(lane, error)
-        for lane in self._workers:  # those with no part in this heat may still be starting
-            self._rest(lane)
+                self._table[task, runner] = task.failure(runner, error)
+        for runner in self._workers:  # those with no part in this task may still be starting
+            self._rest(runner)
 
-    def _take_turns(self, heat: Heat) -> dict[Lane, list[Turn]]:
-        taken: dict[Lane, list[Turn]] = {lane: [] for lane in self._running(heat)}
+    def _take_turns(self, task: Task) -> dict[Runner, list[Turn]]:
+        taken: dict[Runner, list[Turn]] = {runner: [] for runner in self._running(task)}
         until = perf_counter() + len(taken) * self._effort.seconds / self._effort.processes
 
-        def wants_more(lane: Lane) -> bool:
+        def wants_more(runner: Runner) -> bool:
             # A median can shrug off one last turn that nothing has vouched for, but not two.
-            vouched = any(each.evidence for each in taken[lane][-2:])
-            return len(taken[lane]) < _LEAST_TURNS or not vouched or perf_counter() < until
+            vouched = any(each.evidence for each in taken[runner][-2:])
+            return len(taken[runner]) < _LEAST_TURNS or not vouched or perf_counter() < until
 
-        while any(map(wants_more, lanes := self._running(heat))):
-            self._shuffler.shuffle(lanes)  # so that nobody always follows the same neighbour
-            for lane in lanes:
+        while any(map(wants_more, runners := self._running(task))):
+            self._shuffler.shuffle(runners)  # so that nobody always follows the same neighbour
+            for runner in runners:
                 try:
-                    taken[lane].append(self._take_turn(lane))
+                    taken[runner].append(self._take_turn(runner))
                 except WorkerError as error:
-                    self._table[heat, lane] = heat.failure(lane, error)
-        return {lane: taken[lane] for lane in self._running(heat)}
+                    self._table[task, runner] = task.failure(runner, error)
+        return {runner: taken[runner] for runner in self._running(task)}
 
-    def _take_turn(self, lane: Lane) -> Turn:
+    def _take_turn(self, runner: Runner) -> Turn:
         try:
             target = "rnnbench.timing.in_worker:take_turn"
-            turn: Turn = self._workers[lane].call(target, timeout=self._effort.timeout)
+            turn: Turn = self._workers[runner].call(target, timeout=self._effort.timeout)
             return turn
         finally:
-            self._rest(lane)
+            self._rest(runner)
 
-    def _record(self, heat: Heat, problem: Problem, taken: dict[Lane, list[Turn]]) -> None:
-        """One wrong call takes away the lane's times from earlier rounds too."""
-        checked = [(lane, each.evidence) for lane in taken for each in taken[lane] if each.evidence]
-        found = faults(problem, self._table.spot_checks[heat], [each for _, each in checked])
-        wrong = {lane: fault for (lane, _), fault in zip(checked, found, strict=True) if fault}
-        for lane, turns in taken.items():
-            if lane in wrong:
-                message = f"right when checked, but wrong while timed: {wrong[lane]}"
-                self._table[heat, lane] = heat.result(lane, Outcome.WRONG, message=message)
+    def _record(self, task: Task, problem: Problem, taken: dict[Runner, list[Turn]]) -> None:
+        """One wrong call takes away the runner's times from earlier rounds too."""
+        checked = [
+            (runner, each.evidence) for runner in taken for each in taken[runner] if each.evidence
+        ]
+        found = faults(problem, self._table.spot_checks[task], [each for _, each in checked])
+        wrong = {runner: fault for (runner, _), fault in zip(checked, found, strict=True) if fault}
+        for runner, turns in taken.items():
+            if runner in wrong:
+                message = f"right when checked, but wrong while timed: {wrong[runner]}"
+                self._table[task, runner] = task.result(runner, Outcome.WRONG, message=message)
                 continue
-            so_far, steps = self._table[heat, lane], self._steps.setdefault((heat, lane), [])
+            so_far, steps = self._table[task, runner], self._steps.setdefault((task, runner), [])
             steps += [step for turn in turns for step in turn.steps]
             samples = tuple(float(f"{turn.seconds:.5g}") for turn in turns)
-            self._table[heat, lane] = replace(
+            self._table[task, runner] = replace(
                 so_far, samples=(*so_far.samples, samples), percentiles=percentiles(steps)
             )
 
-    def _rest(self, lane: Lane) -> None:
-        """Thread pools spin after a call, and would take cores from the next lane."""
-        if lane.on_cpu:
-            self._workers[lane].pause()
+    def _rest(self, runner: Runner) -> None:
+        """Thread pools spin after a call, and would take cores from the next runner."""
+        if runner.on_cpu:
+            self._workers[runner].pause()
 
-    def _running(self, heat: Heat) -> list[Lane]:
-        return [lane for lane in self._entered if self._table[heat, lane].outcome is Outcome.PASSED]
+    def _running(self, task: Task) -> list[Runner]:
+        return [
+            runner
+            for runner in self._entered
+            if self._table[task, runner].outcome is Outcome.PASSED
+        ]

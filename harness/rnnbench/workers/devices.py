@@ -19,7 +19,7 @@ from rnnops.implementation import device_of
 _CACHE_LINE = 64  # bytes
 
 
-class Device(Protocol):
+class TimingDevice(Protocol):
     def put(self, array: Array, precision: Precision) -> Array:
         """A copy on the device that starts a cache line, in the type of this precision's users."""
 
@@ -44,8 +44,8 @@ class Device(Protocol):
     def details(self) -> dict[str, str]: ...
 
 
-def device_for(implementation: Implementation) -> Device:
-    return Gpu() if device_of(implementation) == "cuda" else Cpu()
+def device_for(implementation: Implementation) -> TimingDevice:
+    return GpuDevice() if device_of(implementation) == "cuda" else CpuDevice()
 
 
 def _require_array(array: object, kind: type, called: str) -> None:
@@ -54,7 +54,7 @@ def _require_array(array: object, kind: type, called: str) -> None:
         raise TypeError(f"a timed call returned a {type(array).__name__}; expected {called}")
 
 
-class Cpu:
+class CpuDevice:
     def put(self, array: Array, precision: Precision) -> Array:
         dtype = np.dtype(np.float64 if precision == "float64" else np.float32)
         room = np.empty(array.size + _CACHE_LINE, dtype)
@@ -105,7 +105,7 @@ class Cpu:
         return 1024 * int(kibibytes)
 
 
-class Gpu:
+class GpuDevice:
     def __init__(self) -> None:
         self._cupy = import_cupy()
 

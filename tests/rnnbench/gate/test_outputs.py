@@ -1,7 +1,7 @@
 import pytest
 
 from rnnbench import results
-from rnnbench.files import Outputs
+from rnnbench.files import OutputFiles
 from rnnbench.gate import outputs
 from rnnbench.results.records import GateRecord
 from rnnops import InputError
@@ -11,7 +11,7 @@ RUNS = [run_of(gate=GateRecord("k", "c" * 40))]
 
 
 def test_the_gates_own_files_are_replaced(tmp_path):
-    outputs.write(outputs.clear(tmp_path), RUNS, Outputs())
+    outputs.write(outputs.clear(tmp_path), RUNS, OutputFiles())
     assert sorted(each.name for each in tmp_path.iterdir()) == sorted(outputs.NAMES)
     outputs.clear(tmp_path)
     assert not list(tmp_path.iterdir())
@@ -19,7 +19,7 @@ def test_the_gates_own_files_are_replaced(tmp_path):
 
 @pytest.mark.parametrize("name", outputs.NAMES)
 def test_nobody_elses_is_deleted_or_overwritten(tmp_path, name):
-    paths, written = outputs.clear(tmp_path), Outputs()
+    paths, written = outputs.clear(tmp_path), OutputFiles()
     if name == "gate.json":
         results.save(tmp_path / name, [run_of()])
     else:

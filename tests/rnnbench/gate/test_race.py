@@ -9,11 +9,11 @@ from rnnbench.conformance import Outcome
 from rnnbench.gate import race
 from rnnbench.gate.statistics import Design
 from rnnbench.problems.workloads import parse
-from rnnbench.timing.plan import Effort, Heat, Lane
+from rnnbench.timing.plan import Effort, Runner, Task
 from rnnbench.workers.worker import Contestant
 
-BASE, HEAD = (Lane(Contestant(name), 1) for name in ("base", "head"))
-STEADY, NOISY = (Heat(parse(f"{cell}-t1-n1-i1-h1"), "float32") for cell in ("gru", "lstm"))
+BASE, HEAD = (Runner(Contestant(name), 1) for name in ("base", "head"))
+STEADY, NOISY = (Task(parse(f"{cell}-t1-n1-i1-h1"), "float32") for cell in ("gru", "lstm"))
 DESIGN = Design(2, 0.01, 0.02)
 
 
@@ -21,14 +21,16 @@ DESIGN = Design(2, 0.01, 0.02)
 def test_only_open_workloads_get_more_pairs_and_only_within_the_budget(monkeypatch, budget, look):
     wild = [1.01 ** (sign * size) for size in range(30, 230) for sign in (-1, 1)]
     times = {STEADY: cycle([1.1]), NOISY: iter(wild)}
-    table = {(h, lane): h.result(lane, Outcome.PASSED) for h in times for lane in (BASE, HEAD)}
+    table = {
+        (h, runner): h.result(runner, Outcome.PASSED) for h in times for runner in (BASE, HEAD)
+    }
 
-    def run(_, heats):
-        for heat in heats:
-            for lane, seconds in ((BASE, 1.0), (HEAD, next(times[heat]))):
-                so_far = table[heat, lane]
-                table[heat, lane] = replace(so_far, samples=(*so_far.samples, (seconds,)))
-        return heats
+    def run(_, tasks):
+        for task in tasks:
+            for runner, seconds in ((BASE, 1.0), (HEAD, next(times[task]))):
+                so_far = table[task, runner]
+                table[task, runner] = replace(so_far, samples=(*so_far.samples, (seconds,)))
+        return tasks
 
     monkeypatch.setattr(race.Round, "run", run)
     steady, noisy = race.race(BASE, HEAD, table, Effort(), DESIGN, budget)

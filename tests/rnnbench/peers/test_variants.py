@@ -62,10 +62,10 @@ def test_a_users_variant_is_built_with_its_flags(settings):
 
 def test_one_binary_takes_part_once_unless_it_is_named_twice(settings):
     settings("twin = {}")
-    (_, twin) = roster.muster(["native"], ["twin"]).entrants
+    (_, twin) = roster.make_roster(["native"], ["twin"]).entrants
     assert (twin.absence, twin.decides) == ("it is the same binary as native", False)
-    assert len(roster.muster(["native", "twin"]).present) == 2
-    assert len(roster.muster(["native"], ["generic"]).present) == 2
+    assert len(roster.make_roster(["native", "twin"]).present) == 2
+    assert len(roster.make_roster(["native"], ["generic"]).present) == 2
 
 
 def test_sanitize_says_how_to_start_a_process_that_can_load_it():

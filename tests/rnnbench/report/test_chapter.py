@@ -150,7 +150,9 @@ def test_a_move_within_the_intervals_is_no_news():
 
 def test_no_speedup_joins_two_runs_or_two_machines():
     ours, theirs = raced(0, 1, None), at_commit(run_of(timed("torch", "a", 5)), 0)
-    assert [board.league.means.keys() - {"torch"} for board in chapter_of(ours, theirs).boards] == [
+    assert [
+        board.ranking.means.keys() - {"torch"} for board in chapter_of(ours, theirs).boards
+    ] == [
         set(),
         set(),
     ]

@@ -7,7 +7,7 @@ from rnnbench.report.archive import of_runs
 from rnnbench.report.tables import tables
 from rnnbench.report.terminal import print_results, print_verdict
 from rnnbench.results.doubts import Doubt, doubts
-from rnnbench.results.standings import leagues
+from rnnbench.results.standings import rankings
 from support.pages import index_of
 from support.sample_runs import run_of, timed
 
@@ -45,9 +45,9 @@ def test_a_time_that_beats_the_limit_is_shown_and_counts_in_nothing(capsys):
         timed("onnxruntime", "b", 0.001, limit_seconds=1),
         timed("torch", "b", 6),
     )
-    (league,) = leagues(run)
-    assert league.means["native"].speedup == pytest.approx(3)
-    assert [row.best_peer for row in league.rows] == ["torch", "torch"]
+    (ranking,) = rankings(run)
+    assert ranking.means["native"].speedup == pytest.approx(3)
+    assert [row.best_peer for row in ranking.rows] == ["torch", "torch"]
     said, page, rows = everywhere(run, capsys)
     for text in (said, page.text):
         assert "Passed, but 2 times beat the machine's limit" in text

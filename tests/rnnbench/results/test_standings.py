@@ -3,12 +3,12 @@ from dataclasses import replace
 import pytest
 
 from rnnbench.results.outcomes import Outcome
-from rnnbench.results.standings import error_over_peers, leagues, ragged_over_full, thread_ceilings
+from rnnbench.results.standings import error_over_peers, ragged_over_full, rankings, thread_ceilings
 from support.sample_runs import run_of, timed, untimed
 
 
 def test_the_rival_is_each_workloads_best_peer_at_its_better_thread_count():
-    (league,) = leagues(
+    (ranking,) = rankings(
         run_of(
             timed("native", "a", 1.0),
             timed("onnxruntime", "a", 8.0, threads=1),
@@ -19,15 +19,15 @@ def test_the_rival_is_each_workloads_best_peer_at_its_better_thread_count():
             timed("torch", "b", 2.0),
         )
     )
-    assert [row.best_peer for row in league.rows] == ["onnxruntime", "torch"]
-    assert [row.standings["native"].speedup for row in league.rows] == [8.0, 0.5]
-    assert league.rows[0].standings["onnxruntime"].measurement.threads == 1
-    mean = league.means["native"]
+    assert [row.best_peer for row in ranking.rows] == ["onnxruntime", "torch"]
+    assert [row.standings["native"].speedup for row in ranking.rows] == [8.0, 0.5]
+    assert ranking.rows[0].standings["onnxruntime"].measurement.threads == 1
+    mean = ranking.means["native"]
     assert (mean.speedup, mean.least, mean.losses) == (pytest.approx(2.0), 0.5, 1)
 
 
 def test_devices_and_precisions_are_never_compared():
-    found = leagues(
+    found = rankings(
         run_of(
             timed("onnxruntime", "a", 100.0),
             timed("cuda", "a", 1.0, None),
@@ -41,22 +41,22 @@ def test_devices_and_precisions_are_never_compared():
 
 
 def test_a_failure_keeps_its_column_and_a_refusal_does_not():
-    (league,) = leagues(
+    (ranking,) = rankings(
         run_of(
             timed("native", "a", 1.0),
             untimed("onnxruntime", "a", Outcome.WRONG),
             untimed("torch", "a", Outcome.UNSUPPORTED),
         )
     )
-    assert league.implementations == ("native", "onnxruntime")
-    assert league.means == {}
+    assert ranking.implementations == ("native", "onnxruntime")
+    assert ranking.means == {}
 
 
 def test_memory_is_shown_whichever_thread_count_is_faster():
-    (league,) = leagues(
+    (ranking,) = rankings(
         run_of(timed("torch", "train", 1.0, threads=1), timed("torch", "train", 2.0, peak_bytes=7))
     )
-    assert league.rows[0].standings["torch"].peak_bytes == 7
+    assert ranking.rows[0].standings["torch"].peak_bytes == 7
 
 
 def test_under_each_ceiling_a_peer_gets_its_best_count_and_we_get_the_ceiling():
@@ -68,8 +68,8 @@ def test_under_each_ceiling_a_peer_gets_its_best_count_and_we_get_the_ceiling():
         timed("cuda", "a", 1.0, None),
     )
     assert thread_ceilings(run) == [2, 1]
-    assert leagues(run)[0].means["native"].speedup == pytest.approx(2)
-    (lower,) = leagues(run, threads=1)
+    assert rankings(run)[0].means["native"].speedup == pytest.approx(2)
+    (lower,) = rankings(run, threads=1)
     assert lower.means["native"].speedup == pytest.approx(6)
 
 
@@ -77,9 +77,9 @@ def test_an_interval_counts_processes_and_cancels_the_drift_that_they_share():
     def standing(ours, theirs):
         sides = (("native", ours), ("torch", theirs))
         run = run_of(*(timed(name, "a", 1, samples=own) for name, own in sides))
-        (league,) = leagues(run)
-        assert league.means["native"].interval == league.rows[0].standings["native"].interval
-        return league.rows[0].standings["native"]
+        (ranking,) = rankings(run)
+        assert ranking.means["native"].interval == ranking.rows[0].standings["native"].interval
+        return ranking.rows[0].standings["native"]
 
     assert standing([[1], [2], [3]], [[2], [4], [6]]).interval == pytest.approx((2, 2))
     # The logarithms are -ln 2, 0 and ln 2; Student's t for two degrees is 4.303.
@@ -97,7 +97,7 @@ def test_shares_errors_twins_and_second_suites():
     )
     ragged, full = run.workloads
     workloads = (replace(ragged, full_twin="a"), replace(full, also_in=("batched",)))
-    both, second = leagues(replace(run, workloads=workloads))
+    both, second = rankings(replace(run, workloads=workloads))
     assert both.rows[0].standings["native"].share == 0.25
     assert error_over_peers(both.rows[0], "native") == 0.25
     assert ragged_over_full(both, "native") == {"a-ragged": 0.5}
@@ -113,13 +113,13 @@ def test_a_peer_may_pad_a_ragged_batch_and_the_twin_counts_in_no_mean():
     )
     ragged, full = run.workloads
     workloads = (replace(ragged, full_twin="a"), replace(full, only_a_twin=True))
-    (league,) = leagues(replace(run, workloads=workloads))
-    (row,) = league.rows
+    (ranking,) = rankings(replace(run, workloads=workloads))
+    (row,) = ranking.rows
     found = {name: (s.seconds, s.padded, s.of_full) for name, s in row.standings.items()}
     assert found == {
         "native": (2, False, 2),
         "torch": (3, True, None),
         "onnxruntime": (4, False, 0.8),
     }
-    assert league.means["native"].speedup == pytest.approx(1.5)
-    assert league.means["torch"].interval is None  # it would be of the peer against itself
+    assert ranking.means["native"].speedup == pytest.approx(1.5)
+    assert ranking.means["torch"].interval is None  # it would be of the peer against itself

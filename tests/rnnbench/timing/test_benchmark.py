@@ -58,9 +58,9 @@ def test_a_ragged_batch_brings_its_full_twin_wherever_it_is_compared():
     ("decides", "peaks", "code"), [(True, [1], 5), (False, [1], 0), (True, [1, 1e15], 0)]
 )
 def test_a_time_that_keeps_beating_the_limit_is_no_pass(monkeypatch, decides, peaks, code):
-    def stages(lanes, heats, effort, table, takes_part):
-        for lane, seconds in zip(lanes, (1e6, 1e-3), strict=True):
-            table[heats[0], lane] = timed(lane.contestant.impl, GRU, seconds, threads=1)
+    def stages(runners, tasks, effort, table, takes_part):
+        for runner, seconds in zip(runners, (1e6, 1e-3), strict=True):
+            table[tasks[0], runner] = timed(runner.contestant.impl, GRU, seconds, threads=1)
         yield
 
     rates = itertools.chain(peaks, itertools.repeat(1))

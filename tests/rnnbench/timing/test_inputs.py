@@ -6,12 +6,12 @@ import pytest
 from rnnbench.problems.workload_arrays import problem_of
 from rnnbench.problems.workloads import parse
 from rnnbench.timing.inputs import Inputs
-from rnnbench.workers.devices import Cpu
+from rnnbench.workers.devices import CpuDevice
 
 
 def inputs_of(x=None, precision="float32"):
     problem = problem_of(replace(parse("lstm-t1-n2-i50-h4"), x=x), precision, seed=0)
-    return problem, Inputs(problem, Cpu())
+    return problem, Inputs(problem, CpuDevice())
 
 
 def values_of(inputs, count):
@@ -50,7 +50,7 @@ def test_the_checked_input_differs_each_time_by_no_more_than_a_rounding(precisio
 
 def test_a_declared_cell_keeps_the_state_that_it_reached():
     problem = problem_of(parse("slstm-t1-n2-i50-h4"), "float32", seed=0)
-    inputs = Inputs(problem, Cpu())
+    inputs = Inputs(problem, CpuDevice())
     assert not inputs.c0.any()  # valid too, and of no use to a kernel that reads it only once
     (x, *states), (other, *_) = values_of(inputs, 2)
     np.testing.assert_equal(states, [problem.h0, problem.c0])

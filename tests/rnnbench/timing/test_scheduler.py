@@ -6,7 +6,7 @@ from rnnbench.problems.workloads import parse
 from rnnbench.results.outcomes import Outcome
 from rnnbench.results.statistics import typical
 from rnnbench.timing.checking import Table
-from rnnbench.timing.plan import Effort, Heat, Lane
+from rnnbench.timing.plan import Effort, Runner, Task
 from rnnbench.timing.scheduler import is_outrun, stages
 from rnnbench.workers.worker import Contestant, Worker
 from support.sample_runs import timed
@@ -16,10 +16,10 @@ LSTM, GRU = "lstm-t3-n2-i3-h4", "gru-t3-n2-i3-h4"
 
 
 def race(names, tokens, processes=1, **effort):
-    lanes = [Lane(Contestant(f"support.timed_kernels:{name}"), 1) for name in names]
-    heats = [Heat(parse(token), "float32") for token in tokens]
+    runners = [Runner(Contestant(f"support.timed_kernels:{name}"), 1) for name in names]
+    tasks = [Task(parse(token), "float32") for token in tokens]
     table = Table()
-    list(stages(lanes, heats, Effort(processes, seconds=0, threads=1, **effort), table))
+    list(stages(runners, tasks, Effort(processes, seconds=0, threads=1, **effort), table))
     results = table.values()
     return {(each.implementation.partition(":")[2], each.token): each for each in results}
 
@@ -54,7 +54,7 @@ def test_the_clock_covers_the_call(mixed):
     assert typical(mixed["Sleepy", GRU].samples) >= Sleepy.SECONDS
 
 
-def test_lanes_take_equal_turns_in_fresh_processes_while_the_others_rest(tmp_path, monkeypatch):
+def test_runners_take_equal_turns_in_fresh_processes_while_the_others_rest(tmp_path, monkeypatch):
     monkeypatch.setenv("CALL_LOG", str(tmp_path / "log"))
     awake, crowded = set(), []
     call, pause = Worker.call, Worker.pause
@@ -107,21 +107,24 @@ def test_training_records_peak_memory():
 def test_only_a_peer_that_can_never_be_the_best_stops_early(
     slow_threads, slow_is_rival, times, stops
 ):
-    fast, slow = Lane(Contestant("a"), 2, True), Lane(Contestant("b"), slow_threads, slow_is_rival)
-    ours = Lane(Contestant("native"), 1)
+    fast, slow = (
+        Runner(Contestant("a"), 2, True),
+        Runner(Contestant("b"), slow_threads, slow_is_rival),
+    )
+    ours = Runner(Contestant("native"), 1)
     results = {
         fast: timed("a", GRU, 1),
         ours: timed("native", GRU, 0.01),
         slow: timed("b", GRU, 1, samples=[[each] for each in times]),
     }
-    assert [is_outrun(lane, results) for lane in (fast, slow)] == [False, stops]
+    assert [is_outrun(runner, results) for runner in (fast, slow)] == [False, stops]
 
 
 def test_a_kernel_that_goes_wrong_on_the_clock_gets_no_time():
-    lanes = [Lane(Contestant("support.timing_faults:TiresAtOnce"), 1)]
-    heats = [Heat(parse(token), "float32") for token in (GRU, "gru-t1-n2-i3-h4-stream")]
+    runners = [Runner(Contestant("support.timing_faults:TiresAtOnce"), 1)]
+    tasks = [Task(parse(token), "float32") for token in (GRU, "gru-t1-n2-i3-h4-stream")]
     table = Table()
-    stage = stages(lanes, heats, Effort(1, seconds=0, threads=1), table)
+    stage = stages(runners, tasks, Effort(1, seconds=0, threads=1), table)
     next(stage)
     assert [each.outcome for each in table.values()] == [Outcome.PASSED] * 2
     next(stage)

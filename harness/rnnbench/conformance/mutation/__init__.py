@@ -38,7 +38,7 @@ class Fault:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class MutantResult:
     fault: Fault
     failure: CaseResult | None  # the first case that caught it
 
@@ -76,8 +76,8 @@ def plant(fault: Fault) -> Implementation:
     return make(fault.name)
 
 
-def hunt(fault: Fault, trials: Sequence[Trial]) -> Verdict:
+def hunt(fault: Fault, trials: Sequence[Trial]) -> MutantResult:
     """Run the mutant until a case fails."""
     subject = InProcess(plant(fault))
     results = (trial.run(subject, strict=True) for trial in trials)
-    return Verdict(fault, next((each for each in results if each.outcome.is_failure), None))
+    return MutantResult(fault, next((each for each in results if each.outcome.is_failure), None))

@@ -18,8 +18,8 @@ from rnnbench.gate.calibration.trials import (
     PYTEST,
     SCENARIOS,
     WHOLE,
-    Finding,
-    Trial,
+    GateTrial,
+    TrialResult,
     every_trial,
     run_trial,
     time_default_gate,
@@ -39,7 +39,7 @@ def main(
 ) -> None:
     """Measure the gate, and pytest-benchmark's comparison, on identical and on slowed code."""
     deadline, done = monotonic() + seconds, _read(state)
-    jobs: dict[str, Callable[[], Finding]] = {
+    jobs: dict[str, Callable[[], TrialResult]] = {
         **{trial.name: partial(run_trial, trial) for trial in every_trial()},
         WHOLE: time_default_gate,
     }
@@ -55,7 +55,7 @@ def main(
     print(f"{len(done)} of {len(jobs)} trials are done.")
 
 
-def rows(done: Mapping[str, Finding]) -> Iterator[list[str]]:
+def rows(done: Mapping[str, TrialResult]) -> Iterator[list[str]]:
     """Where a slowdown was planted, only that workload counts as a catch."""
     for judge, rules in ((GATE, [GATE]), (PYTEST, LIMITS)):
         trials = [each for each in every_trial() if each.judge == judge and each.name in done]
@@ -69,7 +69,7 @@ def rows(done: Mapping[str, Finding]) -> Iterator[list[str]]:
             yield ["gate, undecided", *map(_share, undecided), ""]
 
 
-def _called(trial: Trial, slower: tuple[str, ...]) -> bool:
+def _called(trial: GateTrial, slower: tuple[str, ...]) -> bool:
     return trial.planted in slower if trial.planted else bool(slower)
 
 
@@ -77,10 +77,10 @@ def _share(answers: list[bool]) -> str:
     return f"{sum(answers)} of {len(answers)}"
 
 
-def _read(state: Path) -> dict[str, Finding]:
+def _read(state: Path) -> dict[str, TrialResult]:
     try:
         plain = json.loads(state.read_bytes()) if state.exists() else {}
-        return dict(codec.decode(dict[str, Finding], plain, "trials"))
+        return dict(codec.decode(dict[str, TrialResult], plain, "trials"))
     except (OSError, ValueError) as error:
         raise typer.BadParameter(f"{state} cannot be read: {error}") from None
 

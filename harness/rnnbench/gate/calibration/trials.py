@@ -51,7 +51,7 @@ SCENARIOS = (
 
 
 @dataclass(frozen=True)
-class Trial:
+class GateTrial:
     judge: str
     scenario: Scenario
     number: int
@@ -66,16 +66,16 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Finding:
+class TrialResult:
     slower: dict[str, tuple[str, ...]]  # the workloads called slower, by GATE or by each limit
     undecided: bool
     seconds: float
 
 
-def every_trial() -> list[Trial]:
+def every_trial() -> list[GateTrial]:
     """In an order that keeps the scenarios in proportion, wherever a session is stopped."""
     trials = [
-        Trial(judge, scenario, number)
+        GateTrial(judge, scenario, number)
         for judge in (GATE, PYTEST)
         for scenario in SCENARIOS
         for number in range(scenario.runs)
@@ -83,7 +83,7 @@ def every_trial() -> list[Trial]:
     return sorted(trials, key=lambda each: each.number / each.scenario.runs)
 
 
-def run_trial(trial: Trial) -> Finding:
+def run_trial(trial: GateTrial) -> TrialResult:
     benchmarks = Path("benchmarks").absolute()
     with _scratch_repository() as directory, ExitStack() as stack:
         if trial.scenario.busy:
@@ -95,10 +95,10 @@ def run_trial(trial: Trial) -> Finding:
             slower, undecided = _by_gate(trial)
         else:
             slower, undecided = _by_pytest(trial, benchmarks), False
-        return Finding(slower, undecided, round(monotonic() - start, 1))
+        return TrialResult(slower, undecided, round(monotonic() - start, 1))
 
 
-def time_default_gate() -> Finding:
+def time_default_gate() -> TrialResult:
     """The whole command on this clone, with nothing compiled beforehand."""
     command = [sys.executable, "-m", "rnnbench", "gate", "--base=HEAD", "--always-time"]
     with tempfile.TemporaryDirectory() as cache:
@@ -106,10 +106,10 @@ def time_default_gate() -> Finding:
         status = subprocess.run(command, env=os.environ | {"RNNOPS_CACHE": cache}).returncode
     if status not in (ExitCode.OK, ExitCode.UNDECIDED):
         raise BuildError(f"the default gate exited with {status}; commit any changes first")
-    return Finding({}, status == ExitCode.UNDECIDED, round(monotonic() - start, 1))
+    return TrialResult({}, status == ExitCode.UNDECIDED, round(monotonic() - start, 1))
 
 
-def _by_gate(trial: Trial) -> tuple[dict[str, tuple[str, ...]], bool]:
+def _by_gate(trial: GateTrial) -> tuple[dict[str, tuple[str, ...]], bool]:
     _plant(trial)
     chosen = programme((), WORKLOADS, (), usual=False)
     (run,) = run_gate(Request("HEAD", [_IMPL], chosen, max_size=_SMALL_CASES, always_time=True))
@@ -123,7 +123,7 @@ def _by_gate(trial: Trial) -> tuple[dict[str, tuple[str, ...]], bool]:
     return {GATE: slower}, Verdict.UNDECIDED in verdicts.values()
 
 
-def _by_pytest(trial: Trial, benchmarks: Path) -> dict[str, tuple[str, ...]]:
+def _by_pytest(trial: GateTrial, benchmarks: Path) -> dict[str, tuple[str, ...]]:
     def pytest(*options: str) -> str:
         command = [sys.executable, "-m", "pytest", str(benchmarks), "-p", "no:cacheprovider"]
         command += [f"--impl={_IMPL}", "--threads=1", *(f"--shape={each}" for each in WORKLOADS)]
@@ -149,7 +149,7 @@ def _by_pytest(trial: Trial, benchmarks: Path) -> dict[str, tuple[str, ...]]:
     }
 
 
-def _plant(trial: Trial) -> None:
+def _plant(trial: GateTrial) -> None:
     if trial.planted:
         hidden = parse(trial.planted).rnn(seed=0).hidden_size
         Path("slowdowns.json").write_text(json.dumps({hidden: trial.scenario.slowdown}))

@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from rnnbench.gate.calibration import __main__ as calibration
-from rnnbench.gate.calibration.trials import GATE, LIMITS, WORKLOADS, Finding
+from rnnbench.gate.calibration.trials import GATE, LIMITS, WORKLOADS, TrialResult
 
 
 def test_a_stopped_session_goes_on_and_counts_only_the_planted_workload(
@@ -15,7 +15,7 @@ def test_a_stopped_session_goes_on_and_counts_only_the_planted_workload(
         calls.append(trial.name)
         if len(calls) == 30:
             raise KeyboardInterrupt
-        return Finding(dict.fromkeys([GATE, *LIMITS], WORKLOADS[:1]), False, 1.0)
+        return TrialResult(dict.fromkeys([GATE, *LIMITS], WORKLOADS[:1]), False, 1.0)
 
     monkeypatch.setattr(calibration, "run_trial", run_trial)
     with pytest.raises(KeyboardInterrupt):
