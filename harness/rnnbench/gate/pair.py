@@ -65,7 +65,13 @@ class Pair:
     def runs_the_same(self) -> bool:
         same_command = len({*self._commands.values()}) == 1
         sources = self._terms.governing.sources
-        return sameness.runs_the_same(self.changed, sources, self._builds, self._runs, same_command)
+        return sameness.runs_the_same(
+            self.changed, sources, self._builds, self._runs, same_command, self._building[0]
+        )
+
+    def require_compiled_apart(self) -> None:
+        """To be asked once both sides have run the same workloads."""
+        usage.require_compiled_apart(self._runs, self.changed, self._building[0])
 
     def is_succeeded(self, impl: str) -> bool:
         """Whether this name of base's is gone from head, and was judged under its new one."""

@@ -194,6 +194,7 @@ class _Judgement:
             return findings
 
         look()
+        self._pair.require_compiled_apart()
         if not request.always_time and self._pair.runs_the_same():
             return self._note(unchanged=True)
         design = Design(len(tasks) * len(request.impls), request.error_rate, request.floor)

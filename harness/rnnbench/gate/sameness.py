@@ -6,7 +6,7 @@ from pathlib import Path
 from rnnbench import settings
 from rnnbench.gate import scope
 from rnnbench.gate.sides import Side
-from rnnbench.gate.usage import Usage
+from rnnbench.gate.usage import Usage, made_outside
 from rnnops import cache
 
 _PROSE = (".md", ".rst")
@@ -29,8 +29,9 @@ def runs_the_same(
     builds: dict[Side, Usage],
     runs: dict[Side, Usage],
     same_command: bool,
+    since: float,
 ) -> bool:
-    """`builds` and `runs` have what base and head used, in that order."""
+    """`builds` and `runs` have what base and head used, in that order, `since` the builds began."""
     base, head = runs
     ran = _files_run(runs)
     used = ran.union(*(each.own for each in builds.values()))
@@ -43,11 +44,15 @@ def runs_the_same(
         or _in_sources({*changed} - used, sources, head)
     ):
         return False
-    if not scope.differing(ran - _compiled_alike(ran, runs), base, head):
+    before, after = (
+        {path.read_bytes() for path in made_outside(side, runs[side], since)} for side in runs
+    )
+    if before == after and not scope.differing(ran - _compiled_alike(ran, runs), base, head):
         return True
     # A build need not give the same bytes twice, but it had nothing new to work on.
     looked_for = any(_named_in(side, used, come_or_gone) for side in runs)
-    return same_command and not looked_for and not used & {*changed}
+    ran_git = any(each.ran_git for each in builds.values())
+    return same_command and not looked_for and not ran_git and not used & {*changed}
 
 
 def _files_run(runs: dict[Side, Usage]) -> set[str]:

@@ -43,7 +43,9 @@ class Side:
             "LD_DEBUG": "files",
             "LD_DEBUG_OUTPUT": str(self.logs / "libraries"),
         }
-        return environment_for(self.layout) | (logging if logged else {})
+        # PyTorch keeps the extensions that it compiles by their names alone.
+        own = {"TORCH_EXTENSIONS_DIR": str(self.tree.with_suffix(".extensions"))}
+        return environment_for(self.layout) | own | (logging if logged else {})
 
     def contestant(self, impl: str, logged: bool = True) -> Contestant:
         environment = tuple(self.environment(logged).items())

@@ -18,6 +18,8 @@ _MOST_WATCHED = 4096  # of the working tree's files; a user may have as few as 8
 _LOADED = re.compile(rb"calling init: (.+)")  # as glibc's LD_DEBUG puts it
 _BYTECODE = re.compile(r"__pycache__/([^/.]+)\.[^/]*pyc$")
 _CODE = re.compile(r"\.(py|so(\.\d+)*)$")
+_TO_COMPILE = re.compile(r"\.([ch](c|h|pp|xx)?|cuh?|inc|pyx|px[di]|rs|s|asm|f90|zig)$", re.I)
+_GIT = ".git/config"  # every git command opens it
 
 
 @dataclass
@@ -26,6 +28,7 @@ class Usage:
 
     own: set[str] = field(default_factory=set)  # of its copy, from the root
     logged: set[Path] = field(default_factory=set)  # anywhere, by Python or the dynamic loader
+    ran_git: bool = False  # which can read any committed file without opening it
 
 
 @contextmanager
@@ -37,7 +40,7 @@ def watching(usages: dict[Side, Usage], suspects: Collection[Path]) -> Iterator[
     is opened, that may be an editor's doing, and counts only if the side's files name the place.
     """
     before = {side: {*side.files()} for side in usages}
-    files = [side.tree / name for side in usages for name in before[side]]
+    files = [side.tree / name for side in usages for name in (*before[side], _GIT)]
     with (
         opens_of(file for file in files if not file.is_symlink()) as own,
         opens_of(islice(suspects, _MOST_WATCHED)) as theirs,
@@ -50,6 +53,7 @@ def watching(usages: dict[Side, Usage], suspects: Collection[Path]) -> Iterator[
         names = {name for name in before[side] if side.tree / name in opened}
         usage.own |= {_BYTECODE.sub(r"\1.py", name) for name in (*names, *come_or_gone)}
         usage.logged |= logged
+        usage.ran_git |= side.tree / _GIT in opened
         for path in sorted(logged):
             if name := side.layout.name_of(str(path)):
                 raise _took(side, name)
@@ -96,6 +100,31 @@ def require_built_apart(usages: Sequence[Usage], since: float, until: float) -> 
                 f"both sides run {path}, which was written during the builds. "
                 "A build must write only within its own directory"
             )
+
+
+def require_compiled_apart(
+    runs: Mapping[Side, Usage], changed: Sequence[str], since: float
+) -> None:
+    """A kernel that compiles itself when it is loaded may keep one library for both sides.
+
+    Sharing is sound in a cache that names files by content, but there a change gives another file.
+    """
+    before, after = (made_outside(side, usage, since) for side, usage in runs.items())
+    used = set.union(*(each.own for each in runs.values()))
+    sources = [name for name in changed if name in used and _TO_COMPILE.search(name)]
+    if sources and before and before <= after:
+        raise BuildError(
+            f"both sides run {min(before)}, which was written during the run, though {sources[0]} "
+            "differs. A kernel that compiles itself must write within its own directory"
+        )
+
+
+def made_outside(side: Side, usage: Usage, since: float) -> set[Path]:
+    """The code that a side ran, and that was written since then, outside its copy and our cache."""
+    known = (side.tree, cache_directory().resolve())
+    outside = (path for path in usage.logged if not any(map(path.is_relative_to, known)))
+    code = (path for path in outside if _CODE.search(path.name) or os.access(path, os.X_OK))
+    return {path for path in code if path.exists() and path.stat().st_ctime > since}
 
 
 def _content(path: Path) -> bytes:

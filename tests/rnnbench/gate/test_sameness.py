@@ -1,5 +1,7 @@
 """Shell commands stand in for a build and for running the kernel."""
 
+import time
+
 import pytest
 
 from rnnbench.gate.sameness import runs_the_same
@@ -36,7 +38,7 @@ def test_only_what_is_run_counts(tmp_path, change, build, sources, same):
         for usages, command in ((builds, build), (runs, "sh run")):
             with watching(usages, ()):
                 assert run_builds(dict.fromkeys(sides, command)) == {}
-        assert runs_the_same(changed, sources, builds, runs, same_command=True) is same
+        assert runs_the_same(changed, sources, builds, runs, True, time.time()) is same
 
 
 @pytest.mark.parametrize(("binary", "same"), [(b"base's", True), (b"another", False)])
@@ -53,4 +55,30 @@ def test_rnnops_sources_count_only_through_what_they_compile_to(
     )
     with user.sides() as sides:
         runs = {side: Usage({header}, {each}) for side, each in zip(sides, libraries, strict=True)}
-        assert runs_the_same([header], [], {}, runs, same_command=True) is same
+        assert runs_the_same([header], [], {}, runs, same_command=True, since=0) is same
+
+
+def test_a_build_can_read_a_change_through_git(tmp_path):
+    user = UserRepository(tmp_path)
+    user.commit(BASE)
+    user.commit({"k.c": "other\n"})
+    with user.sides("HEAD~") as sides:
+        builds = {side: Usage() for side in sides}
+        with watching(builds, ()):
+            assert run_builds(dict.fromkeys(sides, "git archive HEAD k.c | tar xO >k.o")) == {}
+        runs = {side: Usage({"k.o"}) for side in sides}
+        assert not runs_the_same(["k.c"], [], builds, runs, same_command=True, since=0)
+
+
+@pytest.mark.parametrize(("binary", "same"), [("base's", True), ("another", False)])
+def test_a_library_counts_though_it_is_built_outside_the_copy(tmp_path, binary, same):
+    user = UserRepository(tmp_path)
+    user.commit(BASE)
+    user.write({"k.c": "other\n"})
+    libraries = (tmp_path / "base.so", tmp_path / "head.so")
+    for library, text in zip(libraries, ("base's", binary), strict=True):
+        library.write_text(text)
+    with user.sides() as sides:
+        builds = {side: Usage({"k.c"}) for side in sides}
+        runs = {side: Usage({"run"}, {each}) for side, each in zip(sides, libraries, strict=True)}
+        assert runs_the_same(["k.c"], [], builds, runs, same_command=True, since=0) is same

@@ -8,7 +8,13 @@ import sys
 import pytest
 
 from rnnbench.gate.sides import run_builds
-from rnnbench.gate.usage import Usage, require_built_apart, require_no_installed_copy, watching
+from rnnbench.gate.usage import (
+    Usage,
+    require_built_apart,
+    require_compiled_apart,
+    require_no_installed_copy,
+    watching,
+)
 from rnnops import BuildError
 from support.user_repository import UserRepository
 
@@ -120,3 +126,22 @@ def test_builds_may_not_write_their_code_to_one_place(tmp_path):
     require_built_apart(usages, written + 1, written + 2)
     with pytest.raises(BuildError, match=r"both sides run .*libk\.so"):
         require_built_apart(usages, written - 1, written + 1)
+
+
+def test_a_kernel_that_compiles_itself_may_not_keep_one_library_for_both_sides(user, tmp_path):
+    shared, older, newer = libraries = [tmp_path / f"{name}.so" for name in ("k", "old", "new")]
+    for each in libraries:
+        each.touch()
+    with user.sides() as (base, head):
+        by_content = {base: Usage({"k.c"}, {shared, older}), head: Usage({"k.c"}, {shared, newer})}
+        require_compiled_apart(by_content, ["k.c"], since=0)
+        by_name = {base: Usage({"k.c", "python/k.py"}, {shared}), head: Usage(set(), {shared})}
+        require_compiled_apart(by_name, ["python/k.py"], since=0)
+        require_compiled_apart(by_name, ["k.c"], since=shared.stat().st_ctime + 1)
+        with pytest.raises(BuildError, match=r"both sides run .*k\.so.* k\.c differs"):
+            require_compiled_apart(by_name, ["k.c"], since=0)
+
+
+def test_each_side_has_its_own_place_for_pytorchs_extensions(user):
+    before, after = said_by(user, "printenv TORCH_EXTENSIONS_DIR")
+    assert before != after
