@@ -6,7 +6,7 @@ from rnnops import InputError
 RAGGED, STREAM, TRAIN = "ragged", "stream", "train"
 
 # The fields that say how the RNN is called, and those of their values that a workload has.
-_MODES = {
+_MODES: dict[str, dict[str, str]] = {
     "lengths": {Lengths.RAGGED: RAGGED},
     "check": {Check.CHUNKS: STREAM, Check.GRADIENTS: TRAIN, Check.DY_ONLY: TRAIN},
 }
