@@ -19,7 +19,6 @@ from rnnbench.problems.tokens import Values
 from rnnbench.results.outcomes import IN_SHRUNK_CASE, CaseResult, NoResult, Outcome
 from rnnbench.workers.blame import line_of_kernel
 from rnnops import Implementation, Precision
-from rnnops.reference import REFERENCE
 from rnnops.reference.bounds import Expectation, Judgement
 from rnnops.registry import BUILT_IN
 
@@ -95,8 +94,8 @@ class Trial:
         judgements = [judgement for _, judgement in judged]
         figures = _figures(judgements)
         failed = [(seen, judgement) for seen, judgement in judged if judgement.margin > 1]
-        if reason := self._why_unfair([judgement for _, judgement in failed]):
-            return {"outcome": Outcome.UNJUDGED, "message": reason}
+        if self._is_undefined:
+            return {"outcome": Outcome.UNJUDGED, "message": "the cell's equations give only NaN"}
         if not failed:
             if all(judgement.passed for judgement in judgements):
                 return {"outcome": Outcome.PASSED, **figures}
@@ -111,24 +110,12 @@ class Trial:
         message = f"{seen.label}: {judgement.account}" if seen.label else judgement.account
         return {"outcome": outcome, "message": message, "diagnosis": cause, **figures}
 
-    def _why_unfair(self, failed: list[Judgement]) -> str:
-        """A declared cell's equations may break down on a case, whoever computes them."""
-        if not self.case.shape.cell.traits.declared:
-            return ""
-        y, valid = self.expectations[0].outputs.y, self.problems[0].valid[:, :, 0]
-        if valid.any() and np.isnan(y[valid]).all() and self.case.values is not Values.NAN:
-            return "the cell's own equations give only NaN here"
-        if any(each.part for each in failed) and self.case.values and not self._float32_suffices:
-            return "the cell's own equations fail in float32 on such values"
-        return ""
-
     @cached_property
-    def _float32_suffices(self) -> bool:
-        precision: Precision = "float64" if self.precision == "float64" else "float32"
-        with np.errstate(all="ignore"):
-            seen = checks.perform(REFERENCE, precision, self.case.check, self.problems)
-        judged = (self.expectations[e.problem].judge(e.outputs, e.gradients) for e in seen)
-        return all(each.margin <= 1 for each in judged)
+    def _is_undefined(self) -> bool:
+        """As with a logarithm of a negative sum. Any kernel that gave NaN would pass."""
+        y = self.expectations[0].outputs.y[self.problems[0].valid[:, :, 0]]
+        is_planted = self.case.values in (Values.NAN, Values.INFINITE)
+        return bool(y.size and np.isnan(y).all()) and not is_planted
 
     def _convention(self, seen: Observation) -> str:
         problem, expectation = self.problems[seen.problem], self.expectations[seen.problem]

@@ -86,7 +86,14 @@ class Problem:
         return outputs, pullback(*upstream)  # type: ignore[arg-type]
 
 
+@np.errstate(over="ignore")
 def reached_state(rnn: RNN, x: Array, lengths: Array | None = None) -> tuple[Array, Array | None]:
-    """The state after `x`, from zeros. A declared cell may make no sense of any other kind."""
-    (_, h, c), _ = Problem(rnn, x, lengths=lengths).solve()
-    return h.astype(np.float32), None if c is None else c.astype(np.float32)
+    """The state after `x`, from zeros. A declared cell may make no sense of any other kind.
+
+    A row whose state float32 cannot hold stays at zero.
+    """
+    (_, *states), _ = Problem(rnn, x, lengths=lengths).solve()
+    reached = [each.astype(np.float32) for each in states if each is not None]
+    is_held = np.isfinite(np.concatenate(reached, axis=2)).all(axis=2, keepdims=True)
+    h, *c = (np.where(is_held, each, 0) for each in reached)
+    return h, c[0] if c else None

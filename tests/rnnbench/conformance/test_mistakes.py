@@ -7,7 +7,7 @@ import pytest
 
 import rnnops
 from rnnbench.conformance import Case, Outcome, default_cases, judge_case
-from rnnops.math import exp, log, sigmoid, tanh
+from rnnops.math import log, sigmoid
 from rnnops.reference import REFERENCE
 from support.declared import Leaky, RandomCell
 
@@ -101,19 +101,13 @@ def test_a_kernel_that_claims_everything_gets_new_kinds_only_if_they_are_asked_f
     assert judge_case(asked, Mistaken()).outcome is Outcome.PASSED
 
 
-def test_no_kernel_is_judged_where_the_cells_own_equations_break_down():
+def test_no_kernel_passes_where_the_cells_own_equations_give_only_nan():
     class Undefined(rnnops.Cell):
         gates = ("g",)
 
         def step(self, a, u, state, vectors):
             return {"h": log(-sigmoid(a.g + u.g))}
 
-    class Overflowing(Undefined):
-        def step(self, a, u, state, vectors):
-            return {"h": exp(a.g) / (1 + exp(a.g)) * tanh(u.g + 1)}
-
-    for token in ("undefined-t3n2i3h4", "overflowing-t5n4i3h6-huge"):
-        with np.errstate(all="ignore"):
-            result = judge_case(token, REFERENCE, cells=[Undefined, Overflowing])
-        assert result.outcome is Outcome.UNJUDGED
-        assert "the cell's own equations" in result.message
+    with np.errstate(all="ignore"):
+        result = judge_case("undefined-t3n2i3h4", REFERENCE, cells=[Undefined])
+    assert (result.outcome, result.message) == ("unjudged", "the cell's equations give only NaN")
