@@ -11,7 +11,7 @@ import numpy as np
 
 from rnnbench.conformance import checks, diagnosis
 from rnnbench.conformance.checks import Observation
-from rnnbench.problems.case_arrays import problems_of
+from rnnbench.problems.case_arrays import expectation_of, problems_of
 from rnnbench.problems.cases import Case
 from rnnbench.problems.cells import CellLike
 from rnnbench.problems.problem import Problem
@@ -65,7 +65,7 @@ class Trial:
 
     @cached_property
     def expectations(self) -> list[Expectation]:
-        return [problem.expect() for problem in self.problems]
+        return list(map(expectation_of, self.problems))
 
     def run(self, subject: Subject, *, strict: bool = False, explain: bool = True) -> CaseResult:
         """`strict` counts another convention as wrong, as it always is for the project's own."""

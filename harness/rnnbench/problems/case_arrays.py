@@ -1,6 +1,7 @@
 """The arrays of a case. Changing how they are drawn would change what old tokens mean."""
 
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,18 @@ from rnnbench.problems.problem import PREFIX_STEPS, Problem, reached_state
 from rnnbench.problems.tokens import Check, Lengths, States, Values
 from rnnops import RNN, Precision, Weights
 from rnnops.arrays import Array
+from rnnops.reference.bounds import Expectation
 from rnnops.rnn import weight_shapes
 
 RESTART_STEPS = 4
 _RECURRENT_GAIN = {Values.STRONG: 3.0, Values.CHAOTIC: 10.0, Values.FIRM: 0.15}
 _INPUT_GAIN = {Values.SATURATED: 8.0, Values.HUGE: 150.0, Values.FIRM: 0.5}
+
+
+@lru_cache(maxsize=2)
+def expectation_of(problem: Problem) -> Expectation:
+    """The one that was made to look for kinks mostly serves for judging too."""
+    return problem.expect()
 
 
 def problems_of(case: Case, precision: Precision) -> list[Problem]:
@@ -187,6 +195,8 @@ def _clear_of_kinks(problem: Problem) -> Problem:
     """
     if problem.upstream is None:
         return problem
-    kinked = problem.expect().kinked_rows[:, None]
+    kinked = expectation_of(problem).kinked_rows[:, None]
+    if not kinked.any():
+        return problem
     upstream = [None if each is None else np.where(kinked, 0, each) for each in problem.upstream]
     return replace(problem, upstream=tuple(upstream))  # type: ignore[arg-type]

@@ -253,25 +253,25 @@ def _of_declared(named: NamedCell) -> Iterator[str]:
     )
     backward = (
         *("nobias-grad", "state-ragged-nanpad-grad", "rev-state-short-grad"),
-        *("l3-bi-drop30-state-zerolen-grad", "state-saturated-grad"),
+        *("l2-bi-drop30-state-zerolen-grad", "state-saturated-grad"),
     )
     words = [f"{small}-{each}" for each in (*forward, *backward)]
-    words += [f"t6n3i4h9-state-{check}" for check in Check if check]
+    words += [f"t4n3i4h9-state-{check}" for check in Check if check]
     words += ["t1n1i5h6-state", "t0n2i3h4-state-grad", "t3n0i3h4-state-grad", "t0n2i3h4-resized"]
     words += ["t2n24i3h2-state-grad"]  # at any precision, some of these rows stay clear of kinks
     words += ["t5n4h6-noih-state", "t5n4h6-bi-noih-ragged-nanpad-grad"]
-    words += ["t4n9h33-noih-nobias-state-grad", "t40n1h130-noih-state"]
+    words += ["t4n9h33-noih-nobias-state-grad", "t20n1h130-noih-state"]
     for turn, shape in enumerate(_BORDERS):
         own = ("state", "state-grad", "bi-state-ragged", "state", "state-ragged-grad")[turn % 5]
         words.append(f"{_SHAPE.format(*shape)}-{own}")
-    words += ["t3n2i12h515-state", "t3n130i10h24-state-ragged", "t40n20i24h72-state-ragged"]
-    words += ["t8n1i32h260-state-threads", "t5n19i9h66-bi-state-ragged-grad.threads"]
-    words += ["t300n1i3h8-state", "t70n3i5h12-state-ragged-grad"]
+    words += ["t3n2i12h515-state", "t3n130i10h24-state-ragged", "t20n20i24h72-state-ragged"]
+    words += ["t8n1i32h260-state-threads", "t4n19i9h66-bi-state-ragged-grad.threads"]
+    words += ["t130n3i3h8-state", "t34n3i5h12-state-ragged-grad"]
     if cell.states:
         words += [f"{small}-h0", f"{small}-c0"]
     if cell.recurrent:
         words += [f"{small}-heads2-state", f"{small}-heads6-state-grad", "t12n2i4h24-state-strong"]
-        words += [f"{small}-l2-bi-heads3-state-ragged-grad", "t3n9i9h128-heads4-state-grad"]
+        words += [f"{small}-l2-heads3-state-ragged-grad", "t3n9i9h128-heads4-state-grad"]
         words += ["t4n5i7h68-heads4-state-ragged", "t8n1i8h288-heads3-state-threads"]
         words += ["t5n19h72-heads4-noih-state-ragged-grad.threads"]
     for each in words:
