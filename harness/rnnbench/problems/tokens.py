@@ -211,8 +211,8 @@ _EXAMPLE = "lstm-t100-n4-i64-h128 or lstm-t5n3i4h6-l2-bi-ragged"
 def read_token(text: str) -> Recipe:
     """Capitals, separators and the order of all but the cell are free."""
     cell, *words = _WORD.findall(re.sub(" ?= ?", "", text.lower())) or [""]
-    while words[1:] and not _settings(words[0]) and words[0].isalnum():  # as in my_cell
-        cell += words.pop(0)
+    while words and not _settings(words[0]) and f"_{words[0]}" in text.lower().partition("-")[0]:
+        cell += words.pop(0)  # as in my_cell
     chosen: dict[str, Any] = {}
     for word in dict.fromkeys(words):
         if not (settings := _settings(word)):

@@ -34,6 +34,7 @@ def test_a_token_keeps_its_values():
         ("lstm", "expected a token"),
         ("lstm-t1n1i1h1-../x", "is unknown"),
         ("rnn-t1n1i1h1", "the cell is 'rnn'"),
+        ("lstm-t1n1i1x1-bi", "'t1n1i1x1' is unknown"),
         ("lstm-t1n1i0h1", "start at 1"),
         ("lstm-t1n1i1h1-sideways", "'sideways' is unknown"),
         ("lstm-t1n1i1h1-bi-rev", "contradicts"),
