@@ -7,7 +7,13 @@ from typing import Any
 import numpy as np
 
 from rnnbench.problems.cases import Case
-from rnnbench.problems.problem import PREFIX_STEPS, Problem, reached_state
+from rnnbench.problems.problem import (
+    FIRM_BIAS,
+    FIRM_RECURRENT_GAIN,
+    PREFIX_STEPS,
+    Problem,
+    reached_state,
+)
 from rnnbench.problems.tokens import Check, Lengths, States, Values
 from rnnops import RNN, Precision, Weights
 from rnnops.arrays import Array
@@ -15,7 +21,7 @@ from rnnops.reference.bounds import Expectation
 from rnnops.rnn import weight_shapes
 
 RESTART_STEPS = 4
-_RECURRENT_GAIN = {Values.STRONG: 3.0, Values.CHAOTIC: 10.0, Values.FIRM: 0.15}
+_RECURRENT_GAIN = {Values.STRONG: 3.0, Values.CHAOTIC: 10.0, Values.FIRM: FIRM_RECURRENT_GAIN}
 _INPUT_GAIN = {Values.SATURATED: 8.0, Values.HUGE: 150.0, Values.FIRM: 0.5}
 
 
@@ -112,7 +118,7 @@ def _draw_rnn(case: Case, generator: np.random.Generator) -> RNN:
         shapes = weight_shapes(cell, inputs, case.hidden, case.projection, case.heads)
         arrays = {name: _uniform(generator, shape, bounds[name]) for name, shape in shapes.items()}
         if case.values is Values.FIRM:
-            arrays["bias_ih"] += 3 * np.sign(arrays["bias_ih"])
+            arrays["bias_ih"] += FIRM_BIAS * np.sign(arrays["bias_ih"])
         if case.values is Values.MEMORY:
             arrays["bias_ih"][case.hidden : 2 * case.hidden] += 4  # the LSTM's f, the GRU's z
         return Weights(**{name: array for name, array in arrays.items() if not absent.get(name)})

@@ -13,6 +13,7 @@ from rnnops.reference.parts import exact
 
 Answer: TypeAlias = tuple[Outputs, Gradients | None]
 
+FIRM_BIAS, FIRM_RECURRENT_GAIN = 3, 0.15  # they keep each unit well to one side of zero
 PREFIX_STEPS = 3  # of random input, which lead to the initial state of a declared cell
 CHECKED_CHUNKS = 5  # of a stream, each of which starts from the state that the last one left
 

@@ -1,10 +1,18 @@
 """The arrays of a workload. Changing how they are drawn would change what old tokens mean."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from rnnbench.problems.problem import PREFIX_STEPS, Problem, reached_state
+from rnnbench.problems.problem import (
+    FIRM_BIAS,
+    FIRM_RECURRENT_GAIN,
+    PREFIX_STEPS,
+    Problem,
+    reached_state,
+)
 from rnnbench.problems.workloads import Workload
-from rnnops import RNN, Precision
+from rnnops import RNN, Precision, Weights
 from rnnops.arrays import Array
 
 
@@ -12,6 +20,8 @@ def problem_of(workload: Workload, precision: Precision, seed: int) -> Problem:
     from rnnops.rnn import state_for_batch  # a gate's workers may have an rnnops without it
 
     rnn, generator = workload.rnn(seed), np.random.default_rng([seed, 1])
+    if workload.training and rnn.cell.traits.declared and rnn.cell.traits.kinks:
+        rnn = replace(rnn, weights=tuple(tuple(map(_firm, layer)) for layer in rnn.weights))
 
     def draw(rows: int, width: int) -> Array:
         return generator.standard_normal((rows, workload.batch, width), np.float32)
@@ -38,3 +48,16 @@ def problem_of(workload: Workload, precision: Precision, seed: int) -> Problem:
         fixed_state=fixed_state,
         requested=not isinstance(workload.model, RNN),
     )
+
+
+def _firm(weights: Weights) -> Weights:
+    """Each sum well to one side of zero. The work is the same.
+
+    Among so many values some would lie on ReLU's kink, and leave no gradient to be judged.
+    """
+    arrays = weights.arrays()
+    if "bias_ih" in arrays:
+        arrays["bias_ih"] = arrays["bias_ih"] + FIRM_BIAS * np.sign(arrays["bias_ih"])
+    if "weight_hh" in arrays:
+        arrays["weight_hh"] = FIRM_RECURRENT_GAIN * arrays["weight_hh"]
+    return Weights(**arrays)

@@ -5,6 +5,7 @@ import pytest
 
 import rnnops
 from rnnbench.conformance import Case
+from rnnbench.problems.workload_arrays import problem_of
 from rnnbench.problems.workloads import ALL_SUITES, SUITES, choose, parse, suite, with_full_twins
 
 
@@ -151,3 +152,8 @@ def test_a_stored_state_spares_no_product():
     workload = parse("gru-t2-n1-i3-h4")
     stored = replace(workload, model=replace(workload.rnn(0), h0=np.ones((1, 1, 4), "f")))
     assert stored.operations(0) - workload.operations(0) == 2 * 12 * 4
+
+
+def test_all_gradients_of_a_cell_with_a_kink_can_be_judged():
+    problem = problem_of(parse("ligru-t20-n2-i16-h32-train"), "bfloat16", seed=0)
+    assert not problem.expect().kinked_rows.any()
