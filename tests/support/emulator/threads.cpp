@@ -3,8 +3,11 @@
 // Threads take turns in a shuffled order, blocks fall behind at random and messages arrive late,
 // so a missing barrier gives a wrong result. Blocks run together only if the launch promises that.
 
+#undef _FORTIFY_SOURCE  // it forbids a jump from one stack to another
+
 #include "threads.h"
 
+#include <setjmp.h>
 #include <ucontext.h>
 
 #include <algorithm>
@@ -41,8 +44,15 @@ struct Block {
   bool stalled = false;
 };
 
+// Switching by `swapcontext` would cost a system call at every turn, so it only begins a stack.
+struct Stack {
+  char memory[stack_bytes];
+  jmp_buf start;
+};
+
 struct Thread {
-  ucontext_t context;
+  jmp_buf* next;  // where it goes on
+  jmp_buf paused;
   Block* block;
   unsigned index;
   const Barrier* awaited = nullptr;
@@ -65,16 +75,23 @@ struct Delivery {
 
 void (*body)(void**);
 void** arguments;
-ucontext_t scheduler;
+jmp_buf scheduler;
 Thread* current;
 std::vector<Block> blocks;
 std::vector<Message> messages;
-std::vector<std::unique_ptr<char[]>> stacks;
+std::vector<std::unique_ptr<Stack>> stacks;
 Barrier cluster_barrier;
 const char* fault;
 std::minstd_rand generator;
 
-void yield() { swapcontext(&current->context, &scheduler); }
+void yield() {
+  current->next = &current->paused;
+  if (!_setjmp(current->paused)) _longjmp(scheduler, 1);
+}
+
+void resume(Thread& thread) {
+  if (!_setjmp(scheduler)) _longjmp(*thread.next, 1);
+}
 
 void fail(const char* reason) {
   fault = reason;
@@ -107,10 +124,24 @@ void deliver_some() {
   messages.erase(std::remove_if(messages.begin(), messages.end(), deliver), messages.end());
 }
 
+// It never returns, so each launch can start from the same place.
 void enter() {
-  body(arguments);
-  current->done = true;
-  --current->block->running;
+  if (_setjmp(stacks.back()->start)) {
+    body(arguments);
+    current->done = true;
+    --current->block->running;
+  }
+  _longjmp(scheduler, 1);
+}
+
+void add_stack() {
+  stacks.emplace_back(new Stack);
+  ucontext_t context;
+  getcontext(&context);
+  context.uc_stack = {stacks.back()->memory, 0, stack_bytes};
+  context.uc_link = nullptr;
+  makecontext(&context, enter, 0);
+  if (!_setjmp(scheduler)) setcontext(&context);
 }
 
 void run_threads(std::vector<Thread*> waiting) {
@@ -124,7 +155,7 @@ void run_threads(std::vector<Thread*> waiting) {
       if (thread->block->stalled || fault) continue;
       current = thread, threadIdx = {thread->index, 0, 0}, blockIdx = thread->block->index;
       thread->awaited = nullptr;
-      swapcontext(&scheduler, &thread->context);
+      resume(*thread);
     }
     if (stuck) fault = "not every thread reaches a barrier";
     deliver_some();
@@ -150,12 +181,9 @@ void run_together(unsigned first, unsigned count, size_t shared_chunks) {
   }
   for (Thread& thread : threads) {
     const size_t number = all.size();
-    if (stacks.size() == number) stacks.emplace_back(new char[stack_bytes]);
+    if (stacks.size() == number) add_stack();
     thread.block = &blocks[number / blockDim.x], thread.index = number % blockDim.x;
-    getcontext(&thread.context);
-    thread.context.uc_stack = {stacks[number].get(), 0, stack_bytes};
-    thread.context.uc_link = &scheduler;
-    makecontext(&thread.context, enter, 0);
+    thread.next = &stacks[number]->start;
     all.push_back(&thread);
   }
   run_threads(all);
