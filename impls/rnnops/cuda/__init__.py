@@ -13,6 +13,8 @@ from rnnops.rnn import RNN
 if TYPE_CHECKING:
     from rnnops.compiled import CompiledRNN
 
+_MOST_HEADS = 2**15 - 1  # a grid has at most 65,535 layers, for the heads of both directions
+
 
 class _OnGpu:
     device = "cuda"
@@ -39,10 +41,13 @@ class Cuda(_OnGpu):
     """The fused kernels."""
 
     name = "cuda"
+    extended = True
 
     def unsupported(self, rnn: RNN, precision: Precision) -> str | None:
         if precision not in ("float32", "float16", "bfloat16"):
             return f"the CUDA kernels compute in float32, float16 or bfloat16, not {precision}"
+        if rnn.heads > _MOST_HEADS:
+            return f"the CUDA kernels take at most {_MOST_HEADS} heads, not {rnn.heads}"
         return None
 
     def prepare(self, rnn: RNN, precision: Precision, threads: int) -> Kernel:

@@ -25,7 +25,6 @@ FORMATS = {
 }
 FLOAT32 = FORMATS["float32"]
 CHUNK_BYTES = 16
-CARRY_WORDS = 9  # the most floats that a site keeps between stepwise launches
 
 
 def _each(kind: Any, names: str) -> list[tuple[str, Any]]:
@@ -51,8 +50,9 @@ class Layer(Structure):
         ("products", Product * 2),
         ("options", Options * 2),
         ("weight_format", c_int),
-        *_each(c_void_p * 2, "bias_ih bias_hh peepholes"),
+        *_each(c_void_p * 2, "bias_ih bias_hh unit_vectors"),
         ("tiles", c_void_p),
+        ("heads", c_int),
     )
 
 
@@ -61,7 +61,7 @@ class Call(Structure):
         *_each(c_int, "steps batch format"),
         *_each(c_void_p, "lengths h_in c_in h_out c_out sequence input_sums tape totals"),
         ("vectors", c_void_p * 2),
-        *_each(c_int, "first_row first_direction round"),
+        *_each(c_int, "first_row first_chain round"),
         *_each(c_void_p, "products carries"),
     )
 
@@ -79,6 +79,14 @@ class Conversion(Structure):
         *_each(c_void_p, "source target lengths"),
         ("size", c_longlong),
         *_each(c_int, "width batch source_format target_format"),
+    )
+
+
+class Sharing(Structure):
+    _fields_ = (
+        *_each(c_void_p, "source target"),
+        ("size", c_longlong),
+        *_each(c_int, "width terms copies source_format target_format"),
     )
 
 

@@ -49,7 +49,7 @@ def arch_number(arch: str) -> int:
 def build(variant: Variant, arch: int) -> Binary:
     """The variant's machine code, compiled now unless the cache has it."""
     options = [*_OPTIONS, f"-arch=sm_{arch}", *variant.definitions()]
-    key = repr((_sources_digest(), nvrtc_version(), variant.source, options))
+    key = repr((_sources_digest(), nvrtc_version(), variant.source, variant.header, options))
     name = f"cuda-{hashlib.sha256(key.encode()).hexdigest()[:24]}.bin"
     usage, _, cubin = cached_bytes(name, lambda: _compile(variant, options)).partition(b"\n")
     return Binary(cubin, *map(int, usage.split()))
@@ -93,7 +93,8 @@ def _sources_digest() -> str:
 
 def _compile(variant: Variant, options: list[str]) -> bytes:
     """A line with the registers and spilled bytes, then the cubin."""
-    nvrtc, sources = _nvrtc(), _sources()
+    generated = {name: text.encode() for name, text in variant.generated().items()}
+    nvrtc, sources = _nvrtc(), _sources() | generated
     _, program = nvrtc.nvrtcCreateProgram(
         sources[variant.source],
         variant.source.encode(),

@@ -87,7 +87,7 @@ def _step(problem: Problem, plan: Plan) -> dict[str, float]:
             counts["tensor pass"] += pieces(plan.rows, 8) * plan.sets * plan.chunks
             counts["tensor warp"] += pieces(plan.rows, 8) * warps
         counts["slice"] += matrix.gates * tiling.slices
-        counts["site warp"] += site_warps * len(problem.cells[0].gates)
+        counts["site warp"] += site_warps * problem.equations.gates
         counts[f"{exchange} round"] += 1
         if plan.exchange is not Exchange.BLOCK:
             received = plan.rows * problem.pitch(matrix) // problem.per_chunk
@@ -98,7 +98,7 @@ def _step(problem: Problem, plan: Plan) -> dict[str, float]:
     counts["backward"] = problem.backward
     streamed = (plan.sets - 1) * plan.threads * plan.chunks
     counts["set"] = plan.sets - 1
-    in_all = streamed * CHUNK_BYTES * plan.blocks * plan.directions
+    in_all = streamed * CHUNK_BYTES * plan.blocks * plan.chains
     counts["streamed byte"] = in_all * plan.groups
     counts["uncached byte"] = max(0, in_all - _CACHED_BYTES)
     return counts
@@ -106,13 +106,13 @@ def _step(problem: Problem, plan: Plan) -> dict[str, float]:
 
 def _stepwise_step(problem: Problem, batch: int) -> dict[str, float]:
     """The host's launches and the device's work overlap, so only the longer counts."""
-    weights = problem.directions * sum(each.outputs * each.depth for each in problem.matrices)
+    weights = problem.chains * sum(each.outputs * each.depth for each in problem.matrices)
     rounds = len(problem.matrices)
-    host: dict[str, float] = {"host call": rounds * (1 + problem.directions)}
+    host: dict[str, float] = {"host call": rounds * (1 + problem.chains)}
     device: dict[str, float] = {
-        "stepwise round": rounds * problem.directions,
+        "stepwise round": rounds * problem.chains,
         "stepwise byte": weights * problem.number.size,
         "scalar product" if problem.number == FLOAT32 else "tensor product": weights * batch,
-        "stepwise site": problem.directions * batch * problem.width * (1 + problem.backward),
+        "stepwise site": problem.chains * batch * problem.width * (1 + problem.backward),
     }
     return max(host, device, key=_price)

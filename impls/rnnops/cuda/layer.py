@@ -6,11 +6,11 @@ from threading import get_ident
 from typing import NamedTuple, TypeAlias
 
 from rnnops.arrays import Array
-from rnnops.cells import recurrent_sums
 from rnnops.cuda.arguments import FLOAT32, Call, Format
 from rnnops.cuda.cost import best_plan
 from rnnops.cuda.device import PER_THREAD_STREAM, Device
 from rnnops.cuda.gradients import GradientProducts
+from rnnops.cuda.inputs import Inputs, Operands
 from rnnops.cuda.plan import Limits, Plan
 from rnnops.cuda.problem import Problem, problems_for
 from rnnops.cuda.recurrence import Recurrence, schedule_for
@@ -34,8 +34,9 @@ class CudaKernel(Stack):
     def __init__(
         self, device: Device, rnn: RNN, number: Format, planner: Planner = best_plan
     ) -> None:
+        sizes = rnn.hidden_size, rnn.projection_size
         problems = problems_for(
-            rnn.cells, rnn.reversed, rnn.has_peepholes, rnn.hidden_size, rnn.projection_size, number
+            rnn.cells, rnn.reversed, rnn.has_peepholes, *sizes, number, rnn.heads
         )
         self._own_layers = [
             Layer(problems, LayerWeights(device, each), planner) for each in rnn.weights
@@ -52,8 +53,7 @@ class _Record(NamedTuple):
     """What a forward pass leaves for the backward one. `memory` keeps `call`'s addresses alive."""
 
     call: Call
-    x: Converted
-    weight_ih: Converted
+    operands: Operands | None
     lengths: Array | None
     memory: object
 
@@ -64,23 +64,19 @@ class Layer:
     ) -> None:
         self._problems, self._weights, self._planner = problems, weights, planner
         problem, self._device = problems[0], weights.device
-        gate_rows, self._inputs = weights.shapes["weight_ih"]
+        equations = problem.equations
         self._number, self._directions = problem.number, problem.directions
-        self._sums = problem.directions * gate_rows
+        self._sums = problem.directions * problem.gate_rows
         self._max_batch = MAX_POSITIONS // problem.width
-        self._outputs = problem.directions * problem.state
-        self._taped = (
-            problem.directions * (max(recurrent_sums(problem.cells[0])) + 2) * problem.hidden
-        )
+        self._outputs = problem.chains * problem.state
+        self._taped = problem.directions * equations.tape_words * problem.units
         # The recurrent product's backward vectors are often the input product's gradient too.
-        first, *second = problems[1].matrices
-        one_sum_a_gate = recurrent_sums(problem.cells[0])[-1] < len(problem.cells[0].gates)
         self._vectors_are_da = (
-            one_sum_a_gate
-            and not second
-            and problem.pitch(first) == self._sums
-            and problem.directions == 1
+            equations.sums == equations.gates
+            and problem.chains == 1
+            and [problem.pitch(each) for each in problems[1].matrices] == [self._sums]
         )
+        self._inputs = Inputs(problem, weights)
         self._gradients = GradientProducts(problem, weights)
         self._prepared: dict[_Key, tuple[Recurrence, Converted | None]] = {}
         self.loaded: set[Recurrence] = set()
@@ -126,9 +122,15 @@ class Layer:
     def _add(self, key: _Key) -> tuple[Recurrence, Converted | None]:
         _, backward, steps, batch = key
         problem = self._problems[backward]
-        plan = self._planner(problem, steps, batch, self._device.limits)
+        plan = (
+            self._planner(problem, steps, batch, self._device.limits) if problem.matrices else None
+        )
         recurrence = Recurrence(schedule_for(self._device, problem, plan, batch), self._weights)
-        prepared = recurrence, None if backward else self._weights.joined("weight_ih", self._number)
+        multiplies = not backward and "weight_ih" in self._weights.shapes
+        prepared = (
+            recurrence,
+            self._weights.joined("weight_ih", self._number) if multiplies else None,
+        )
         # Both are replaced whole, since other threads may be reading them.
         recent = list(self._prepared.items())[1 - _KEPT_RECURRENCES :]
         self._prepared = dict([*recent, (key, prepared)])
@@ -151,8 +153,7 @@ class Layer:
         c: Array | None,
         training: bool,
     ) -> tuple[Array, tuple[object, ...]]:
-        device, number, inputs, width = self._device, self._number, self._inputs, self._sums
-        steps, batch, _ = x.shape
+        device, (steps, batch, _) = self._device, x.shape
         positions = steps * batch
         if positions > MAX_POSITIONS or batch > self._max_batch:
             raise InputError(
@@ -160,17 +161,11 @@ class Layer:
                 f"steps x rows, and {self._max_batch} rows"
             )
         recurrence, weight_ih = self._prepare(False, steps, batch)
-        assert weight_ih
         if lengths is not None:
             lengths = device.xp.asarray(lengths)
         # Padding may hold NaN, which would reach the gradient of the input weights.
         masked = device.address(lengths) if training and lengths is not None else 0
-        rounded = Converted(device, [x], number, masked)
-        rounded.load()
-        device.make_room(width, size := positions * width * FLOAT32.size)
-        sums = device.allocate(size)
-        left, right = (rounded.ptr, inputs, False), (weight_ih.ptr, inputs, True)
-        device.multiply((positions, width, inputs), left, right, number, sums.ptr, FLOAT32)
+        sums, operands = self._inputs.forward(x, weight_ih, masked)
 
         y = device.xp.empty((steps, batch, self._outputs), x.dtype)
         call = self._call(y, lengths, h0, c0, h, c)
@@ -179,7 +174,7 @@ class Layer:
             tape = device.allocate(positions * self._taped * FLOAT32.size)
             call.tape = tape.ptr
         vectors = recurrence.run(call, training)
-        return y, (call, rounded, weight_ih, lengths, (tape, vectors))
+        return y, (call, operands, lengths, (tape, vectors))
 
     def _backward(
         self,
@@ -200,7 +195,12 @@ class Layer:
         call = self._call(dy, record.lengths, dh, dc, dh0, dc0)
         call.input_sums, call.tape, call.totals = da and da.ptr, record.call.tape, totals.ptr
         vectors = self._prepare(True, steps, batch)[0].run(call, True)
-        call.input_sums = call.input_sums or call.vectors[0]
-        gradients = self._gradients(record.call, call, record.x.ptr, record.weight_ih.ptr, dy.dtype)
+        dx, dweight_ih = self._inputs.backward(
+            call.input_sums or call.vectors[0], record.operands, steps, batch, dy.dtype
+        )
+        others = self._gradients(record.call, call, dy.dtype)
         del vectors  # only now have all the products that read them been queued
-        return gradients
+        return dx, tuple(
+            Weights(None if dweight_ih is None else dweight_ih[direction], **arrays)
+            for direction, arrays in enumerate(others)
+        )

@@ -46,7 +46,7 @@ class Plan(NamedTuple):
     sets: int  # of weights, which take turns in the registers
     tilings: tuple[Tiling, ...]
     groups: int  # of rows, in one launch
-    directions: int  # in one launch
+    chains: int  # in one launch
     waves: int  # how many times over the GPU is filled
 
     @property
@@ -97,18 +97,18 @@ def _plan(problem: Problem, batch: int, limits: Limits, tiles: Tiles, units: int
     if (sets > 1) != streamed or sets > _MOST_SETS or not max_rows or not resident:
         return None
 
-    together = min(problem.directions, resident)
+    together = min(problem.chains, resident)
     groups = resident // together
     rows = pieces(batch, pieces(batch, groups * max_rows) * groups)
     needed = pieces(batch, rows)
-    waves = pieces(needed, groups) * (problem.directions // together)
+    waves = pieces(needed, groups) * pieces(problem.chains, together)
     site_threads = round_up(rows * units, WARP)
     threads = min(max_threads, tile_threads + site_threads)  # sites get their own warps if they can
     if exchange is Exchange.GRID:
         gathered = rows * max(map(problem.pitch, problem.matrices)) // problem.per_chunk
         threads = max(threads, min(max_threads, gathered))
     else:  # these groups wait for no others, so one launch takes them all, in turns
-        groups, together = 2**16 - 1, problem.directions
+        groups, together = 2**16 - 1, problem.chains
     threads, groups = round_up(threads, WARP), min(groups, needed)
     return Plan(
         exchange, chunks, units, rows, blocks, threads, sets, tilings, groups, together, waves

@@ -3,9 +3,9 @@
 from functools import lru_cache
 from typing import NamedTuple
 
+from rnnops.cells import Cell, is_usual
 from rnnops.cuda.arguments import CHUNK_BYTES, Format
-from rnnops.cuda.variants import Equations, Form, equations_for
-from rnnops.options import Cell
+from rnnops.cuda.equations import Equations, Form
 
 
 class Matrix(NamedTuple):
@@ -26,23 +26,40 @@ class Matrix(NamedTuple):
 
 
 class Problem(NamedTuple):
+    """Sizes and matrices are those of one head."""
+
     cells: tuple[Cell, ...]  # by direction
     reversed: tuple[bool, ...]
     peepholes: bool
+    heads: int
     hidden: int
     state: int
     number: Format
     equations: Equations
     backward: bool
-    matrices: tuple[Matrix, ...]  # by round
+    matrices: tuple[Matrix, ...]  # by round; none if the cell is not recurrent
 
     @property
     def directions(self) -> int:
         return len(self.cells)
 
     @property
+    def chains(self) -> int:
+        """The recurrences that are independent of each other: one for each direction and head."""
+        return self.directions * self.heads
+
+    @property
+    def units(self) -> int:
+        """The hidden units of all heads."""
+        return self.heads * self.hidden
+
+    @property
+    def gate_rows(self) -> int:
+        return self.equations.gates * self.units
+
+    @property
     def width(self) -> int:
-        """The sites in a row."""
+        """The sites in a row of a chain."""
         return max(self.hidden, self.state)
 
     @property
@@ -62,17 +79,21 @@ def problems_for(
     hidden: int,
     projection: int,
     number: Format,
+    heads: int = 1,
 ) -> tuple[Problem, Problem]:
     """The forward pass and the backward one."""
-    equations, state = equations_for(cells, peepholes, projection > 0), projection or hidden
-    matrices = [Matrix(len(cells[0].gates), hidden, state, "weight_hh")]
+    usual = all(is_usual(each, peepholes) for each in cells)
+    equations = Equations.of(cells[0], usual, projection > 0, heads > 1)
+    hidden //= heads
+    state = projection or hidden
+    matrices = [Matrix(equations.gates, hidden, state, "weight_hh")] if equations.recurrent else []
     if equations.form is Form.PROJECTED:
         matrices.append(Matrix(1, state, hidden, "projection"))
     elif equations.form is Form.RESET_BEFORE:
         gates = Matrix(2, hidden, hidden, "weight_hh")
         matrices = [gates, gates._replace(gates=1, offset=gates.outputs * hidden)]
     forward = Problem(
-        cells, reverse, peepholes, hidden, state, number, equations, False, tuple(matrices)
+        cells, reverse, peepholes, heads, hidden, state, number, equations, False, tuple(matrices)
     )
     transposed = tuple(matrix.transposed() for matrix in reversed(matrices))
     return forward, forward._replace(backward=True, matrices=transposed)

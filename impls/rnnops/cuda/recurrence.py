@@ -1,4 +1,4 @@
-"""Running one pass over all steps: in one persistent launch, or step by step."""
+"""Running one pass over all steps: in one persistent launch, in one scan, or step by step."""
 
 import math
 from collections.abc import Callable
@@ -9,7 +9,6 @@ from typing import NamedTuple
 from rnnops.cells import options_record
 from rnnops.cuda import variants
 from rnnops.cuda.arguments import (
-    CARRY_WORDS,
     CHUNK_BYTES,
     FLOAT32,
     Call,
@@ -29,26 +28,26 @@ class Schedule(NamedTuple):
     """All that follows from a problem, a plan and a batch size, whatever the weights."""
 
     problem: Problem
-    plan: Plan | None  # None for step by step
+    plan: Plan | None  # None for step by step, and for the scan of a cell that has no matrix
     layer: Layer  # without its addresses
     launcher: Launcher
 
-    grids: tuple[tuple[Grid, int, int], ...]  # each with its first row and direction
+    grids: tuple[tuple[Grid, int, int], ...]  # each with its first row and chain
     vector_bytes: tuple[int, ...]  # by product, for one step
 
 
 @lru_cache(maxsize=1024)
 def schedule_for(device: Device, problem: Problem, plan: Plan | None, batch: int) -> Schedule:
-    equations, number, directions = problem.equations, problem.number, problem.directions
+    equations, number, chains = problem.equations, problem.number, problem.chains
     layer = _describe(problem, plan)
     vector_bytes = tuple(
-        directions * batch * problem.pitch(matrix) * number.size for matrix in problem.matrices
+        chains * batch * problem.pitch(matrix) * number.size for matrix in problem.matrices
     )
     if plan is None:
         launch = Launch(
-            variants.stepwise(equations, problem.backward, number), variants.SIMPLE_THREADS
+            variants.simple(equations, problem.backward, number), variants.SIMPLE_THREADS
         )
-        grid = (pieces(batch * problem.width, launch.threads), 1, directions)
+        grid = (pieces(batch * problem.width, launch.threads), 1, chains)
         launcher = device.launcher(launch)
         return Schedule(problem, None, layer, launcher, ((grid, 0, 0),), vector_bytes)
     launch = Launch(
@@ -60,11 +59,15 @@ def schedule_for(device: Device, problem: Problem, plan: Plan | None, batch: int
     )
     grids = tuple(
         (
-            (plan.blocks, min(plan.groups, pieces(batch - row, plan.rows)), plan.directions),
+            (
+                plan.blocks,
+                min(plan.groups, pieces(batch - row, plan.rows)),
+                min(plan.chains, chains - first),
+            ),
             row,
             first,
         )
-        for first in range(0, directions, plan.directions)
+        for first in range(0, chains, plan.chains)
         for row in range(0, batch, plan.groups * plan.rows)
     )
 
@@ -73,6 +76,7 @@ def schedule_for(device: Device, problem: Problem, plan: Plan | None, batch: int
 
 def _describe(problem: Problem, plan: Plan | None) -> Layer:
     layer = Layer(problem.hidden, problem.state, problem.directions, problem.reversed)
+    layer.heads = problem.heads
     for direction, cell in enumerate(problem.cells):
         layer.options[direction] = Options.from_buffer_copy(
             options_record(cell, problem.peepholes).tobytes()
@@ -103,11 +107,12 @@ class Recurrence:
         self._layer = layer = Layer.from_buffer_copy(schedule.layer)
         layer.weight_format = weights.number.code
         layer.bias_ih, layer.bias_hh = weights.addresses("bias_ih"), weights.addresses("bias_hh")
-        layer.peepholes = weights.addresses("peepholes")
+        layer.unit_vectors = weights.addresses(weights.unit_vectors)
         problem, plan = schedule.problem, schedule.plan
         self._in_grid = plan is not None and plan.exchange is Exchange.GRID
+        self._stepwise = plan is None and bool(problem.matrices)
         if plan:
-            grid = (plan.blocks, plan.sets * plan.chunks, problem.directions)
+            grid = (plan.blocks, plan.sets * plan.chunks, problem.chains)
             self._tiles = self._device.allocate(math.prod(grid) * plan.threads * CHUNK_BYTES)
             layer.tiles = self._tiles.ptr
             sources = tuple(
@@ -118,7 +123,7 @@ class Recurrence:
             self._loads: list[Callable[[], None]] = [partial(packer, grid, layer, matrices)]
         else:
             names = {matrix.weight for matrix in problem.matrices}
-            self._matrices = {name: weights.joined(name, problem.number) for name in names}
+            self._matrices = {name: weights.by_chain(name, problem) for name in names}
             self._loads = [each.load for each in self._matrices.values()]
 
     def load(self) -> None:
@@ -129,53 +134,53 @@ class Recurrence:
     def run(self, call: Call, keep_vectors: bool) -> Buffer | None:
         """Fill in `call.vectors` if they are kept or needed, and launch. Returns their memory."""
         schedule, device, vectors = self._schedule, self._device, None
-        if keep_vectors or self._in_grid or not schedule.plan:
+        if (keep_vectors and schedule.plan) or self._in_grid or self._stepwise:
             size = call.steps * sum(schedule.vector_bytes)
             vectors = device.allocate(size)
             call.vectors = vectors.ptr, vectors.ptr + call.steps * schedule.vector_bytes[0]
             if self._in_grid:
                 device.set_all_bits(vectors.ptr, size)
-        if schedule.plan:
-            for grid, call.first_row, call.first_direction in schedule.grids:
-                schedule.launcher(grid, self._layer, call)
-        else:
+        if self._stepwise:
             self._run_stepwise(call)
+        else:
+            for grid, call.first_row, call.first_chain in schedule.grids:
+                schedule.launcher(grid, self._layer, call)
         return vectors
 
     def _run_stepwise(self, call: Call) -> None:
         schedule, device, problem = self._schedule, self._device, self._schedule.problem
         steps, batch, number = call.steps, call.batch, problem.number
-        row_bytes = problem.directions * batch * FLOAT32.size
+        row_bytes = problem.chains * batch * FLOAT32.size
         products = device.allocate(row_bytes * max(each.outputs for each in problem.matrices))
-        carries = device.allocate(row_bytes * problem.width * CARRY_WORDS)
+        carries = device.allocate(row_bytes * problem.width * problem.equations.carry_words)
         call.products, call.carries, call.round = products.ptr, carries.ptr, -1
 
-        rounds = []  # for each product and direction, its arguments and its vectors by step
+        rounds = []  # for each product and chain, its arguments and its vectors by step
         for matrix, start in zip(problem.matrices, call.vectors, strict=False):
-            pitch, by_direction = problem.pitch(matrix), []
+            pitch, by_chain = problem.pitch(matrix), []
             step_bytes = batch * pitch * number.size
-            size = math.prod(self._weights.shapes[matrix.weight])
-            for direction, reverse in enumerate(problem.reversed):
+            size = math.prod(self._weights.shapes[matrix.weight]) // problem.heads
+            for chain in range(problem.chains):
+                reverse = problem.reversed[chain // problem.heads]
                 at = (
-                    self._matrices[matrix.weight].ptr
-                    + (direction * size + matrix.offset) * number.size
+                    self._matrices[matrix.weight].ptr + (chain * size + matrix.offset) * number.size
                 )
                 right = (
                     (at, matrix.outputs, False) if problem.backward else (at, matrix.depth, True)
                 )
-                first = start + direction * steps * step_bytes
+                first = start + chain * steps * step_bytes
                 vectors = range(first, first + steps * step_bytes, step_bytes)
-                target = products.ptr + direction * batch * matrix.outputs * FLOAT32.size
-                by_direction.append(
+                target = products.ptr + chain * batch * matrix.outputs * FLOAT32.size
+                by_chain.append(
                     (vectors[:: -1 if reverse != problem.backward else 1], right, target)
                 )
-            rounds.append(((batch, matrix.outputs, matrix.depth), pitch, by_direction))
+            rounds.append(((batch, matrix.outputs, matrix.depth), pitch, by_chain))
 
         grid = schedule.grids[0][0]
         schedule.launcher(grid, self._layer, call)
         for step in range(steps):
-            for sizes, pitch, by_direction in rounds:
-                for vectors, right, target in by_direction:
+            for sizes, pitch, by_chain in rounds:
+                for vectors, right, target in by_chain:
                     device.multiply(
                         sizes, (vectors[step], pitch, False), right, number, target, FLOAT32
                     )

@@ -1,26 +1,16 @@
-"""The finite set of kernels: each is a source file and the macros that specialise it."""
+"""The kernels: each is a source file, its macros and, for a declared cell, its header."""
 
 from collections.abc import Iterator
 from enum import Enum
-from functools import lru_cache
-from itertools import product
+from itertools import cycle
 from typing import NamedTuple
 
-from rnnops.cells import is_usual
-from rnnops.cuda.arguments import CARRY_WORDS, FORMATS, Format
-from rnnops.options import Cell, DarknetCell, GRUCell, LSTMCell, VanillaCell, why_no_gradient
+from rnnops.cuda.arguments import FORMATS, Format
+from rnnops.cuda.equations import Equations, shipped_equations
 
 # The 16-byte registers of weights that a thread may hold, and the threads that then fit a block.
 MAX_THREADS = {4: 640, 8: 512, 16: 384, 32: 256}
 SIMPLE_THREADS = 256  # of the kernels that hold no weights
-
-
-class Form(Enum):
-    """How a step is cut into rounds: `Form` in site.cuh."""
-
-    SINGLE = "single"
-    RESET_BEFORE = "reset_before"
-    PROJECTED = "projected"
 
 
 class Exchange(Enum):
@@ -31,24 +21,18 @@ class Exchange(Enum):
     GRID = "grid"
 
 
-class Equations(NamedTuple):
-    """The C++ cell that computes a layer."""
-
-    struct: str
-    form: Form
-    usual: bool
-
-
 class Variant(NamedTuple):
     source: str
     macros: tuple[tuple[str, str], ...]
+    header: str = ""  # a declared cell's equations, which pass.cuh includes
+    cell: str = ""  # its name, which plays no part in the build
 
     def __str__(self) -> str:
+        macros = dict(self.macros) | {"CELL": self.cell}
         shown = ("PASS", "CELL", "FORM", "NUMBER", "EXCHANGE", "CHUNKS")
-        words = [value for name, value in self.macros if name in shown]
-        return " ".join(
-            [self.source, *words, *["streamed"] * (("STREAMED", "true") in self.macros)]
-        )
+        words = [macros[name] for name in shown if macros.get(name)]
+        flags = [name.lower() for name in ("STREAMED", "HEADS") if macros.get(name) == "1"]
+        return " ".join([self.source, *words, *flags])
 
     @property
     def entry(self) -> str:
@@ -57,21 +41,9 @@ class Variant(NamedTuple):
     def definitions(self) -> list[str]:
         return [f"-DRNNOPS_{name}={value}" for name, value in self.macros]
 
-
-@lru_cache(maxsize=256)
-def equations_for(cells: tuple[Cell, ...], peepholes: bool, projection: bool) -> Equations:
-    """Only steps of one round are short enough to gain from a build for the usual options."""
-    cell = cells[0]
-    reset_before = isinstance(cell, GRUCell) and not cell.reset_after
-    form = Form.PROJECTED if projection else Form.RESET_BEFORE if reset_before else Form.SINGLE
-    usual = form is Form.SINGLE and all(is_usual(each, peepholes) for each in cells)
-    struct = {
-        "vanilla": "Vanilla<RNNOPS_USUAL>",
-        "lstm": "Lstm<RNNOPS_USUAL>",
-        "gru": f"Gru<RNNOPS_USUAL,{int(not reset_before)}>",
-        "darknet": "Darknet",
-    }[cell.name]
-    return Equations(struct.replace("RNNOPS_USUAL", str(int(usual))), form, usual)
+    def generated(self) -> dict[str, str]:
+        """The files that it includes besides those of the package, by name."""
+        return {"declared.h": self.header} if self.header else {}
 
 
 class Tiles(NamedTuple):
@@ -83,8 +55,14 @@ class Tiles(NamedTuple):
 
 
 def tile_choices(equations: Equations) -> list[Tiles]:
-    """The kinds that are built. Rare options get few, to bound the time to compile them all."""
-    if not equations.usual:
+    """The kinds that are built.
+
+    The usual cells get many. Others get two that have registers to spare for a longer step, which
+    also bounds the time to compile them all.
+    """
+    if not equations.recurrent:
+        return []
+    if not equations.usual or equations.heads:
         return [Tiles(Exchange.BLOCK, 16), Tiles(Exchange.GRID, 32)]
     resident = [Tiles(exchange, chunks) for exchange in Exchange for chunks in (8, 16, 32)]
     return [Tiles(Exchange.BLOCK, 4), *resident, Tiles(Exchange.GRID, 32, streamed=True)]
@@ -95,30 +73,37 @@ def _variant(source: str, threads: int = SIMPLE_THREADS, **macros: object) -> Va
     return Variant(source, tuple((name, str(value)) for name, value in macros.items()))
 
 
-def _pass_macros(equations: Equations, backward: bool, number: Format) -> dict[str, str]:
-    return {
-        "PASS": "Backward" if backward else "Forward",
-        "CELL": equations.struct,
-        "FORM": equations.form.value,
-        "USUAL": str(int(equations.usual)),
-        "NUMBER": number.struct,
-    }
+def _pass(
+    source: str, threads: int, equations: Equations, backward: bool, number: Format, **own: object
+) -> Variant:
+    return _variant(
+        source,
+        threads,
+        PASS="Backward" if backward else "Forward",
+        CELL=equations.struct,
+        DECLARED=int(bool(equations.header)),
+        FORM=equations.form.value,
+        HEADS=int(equations.heads),
+        NUMBER=number.struct,
+        **own,
+    )._replace(header=equations.header, cell=equations.name)
 
 
 def persistent(equations: Equations, backward: bool, number: Format, tiles: Tiles) -> Variant:
-    return _variant(
-        "persistent.cu",
-        MAX_THREADS[tiles.chunks],
-        **_pass_macros(equations, backward, number),
-        EXCHANGE=tiles.exchange.value,
-        CHUNKS=tiles.chunks,
-        STREAMED=str(tiles.streamed).lower(),
-    )
+    own = {
+        "EXCHANGE": tiles.exchange.value,
+        "CHUNKS": tiles.chunks,
+        "STREAMED": int(tiles.streamed),
+    }
+    return _pass("persistent.cu", MAX_THREADS[tiles.chunks], equations, backward, number, **own)
 
 
-def stepwise(equations: Equations, backward: bool, number: Format) -> Variant:
-    macros = _pass_macros(equations, backward, number)
-    return _variant("stepwise.cu", SIMPLE_THREADS, **macros, CARRY_WORDS=CARRY_WORDS)
+def simple(equations: Equations, backward: bool, number: Format) -> Variant:
+    """The pass that holds no weights: one round of a step, or all steps if there is no product."""
+    if not equations.recurrent:
+        return _pass("scan.cu", SIMPLE_THREADS, equations, backward, number)
+    words = equations.carry_words
+    return _pass("stepwise.cu", SIMPLE_THREADS, equations, backward, number, CARRY_WORDS=words)
 
 
 def pack(number: Format) -> Variant:
@@ -126,21 +111,28 @@ def pack(number: Format) -> Variant:
 
 
 CONVERT = _variant("convert.cu")
+SHARE = _variant("share.cu")
 SUM_ROWS = _variant("sum_rows.cu")
 
 
-def all_variants(clusters: bool) -> Iterator[Variant]:
-    yield from (CONVERT, SUM_ROWS, *map(pack, FORMATS.values()))
-    layers: list[tuple[Cell, bool]] = [(DarknetCell(), False), (LSTMCell(), True)]
-    layers.append((GRUCell(reset_after=False), False))
-    layers += [
-        (kind(clip=clip), False) for kind in (VanillaCell, LSTMCell, GRUCell) for clip in (None, 1)
+def passes(equations: Equations, backward: bool, number: Format, clusters: bool) -> list[Variant]:
+    choices = tile_choices(equations)
+    return [simple(equations, backward, number)] + [
+        persistent(equations, backward, number, tiles)
+        for tiles in choices
+        if clusters or tiles.exchange is not Exchange.CLUSTER
     ]
-    for (cell, projection), backward, number in product(layers, (False, True), FORMATS.values()):
-        if backward and why_no_gradient(cell):
-            continue
-        equations = equations_for((cell,), False, projection)
-        yield stepwise(equations, backward, number)
-        for tiles in tile_choices(equations):
-            if clusters or tiles.exchange is not Exchange.CLUSTER:
-                yield persistent(equations, backward, number, tiles)
+
+
+def all_variants(clusters: bool) -> Iterator[Variant]:
+    """What `rnnbench build cuda` compiles. Any other kernel is compiled when it is first used.
+
+    A declared cell shares all but its equations with the others, so its passes take the formats
+    in turn.
+    """
+    yield from (CONVERT, SHARE, SUM_ROWS, *map(pack, FORMATS.values()))
+    turns = cycle(FORMATS.values())
+    for equations in shipped_equations():
+        for backward in (False, True)[: 1 + equations.differentiable]:
+            for number in [next(turns)] if equations.header else FORMATS.values():
+                yield from passes(equations, backward, number, clusters)

@@ -7,9 +7,9 @@ import numpy as np
 
 from rnnops.arrays import Array
 from rnnops.cuda import variants
-from rnnops.cuda.arguments import FORMATS, Conversion, Format
+from rnnops.cuda.arguments import FLOAT32, FORMATS, Conversion, Format
 from rnnops.cuda.device import Device, Launch
-from rnnops.cuda.problem import pieces
+from rnnops.cuda.problem import Problem, pieces
 from rnnops.rnn import Weights
 
 _CONVERT = Launch(variants.CONVERT, variants.SIMPLE_THREADS)
@@ -58,8 +58,10 @@ class LayerWeights:
     def __init__(self, device: Device, directions: tuple[Weights, ...]) -> None:
         self.device = device
         self.directions = directions
-        self.number = format_of(directions[0].weight_ih.dtype)
-        self.shapes = {name: array.shape for name, array in directions[0].arrays().items()}
+        arrays = directions[0].arrays()  # a cell that is not recurrent may have none
+        self.number = format_of(next(iter(arrays.values())).dtype) if arrays else FLOAT32
+        self.shapes = {name: array.shape for name, array in arrays.items()}
+        self.unit_vectors = "peepholes" if "peepholes" in arrays else "vectors"
 
     def addresses(self, name: str, offset: int = 0) -> tuple[int, ...]:
         """One for each direction, `offset` numbers in; none if the layer lacks that weight."""
@@ -71,3 +73,15 @@ class LayerWeights:
     def joined(self, name: str, number: Format) -> Converted:
         """The directions' matrices, one under the other."""
         return Converted(self.device, [getattr(each, name) for each in self.directions], number)
+
+    def by_chain(self, name: str, problem: Problem) -> Converted:
+        """The same for each head of each direction, whose gates then lie together."""
+        if problem.heads == 1:
+            return self.joined(name, problem.number)
+        blocks = [
+            getattr(each, name)[first : first + problem.hidden]
+            for each in self.directions
+            for head in range(problem.heads)
+            for first in range(head * problem.hidden, problem.gate_rows, problem.units)
+        ]
+        return Converted(self.device, blocks, problem.number)

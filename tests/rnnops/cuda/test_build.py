@@ -8,7 +8,12 @@ import pytest
 
 import rnnops
 from rnnops import RNN, LSTMCell
+from rnnops.cells import SHIPPED
 from rnnops.cuda import CUDA, REFERENCE_GPU, availability, build, variants
+from rnnops.cuda.arguments import FLOAT32
+from rnnops.cuda.equations import Equations
+from rnnops.cuda.variants import Exchange, Tiles
+from support.declared import random_cell
 
 
 @pytest.mark.parametrize("arch", [80, 90])
@@ -16,10 +21,25 @@ def test_every_kernel_compiles(arch):
     *kernels, summary = CUDA.build(f"sm_{arch}").splitlines()
     assert len(kernels) == len(set(variants.all_variants(clusters=arch == 90))) > 200
     assert summary.endswith("compiled, not run")
+    assert all(
+        f" {name} " in "".join(kernels) for name in SHIPPED if SHIPPED[name]().traits.declared
+    )
     for variant, binary in build.build_all(arch).items():
         assert binary.cubin.startswith(b"\x7fELF")
         # Weights that had left the registers would spill at least this much.
         assert binary.spilled_bytes < 128, variant
+
+
+def test_every_function_compiles_and_each_declared_cell_gets_a_binary_of_its_own():
+    """Between them, the two cells use all of `rnnops.math`."""
+    first, second = (
+        variants.persistent(
+            Equations.of(random_cell(seed), False), True, FLOAT32, Tiles(Exchange.BLOCK, 16)
+        )
+        for seed in (0, 1)
+    )
+    assert first._replace(header="") == second._replace(header="")
+    assert build.build(first, 80).cubin != build.build(second, 80).cubin
 
 
 def test_a_changed_header_is_compiled_again_and_its_error_is_shown(monkeypatch):

@@ -3,6 +3,7 @@
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -10,12 +11,13 @@ import pytest
 import rnnops
 from rnnbench.conformance import Outcome
 from rnnbench.conformance.trial import judge_case
-from rnnops import RNN, GRUCell, LSTMCell
+from rnnops import RNN, GRUCell, LSTMCell, MinGRUCell, SLSTMCell
 from rnnops.bounds import expect
-from rnnops.cuda import CUDA
+from rnnops.cuda import CUDA, REFERENCE_GPU
 from rnnops.cuda.arguments import FORMATS
 from rnnops.cuda.layer import CudaKernel
 from support.cuda_plans import PATHS, forcing
+from support.declared import Leaky, random_cell
 
 if reason := CUDA.unavailable():
     pytest.skip(reason, allow_module_level=True)
@@ -31,7 +33,7 @@ X = np.random.default_rng(0).standard_normal((7, 3, 12)).astype(np.float32)
 @dataclass(frozen=True)
 class Forced:
     path: str
-    name, device, unsupported = "cuda-forced", "cuda", CUDA.unsupported
+    name, device, extended, unsupported = "cuda-forced", "cuda", True, CUDA.unsupported
 
     def prepare(self, rnn, precision, threads):
         return CudaKernel(gpu_at(0), rnn, FORMATS[precision], forcing(self.path))
@@ -71,6 +73,46 @@ def test_kernels_conform(assert_conforms, conformance_case):
 def test_kernels_on_every_path(token, path, precision):
     result = judge_case(token, Forced(path), precision)
     assert result.outcome is Outcome.PASSED, result.message
+
+
+@pytest.mark.usefixtures("unpooled")
+@pytest.mark.parametrize("precision", list(FORMATS))
+@pytest.mark.parametrize(
+    ("token", "path"),
+    [
+        *product(
+            ["slstm-t4n3i5h35-bi-heads5-state-ragged-grad", "ligru-t5n3h37-bi-noih-state-grad"],
+            ["block", "grid", "stepwise"],
+        ),
+        ("minlstm-t11n9i5h37-l2-bi-state-ragged-nanpad-grad", "scan"),
+    ],
+)
+def test_kernels_on_every_path_of_declared_cells(token, path, precision):
+    result = judge_case(token, Forced(path), precision)
+    assert result.outcome is Outcome.PASSED, result.message
+
+
+@pytest.mark.parametrize("impl", [CUDA, REFERENCE_GPU], ids=["cuda", "reference-gpu"])
+@pytest.mark.parametrize("cell", [Leaky(), *map(random_cell, range(4))], ids=repr)
+def test_a_users_cell_conforms(cell, impl):
+    token = f"{cell.name.lower()}-t6n4i3h9-l2-bi-state-ragged-nanpad-grad"
+    result = judge_case(token, impl, cells=[cell])
+    assert result.outcome is Outcome.PASSED, result.message
+
+
+@pytest.mark.parametrize("impl", ["cuda", "reference-gpu"])
+@pytest.mark.parametrize(
+    "rnn",
+    [
+        RNN.random(SLSTMCell(), 12, 40, 2, heads=4),
+        RNN.random(MinGRUCell(), 12, 6, bias=False, projected=True),  # it has no array at all
+    ],
+    ids=["slstm", "mingru"],
+)
+def test_a_declared_cell_streams(rnn, impl):
+    stream = rnnops.compile(rnn, impl).stream()
+    y = cupy.concatenate([stream(step[None]) for step in cupy.asarray(X)])
+    assert_right([y.get(), stream.h.get(), None if stream.c is None else stream.c.get()], rnn=rnn)
 
 
 @pytest.mark.parametrize("impl", ["cuda", "reference-gpu"])

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rnnops import DarknetCell, GRUCell, LSTMCell, VanillaCell
+from rnnops import DarknetCell, GRUCell, LiGRUCell, LSTMCell, SLSTMCell, VanillaCell
 from rnnops.cuda.arguments import FORMATS
 from rnnops.cuda.cost import best_plan
 from rnnops.cuda.plan import Limits, candidates
@@ -18,13 +18,18 @@ CELLS = (
     GRUCell(reset_after=False),
     VanillaCell(),
     DarknetCell(),
+    SLSTMCell(),
+    LiGRUCell(),
 )
 BUILT = {clusters: set(all_variants(clusters)) for clusters in (False, True)}
 
 
-def problem_of(cell, hidden, precision="float32", directions=1, projection=0, backward=False):
+def problem_of(
+    cell, hidden, precision="float32", directions=1, projection=0, backward=False, heads=1
+):
     cells, reverse = (cell,) * directions, (False, True)[:directions]
-    return problems_for(cells, reverse, False, hidden, projection, FORMATS[precision])[backward]
+    number = FORMATS[precision]
+    return problems_for(cells, reverse, False, heads * hidden, projection, number, heads)[backward]
 
 
 @settings(derandomize=True, max_examples=150, deadline=None)
@@ -36,14 +41,16 @@ def problem_of(cell, hidden, precision="float32", directions=1, projection=0, ba
     directions=st.integers(1, 2),
     projection=st.sampled_from([0, 0, 5, 300]),
     backward=st.booleans(),
+    heads=st.sampled_from([1, 4, 300]),
     limits=st.sampled_from([H100, SMALL]),
 )
 def test_every_plan_fits_the_gpu_and_has_a_kernel_that_the_compile_check_builds(
-    cell, hidden, batch, precision, directions, projection, backward, limits
+    cell, hidden, batch, precision, directions, projection, backward, heads, limits
 ):
     projection *= isinstance(cell, LSTMCell)
     backward &= not isinstance(cell, DarknetCell)
-    problem = problem_of(cell, hidden, precision, directions, projection, backward)
+    heads = heads if isinstance(cell, SLSTMCell) else 1
+    problem = problem_of(cell, hidden, precision, directions, projection, backward, heads)
     for plan in candidates(problem, batch, limits):
         assert plan.rows * plan.units <= plan.threads <= MAX_THREADS[plan.chunks]
         assert plan.sets * plan.threads >= sum(tiling.threads for tiling in plan.tilings)
@@ -51,9 +58,10 @@ def test_every_plan_fits_the_gpu_and_has_a_kernel_that_the_compile_check_builds(
         assert plan.shared_offsets()[-1] <= limits.shared_bytes
         assert plan.groups < 2**16
         if plan.exchange is Exchange.GRID:
-            assert plan.blocks * plan.groups * plan.directions <= limits.multiprocessors
-        variant = persistent(problem.equations, backward, problem.number, plan.tiles)
-        assert variant in BUILT[bool(limits.clusters)]
+            assert plan.blocks * plan.groups * plan.chains <= limits.multiprocessors
+        numbers = FORMATS.values() if cell.traits.declared else [problem.number]
+        variants = {persistent(problem.equations, backward, each, plan.tiles) for each in numbers}
+        assert variants & BUILT[bool(limits.clusters)]
 
 
 def test_no_grid_is_planned_where_launches_cannot_be_cooperative():

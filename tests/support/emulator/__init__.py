@@ -49,8 +49,7 @@ def _sources(edit):
     return sources
 
 
-def _build(source, flags, edit=None):
-    sources = _sources(edit)
+def _build(source, flags, sources):
     flags = ["-std=c++17", "-shared", "-fPIC", "-fno-strict-aliasing", "-w", *flags]
 
     def compile_into(draft):
@@ -66,7 +65,7 @@ def _build(source, flags, edit=None):
 
 @cache
 def _machine():
-    launch = ctypes.CDLL(_build("threads.cpp", ["-O2"]), ctypes.RTLD_GLOBAL).launch
+    launch = ctypes.CDLL(_build("threads.cpp", ["-O2"], _sources(None)), ctypes.RTLD_GLOBAL).launch
     launch.restype = ctypes.c_char_p
     return launch
 
@@ -77,7 +76,8 @@ def _kernel(variant, edit):
     flags = [f'-DRNNOPS_SOURCE="{variant.source}"', f"-DRNNOPS_ENTRY={variant.entry}"]
     flags += ["-fvisibility-inlines-hidden", "-Wl,-Bsymbolic"]
     flags += ["-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"]  # a GPU faults too
-    return ctypes.CDLL(_build("entry.cpp", [*flags, *variant.definitions()], edit))
+    sources = _sources(edit) | variant.generated()
+    return ctypes.CDLL(_build("entry.cpp", [*flags, *variant.definitions()], sources))
 
 
 def _matrix(address, shape, pitch, number):
@@ -168,6 +168,7 @@ class Emulated:
     emulator: EmulatedDevice
     planner: Planner
     name = "cuda-emulated"
+    extended = CUDA.extended
     unsupported = CUDA.unsupported
 
     def prepare(self, rnn, precision, threads):

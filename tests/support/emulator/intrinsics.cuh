@@ -15,6 +15,8 @@
 #define fabsf __builtin_fabsf
 #define floorf __builtin_floorf
 #define log1pf __builtin_log1pf
+#define logf __builtin_logf
+#define sqrtf __builtin_sqrtf
 #define memcpy __builtin_memcpy
 
 struct alignas(16) float4 {

@@ -1,7 +1,10 @@
 // What the host hands to the kernels. arguments.py mirrors each struct, field for field.
 //
 // T steps, N rows, D directions, G gates, H hidden units, P the width of h. A "position" is
-// t * N + row. No two arrays overlap, and all outlive the launch in stream order.
+// t * N + row. A "chain" is one head of one direction, and is independent of the others; there are
+// C, numbered direction * heads + head.
+//
+// No two arrays overlap, and all outlive the launch in stream order.
 #pragma once
 
 #include "numbers.cuh"
@@ -25,18 +28,20 @@ struct Product {
 
 // What is the same for every call with one plan.
 struct Layer {
-  int hidden, state, directions;
+  int hidden, state;  // of one head
+  int directions;
   int reversed[2];
-  int units, rows;  // a block's share; blockIdx is (units, rows, direction)
+  int units, rows;  // a block's share; blockIdx is (units, rows, chain)
   int sets;         // of weights, each of which fills the block's registers
   int shared_bytes;
   Product products[2];
   Options options[2];
   Format weight_format;
-  const void* bias_ih[2];    // [G * H] or null
-  const void* bias_hh[2];    // [G * H] or null
-  const void* peepholes[2];  // [3, H] or null
-  const uint4* tiles;        // [D, blocks, sets, chunks, threads], from `pack`
+  const void* bias_ih[2];       // [G * H] or null
+  const void* bias_hh[2];       // [G * H] or null
+  const void* unit_vectors[2];  // [vectors, H] or null; an LSTM's are its peepholes
+  const uint4* tiles;           // [C, blocks, sets, chunks, threads], from `pack`
+  int heads;
 };
 
 struct Call {
@@ -45,23 +50,23 @@ struct Call {
 
   const int* lengths;  // [N] or null
   const void* h_in;    // [D, N, P] or null: h0, or going back dh
-  const void* c_in;    // [D, N, H] or null
+  const void* c_in;    // [D, N, states, H] or null
   void* h_out;         // [D, N, P]: h, or going back dh0
-  void* c_out;         // [D, N, H] or null
+  void* c_out;         // [D, N, states, H] or null
   void* sequence;      // [T, N, D, P]: y, written, or going back dy, read
   void* input_sums;    // [T, N, D, G, H]: the float32 input product, read, or going back its
                        // gradient, written in the kernel's format; null if vectors[0] is the same
-  float* tape;         // [T, N, D, sums + 1, H]: sums and the old state; null in inference
-  float* totals;       // going back, [D, N, 2 * G + 3, H]: gradients of both biases and peepholes
+  float* tape;         // [T, N, D, words, H]: each step's `Taped`; null in inference
+  float* totals;       // going back, [D, N, 2 * G + vectors, H]: the biases' and vectors' gradients
 
-  // [D, T, N, pitch], in the kernel's format: what each product multiplies. A grid exchanges its
+  // [C, T, N, pitch], in the kernel's format: what each product multiplies. A grid exchanges its
   // units through these, which then start with every bit set. Null if nobody will read them.
   void* vectors[2];
 
-  int first_row, first_direction;  // persistent kernel: where this launch's grid begins
-  int round;              // stepwise kernel: the product that has just been computed, from -1
-  const float* products;  // stepwise kernel: [D, N, gates * width], from cuBLAS
-  float* carries;         // stepwise kernel: [words, D, N, max(H, P)], kept between launches
+  int first_row, first_chain;  // persistent kernel: where this launch's grid begins
+  int round;                   // stepwise kernel: the product that has just been computed, from -1
+  const float* products;       // stepwise kernel: [C, N, gates * width], from cuBLAS
+  float* carries;              // stepwise kernel: [words, D, N, max(H, P)], kept between launches
 };
 
 // A layer's recurrent matrices, for `pack`.
@@ -79,6 +84,15 @@ struct Conversion {
   const int* lengths;  // [batch] or null
   Index size;
   int width, batch;
+  Format source_format, target_format;
+};
+
+// For `share`: [positions, terms, width] is added up, and written to [positions, copies, width].
+struct Sharing {
+  const void* source;
+  void* target;
+  Index size;  // positions * width
+  int width, terms, copies;
   Format source_format, target_format;
 };
 

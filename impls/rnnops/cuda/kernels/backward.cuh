@@ -4,7 +4,7 @@
 // equations come before its products, so the round that closes one step also opens the next.
 #pragma once
 
-#include "site.cuh"
+#include "derivative.cuh"
 
 namespace rnnops {
 
@@ -12,53 +12,46 @@ template <class Cell, Form form, class Number>
 struct Backward {
   static constexpr bool backward = true;
   static constexpr int rounds = form == Form::single ? 1 : 2;
-  static constexpr bool is_lstm = Cell::gates == 4;
   using Bits = typename Number::Bits;
 
   struct Carry {
-    State<float> d;  // the state's gradient; inside a step, without the recurrent product's part
+    States<Cell> d;  // the state's gradient; inside a step, without the recurrent product's part
     float bias[Cell::sums];
-    Peepholes<float> peepholes;
+    UnitVectors<Cell> vectors;
   };
 
-  struct Taped {
-    float sums[Cell::sums], old;
+  struct Step {
+    Taped<Cell> taped;
     unsigned dy;
   };
 
   struct Fetched {
-    Taped now, next;
-  };
-
-  // A cell's backward step is linear, so its factors can be found before the gradient arrives.
-  struct Factors {
-    float da[Cell::sums];
-    State<float> direct;
+    Step now, next;
   };
 
   const Site<Number>& site;
   Carry carry = {};
-  Peepholes<float> peepholes = site.peepholes();
+  UnitVectors<Cell> vectors = site.template unit_vectors<Cell::vectors>();
   Column<Bits> input = site.template column<Bits>(site.call.input_sums, Cell::gates);
-  Column<float> tape = site.template column<float>(site.call.tape, Cell::sums + 1);
+  Column<float> tape = site.template column<float>(site.call.tape, Taped<Cell>::words);
   Column<char> upstream = site.sequence_column();
 
   // The step in hand, and the next to be differentiated.
-  Taped now = {};
-  Factors of_h = {}, of_c = {};
-  float dy = 0.0f, da[Cell::sums] = {}, old_c = 0.0f, new_c = 0.0f;
+  Taped<Cell> now = {};
+  Derivative<Cell> derivative;
+  float dy = 0.0f, da[Cell::sums] = {};
   bool valid = false, next_valid = false;
 
   RNNOPS_INLINE explicit Backward(const Site<Number>& site) : site(site) {}
 
   RNNOPS_INLINE Fetched fetch(int step) const {
-    return {taped(step), taped(min(step + 1, site.call.steps - 1))};
+    return {load_step(step), load_step(min(step + 1, site.call.steps - 1))};
   }
 
   template <class Link>
   RNNOPS_INLINE void start(Link& link) {
-    carry.d = site.load_state();
-    const Taped first = taped(0);
+    site.load_state(carry.d);
+    const Step first = load_step(0);
     prepare(-1, {first, first});
     if (in_h()) open(0, link);
     retire(-1, link);
@@ -67,15 +60,9 @@ struct Backward {
   RNNOPS_INLINE void prepare(int step, const Fetched& fetched) {
     valid = site.valid(step), next_valid = step + 1 < site.call.steps && site.valid(step + 1);
     dy = next_valid ? decode(fetched.next.dy, site.format()) : 0.0f;
-    if (form == Form::reset_before) now = fetched.now;
-    const Taped& taped = form == Form::projected ? fetched.now : fetched.next;
-    const Options& options = site.options();
-    const State<float> old = {taped.old, taped.old};
-    of_h.direct = Cell::backward(options, taped.sums, old, peepholes, {1.0f, 0.0f}, of_h.da);
-    if constexpr (is_lstm) {
-      of_c.direct = Cell::backward(options, taped.sums, old, peepholes, {0.0f, 1.0f}, of_c.da);
-      old_c = taped.old, new_c = Cell::open(options, taped.sums, taped.old, peepholes).c;
-    }
+    if (form == Form::reset_before) now = fetched.now.taped;
+    const Step& due = form == Form::projected ? fetched.now : fetched.next;
+    derivative.prepare(site.options(), due.taped, vectors);
   }
 
   template <class Link>
@@ -90,10 +77,9 @@ struct Backward {
       publish_gates<1>(step, link);
       account_for_gates<1>(step, valid, link);
     } else {
-      const float dh =
-          Cell::reset_backward(site.options(), now.sums, {now.old, 0.0f}, product[0], da);
+      const float dh = Cell::reset_backward(site.options(), now.sums, now.old.at, product[0], da);
       da[0] = valid ? da[0] : 0.0f;
-      if (valid) carry.d.h += dh;
+      if (valid) carry.d[0] += dh;
       link.template publish<1>(step, site.unit, da[0]);
       account<1>(step, 0, site.unit, link);
     }
@@ -124,49 +110,43 @@ struct Backward {
   RNNOPS_INLINE void finish() const {
     site.store_state(carry.d);
     if (!in_gates()) return;
-    const int hidden = site.layer.hidden;
-    float* totals = site.call.totals + site.in_state(2 * Cell::gates + 3, hidden);
+    const int units = site.units(), parts = 2 * Cell::gates + Cell::vectors;
+    float* totals = site.call.totals + site.in_state(parts, site.layer.hidden);
 #pragma unroll
     for (int g = 0; g < Cell::gates; ++g) {
-      totals[g * hidden] = carry.bias[g];
-      totals[(Cell::gates + g) * hidden] = carry.bias[Cell::recurrent_sum(g)];
+      totals[g * units] = carry.bias[g];
+      totals[(Cell::gates + g) * units] = carry.bias[Cell::recurrent_sum(g)];
     }
-    totals += 2 * Cell::gates * hidden;
-    totals[0] = carry.peepholes.i;
-    totals[hidden] = carry.peepholes.f;
-    totals[2 * hidden] = carry.peepholes.o;
+    totals += 2 * Cell::gates * units;
+#pragma unroll
+    for (int v = 0; v < Cell::vectors; ++v) totals[v * units] = carry.vectors[v];
   }
 
  private:
   RNNOPS_INLINE bool in_gates() const { return form != Form::projected || site.in_gates(); }
   RNNOPS_INLINE bool in_h() const { return form != Form::projected || site.in_h(); }
 
-  RNNOPS_INLINE Taped taped(int step) const {
-    Taped taped = {};
-    if (in_gates()) {
-      const float* own = tape.at(site.position(step));
-#pragma unroll
-      for (int s = 0; s < Cell::sums; ++s) taped.sums[s] = own[s * site.layer.hidden];
-      taped.old = own[Cell::sums * site.layer.hidden];
-    }
-    if (in_h()) taped.dy = load_bits(upstream.at(site.position(step)), 0, site.format());
-    return taped;
+  RNNOPS_INLINE Step load_step(int step) const {
+    Step loaded = {};
+    if (in_gates()) loaded.taped.read(tape.at(site.position(step)), site.units());
+    if (in_h()) loaded.dy = load_bits(upstream.at(site.position(step)), 0, site.format());
+    return loaded;
   }
 
   template <class Link>
   RNNOPS_INLINE void close(int step, float product, Link& link) {
-    if (valid) carry.d.h += product;
+    if (valid) carry.d[0] += product;
     open(step + 1, link);
   }
 
   template <class Link>
   RNNOPS_INLINE void open(int step, Link& link) {
     if constexpr (form == Form::projected) {
-      dy = next_valid ? carry.d.h + dy : 0.0f;
-      if (next_valid) carry.d.h = 0.0f;
+      dy = next_valid ? carry.d[0] + dy : 0.0f;
+      if (next_valid) carry.d[0] = 0.0f;
       link.template publish<0>(step, site.unit, dy);
     } else {
-      differentiate(carry.d.h + dy, next_valid);
+      differentiate(carry.d[0] + dy, next_valid);
       if constexpr (form == Form::single) {
         publish_gates<0>(step, link);
       } else {
@@ -178,15 +158,15 @@ struct Backward {
 
   // The tape of an idle step may hold NaN, so its results are replaced, never scaled.
   RNNOPS_INLINE void differentiate(float dh, bool active) {
-    const float dc = carry.d.c;
+    States<Cell> d = carry.d;
+    d[0] = dh;
+    const Gradients<Cell> found = derivative.apply(site.options(), vectors, d);
 #pragma unroll
-    for (int s = 0; s < Cell::sums; ++s) {
-      const float sum = is_lstm ? of_c.da[s] * dc + of_h.da[s] * dh : of_h.da[s] * dh;
-      da[s] = active ? sum : 0.0f;
-    }
+    for (int s = 0; s < Cell::sums; ++s) da[s] = active ? found.sums[s] : 0.0f;
     if (!active) return;
-    if (is_lstm) carry.d.c = of_c.direct.c * dc + of_h.direct.c * dh;
-    if (form != Form::projected) carry.d.h = Cell::gates == 3 ? of_h.direct.h * dh : 0.0f;
+#pragma unroll
+    for (int k = 1; k <= Cell::states; ++k) carry.d[k] = found.old[k];
+    if (form != Form::projected) carry.d[0] = found.old[0];
   }
 
   template <int I, class Link>
@@ -203,7 +183,7 @@ struct Backward {
     const int recurrent = Cell::recurrent_sum(gate);
     link.template archive<I>(step, index, da[recurrent]);
     if (site.call.input_sums) {
-      input.at(site.position(step))[gate * site.layer.hidden] = Number::encode(da[gate]);
+      input.at(site.position(step))[gate * site.units()] = Number::encode(da[gate]);
     }
     carry.bias[gate] += da[gate];
     if (recurrent != gate) carry.bias[recurrent] += da[recurrent];
@@ -214,12 +194,7 @@ struct Backward {
 #pragma unroll
     for (int g = 0; g < Cell::gates; ++g)
       account<I>(step, g, g * site.layer.hidden + site.unit, link);
-    if constexpr (is_lstm && !RNNOPS_USUAL) {
-      if (!active) return;
-      carry.peepholes.i += da[0] * old_c;
-      carry.peepholes.f += da[1] * old_c;
-      carry.peepholes.o += da[3] * new_c;
-    }
+    if (active) derivative.add_to(carry.vectors, da);
   }
 };
 

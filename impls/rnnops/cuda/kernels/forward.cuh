@@ -17,7 +17,7 @@ struct Forward {
 
   // What lasts from one round to the next.
   struct Carry {
-    State<float> state;
+    States<Cell> state;
     float update_sum;  // reset_before only
   };
 
@@ -29,20 +29,20 @@ struct Forward {
   const Site<Number>& site;
   Carry carry = {};
   float bias[Cell::sums] = {};
-  Peepholes<float> peepholes = site.peepholes();
+  UnitVectors<Cell> vectors = site.template unit_vectors<Cell::vectors>();
   Column<float> input = site.template column<float>(site.call.input_sums, Cell::gates);
-  Column<float> tape = site.template column<float>(site.call.tape, Cell::sums + 1);
+  Column<float> tape = site.template column<float>(site.call.tape, Taped<Cell>::words);
   Column<char> y = site.sequence_column();
 
   // The step in hand.
-  float sums[Cell::sums] = {}, old = 0.0f;
+  Taped<Cell> now = {};
   bool valid = false, next_valid = false;
 
   RNNOPS_INLINE explicit Forward(const Site<Number>& site) : site(site) {
 #pragma unroll
     for (int g = 0; g < Cell::gates; ++g) {
       bias[g] += site.weight(site.layer.bias_ih, g);
-      bias[Cell::recurrent_sum(g)] += site.weight(site.layer.bias_hh, g);
+      if (Cell::recurrent) bias[Cell::recurrent_sum(g)] += site.weight(site.layer.bias_hh, g);
     }
   }
 
@@ -51,13 +51,13 @@ struct Forward {
     if (!in_gates()) return fetched;
     const float* own = input.at(site.position(step));
 #pragma unroll
-    for (int g = 0; g < Cell::gates; ++g) fetched.input[g] = own[g * site.layer.hidden];
+    for (int g = 0; g < Cell::gates; ++g) fetched.input[g] = own[g * site.units()];
     return fetched;
   }
 
   template <class Link>
   RNNOPS_INLINE void start(Link& link) {
-    carry.state = site.load_state();
+    site.load_state(carry.state);
     next_valid = site.valid(0);
     if (!in_h()) return;
     link.template publish<0>(0, site.unit, next_h());
@@ -66,10 +66,10 @@ struct Forward {
 
   RNNOPS_INLINE void prepare(int step, const Fetched& fetched) {
 #pragma unroll
-    for (int s = 0; s < Cell::sums; ++s) sums[s] = bias[s];
+    for (int s = 0; s < Cell::sums; ++s) now.sums[s] = bias[s];
 #pragma unroll
-    for (int g = 0; g < Cell::gates; ++g) sums[g] += fetched.input[g];
-    old = Cell::gates == 4 ? carry.state.c : carry.state.h;  // all that a `backward` reads
+    for (int g = 0; g < Cell::gates; ++g) now.sums[g] += fetched.input[g];
+    now.old = carry.state;
     valid = site.valid(step), next_valid = site.valid(step + 1);
   }
 
@@ -80,17 +80,17 @@ struct Forward {
     float products[gates];
     link.template read<0>(products);
 #pragma unroll
-    for (int g = 0; g < gates; ++g) sums[Cell::recurrent_sum(g)] += products[g];
+    for (int g = 0; g < gates; ++g) now.sums[Cell::recurrent_sum(g)] += products[g];
 
     if constexpr (form == Form::single) {
-      close(step, Cell::forward(site.options(), sums, carry.state, peepholes), link);
+      close(step, next_state(), link);
     } else if constexpr (form == Form::reset_before) {
-      carry.update_sum = sums[1];
-      hand_over(step, Cell::reset(site.options(), sums, carry.state), link);
+      carry.update_sum = now.sums[1];
+      hand_over(step, Cell::reset(site.options(), now.sums, carry.state.at), link);
     } else {
-      const State<float> fresh = Cell::forward(site.options(), sums, carry.state, peepholes);
-      if (valid) carry.state.c = fresh.c;
-      hand_over(step, fresh.h, link);
+      const States<Cell> fresh = next_state();
+      if (valid) carry.state[1] = fresh[1];
+      hand_over(step, fresh[0], link);
     }
   }
 
@@ -100,19 +100,19 @@ struct Forward {
     float product[1];
     link.template read<1>(product);
     if constexpr (form == Form::projected) {
-      close(step, {product[0], carry.state.c}, link);
+      close(step, {{product[0], carry.state[1]}}, link);
     } else if constexpr (form == Form::reset_before) {
-      sums[1] = carry.update_sum;
-      sums[2] += product[0];
-      close(step, Cell::forward(site.options(), sums, carry.state, peepholes), link);
-      if (site.call.tape) tape.at(site.position(step))[2 * site.layer.hidden] = sums[2];
+      now.sums[1] = carry.update_sum;
+      now.sums[2] += product[0];
+      close(step, next_state(), link);
+      if (site.call.tape) tape.at(site.position(step))[2 * site.units()] = now.sums[2];
     }
   }
 
   template <class Link>
   RNNOPS_INLINE void retire(int step, Link& link) const {
     if (!in_h()) return;
-    store(y.at(site.position(step)), 0, site.format(), valid ? carry.state.h : 0.0f);
+    store(y.at(site.position(step)), 0, site.format(), valid ? carry.state[0] : 0.0f);
     if (!site.call.tape) return;
     if (step + 1 < site.call.steps) link.template archive<0>(step + 1, site.unit, next_h());
     if (form == Form::single) record(step);
@@ -125,7 +125,13 @@ struct Forward {
   RNNOPS_INLINE bool in_h() const { return form != Form::projected || site.in_h(); }
 
   // An idle row's vectors are zero, since the weights' gradients multiply them.
-  RNNOPS_INLINE float next_h() const { return next_valid ? carry.state.h : 0.0f; }
+  RNNOPS_INLINE float next_h() const { return next_valid ? carry.state[0] : 0.0f; }
+
+  RNNOPS_INLINE States<Cell> next_state() const {
+    States<Cell> next;
+    Cell::forward(site.options(), now.sums, carry.state.at, vectors.at, next.at);
+    return next;
+  }
 
   // Ends the first of two rounds.
   template <class Link>
@@ -136,16 +142,14 @@ struct Forward {
   }
 
   template <class Link>
-  RNNOPS_INLINE void close(int step, State<float> fresh, Link& link) {
-    carry.state = {valid ? fresh.h : carry.state.h, valid ? fresh.c : carry.state.c};
+  RNNOPS_INLINE void close(int step, const States<Cell>& fresh, Link& link) {
+#pragma unroll
+    for (int k = 0; k <= Cell::states; ++k) carry.state[k] = valid ? fresh[k] : carry.state[k];
     link.template publish<0>(step + 1, site.unit, next_h());
   }
 
   RNNOPS_INLINE void record(int step) const {
-    float* own = tape.at(site.position(step));
-#pragma unroll
-    for (int s = 0; s < Cell::sums; ++s) own[s * site.layer.hidden] = sums[s];
-    own[Cell::sums * site.layer.hidden] = old;
+    now.write(tape.at(site.position(step)), site.units());
   }
 };
 

@@ -64,6 +64,8 @@ RNNOPS_INLINE float abs(float x) { return fabsf(x); }
 RNNOPS_INLINE float floor(float x) { return floorf(x); }
 RNNOPS_INLINE float exp(float x) { return expf(x); }
 RNNOPS_INLINE float expm1(float x) { return expm1f(x); }
+RNNOPS_INLINE float log(float x) { return logf(x); }
+RNNOPS_INLINE float sqrt(float x) { return sqrtf(x); }
 RNNOPS_INLINE float log1p(float x) { return log1pf(x); }
 
 RNNOPS_INLINE float sigmoid(float x) {

@@ -1,5 +1,5 @@
 // Writes the recurrent matrices in the order in which the persistent kernel's threads load them.
-// The grid is (blocks, sets * chunks, directions), with that kernel's threads.
+// The grid is (blocks, sets * chunks, chains), with that kernel's threads.
 
 #include "tiles.cuh"
 
@@ -11,6 +11,7 @@ RNNOPS_KERNEL(RNNOPS_MAX_THREADS)
 rnnops_pack(RNNOPS_ARGUMENT(Layer) layer, RNNOPS_ARGUMENT(Matrices) matrices) {
   const int thread = blockIdx.y / matrices.chunks * blockDim.x + threadIdx.x;
   const int chunk = blockIdx.y % matrices.chunks;
+  const int direction = blockIdx.z / layer.heads, head = blockIdx.z % layer.heads;
   const int which = layer.products[1].threads && thread >= layer.products[1].first_thread;
   const Product& p = layer.products[which];
   const auto tile = TileFor<Number>::Type::of(p, thread - p.first_thread);
@@ -22,13 +23,17 @@ rnnops_pack(RNNOPS_ARGUMENT(Layer) layer, RNNOPS_ARGUMENT(Matrices) matrices) {
     const Element element = tile.locate(p, matrices.chunks, chunk, part);
     const int gate = element.output / layer.units;
     const int unit = blockIdx.x * layer.units + element.output % layer.units;
-    const Index output = gate * p.width + unit;
-    const Index at = matrices.transposed ? Index{element.depth} * p.gates * p.width + output
-                                         : output * p.depth + element.depth;
+    const int output = gate * p.width + unit;
+    int row = matrices.transposed ? element.depth : output;
+    if (layer.heads > 1) {  // a gate's rows are those of one head after another
+      row = (row / layer.hidden * layer.heads + head) * layer.hidden + row % layer.hidden;
+    }
+    const Index at = matrices.transposed ? Index{row} * p.gates * p.width + output
+                                         : Index{row} * p.depth + element.depth;
     const bool inside = thread < p.first_thread + p.threads && gate < p.gates && unit < p.width &&
                         element.depth < p.depth;
     bits[part] = Number::encode(
-        inside ? load(matrices.at[which][blockIdx.z], at, layer.weight_format) : 0.0f);
+        inside ? load(matrices.at[which][direction], at, layer.weight_format) : 0.0f);
   }
   uint4 packed;
   memcpy(&packed, bits, sizeof packed);

@@ -1,8 +1,11 @@
-// The pass that this build computes. build.py defines the RNNOPS_ macros.
+// The pass that this build computes. variants.py defines the RNNOPS_ macros.
 #pragma once
 
 #include "backward.cuh"
 #include "forward.cuh"
+#if RNNOPS_DECLARED
+#include "declared.h"  // printed from the cell's `step`
+#endif
 
 namespace rnnops {
 

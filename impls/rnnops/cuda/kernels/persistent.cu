@@ -1,6 +1,6 @@
 // A whole pass in one launch, with the recurrent weights in registers throughout.
 //
-// The grid is (shares of the hidden units, groups of rows, directions). In each round the blocks
+// The grid is (shares of the hidden units, groups of rows, chains). In each round the blocks
 // exchange their vectors, all threads multiply, and the threads that own a site add up the slices.
 
 #include "exchange.cuh"
@@ -20,7 +20,7 @@ struct Multiplier {
 
   RNNOPS_INLINE void load(int set) {
     const Layer& layer = rows.site.layer;
-    const int block = rows.site.direction * gridDim.x + blockIdx.x;
+    const int block = rows.site.chain * gridDim.x + blockIdx.x;
     const uint4* own = layer.tiles + (block * layer.sets + set) * chunks * blockDim.x + threadIdx.x;
 #pragma unroll
     for (int k = 0; k < chunks; ++k) weights[k] = own[k * blockDim.x];

@@ -18,7 +18,8 @@ struct Link {
   template <int I, int Gates>
   RNNOPS_INLINE void read(float (&sums)[Gates]) const {
     const int width = site.layer.products[I].width;
-    const float* own = site.call.products + site.in_state(Gates, width);
+    const Index row = Index{site.chain} * site.call.batch + site.row;
+    const float* own = site.call.products + (row * Gates * width + site.unit);
 #pragma unroll
     for (int g = 0; g < Gates; ++g) sums[g] = own[g * width];
   }
@@ -36,7 +37,7 @@ rnnops_stepwise(RNNOPS_ARGUMENT(Layer) layer, RNNOPS_ARGUMENT(Call) call) {
   static_assert(words <= RNNOPS_CARRY_WORDS);
   float carry[words];
   float* kept = call.carries + site.in_state(1, width);
-  const Index sites = Index{layer.directions} * call.batch * width;
+  const Index sites = Index{layer.directions} * call.batch * (site.heads() * width);
 
   if (call.round < 0) {
     pass.start(link);

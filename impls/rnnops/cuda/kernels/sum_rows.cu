@@ -1,4 +1,4 @@
-// Adds up the rows' gradients of biases and peepholes, in a fixed order so that results repeat.
+// Adds up the rows' gradients of biases and vectors, in a fixed order so that results repeat.
 
 #include "arguments.cuh"
 
