@@ -166,6 +166,8 @@ def _forward_plan(shape: Shape, steps: int, batch: int, division: _Division, ent
         pieces = _pieces(shape, rows, shares, ceil(2 * _TILE_STRIPS / shape.gates))
         # Weights that stay in L2 need only enough rows to fill tiles. Others come once a chunk.
         chunk = ceil((8 * _TILE_ROWS if shape.stays_in_l2(shares) else entries) / rows)
+    if not shape.multiplies_input:  # x is only copied, and a long copy would push weights out
+        chunk = ceil(_TILE_ROWS / rows)
     if not shape.recurrent:
         pieces = _scanned_pieces(shape, rows * min(chunk, steps), shares)
     near = shape.recurrent_bytes / sharers <= shape.l2_bytes
