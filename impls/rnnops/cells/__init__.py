@@ -61,7 +61,3 @@ SHIPPED: dict[str, type[Cell]] = {
     )
 }
 CLASSIC = {name: kind for name, kind in SHIPPED.items() if issubclass(kind, ClassicCell)}
-
-
-def recurrent_sums(cell: Cell) -> tuple[int, ...]:
-    return cell.traits.recurrent_sums

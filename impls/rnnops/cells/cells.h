@@ -32,12 +32,6 @@ struct Options {
   int coupled, shortcut, peepholes;
 };
 
-// One hidden unit's state, or its gradient. Only the LSTM uses c; its h is before any projection.
-template <class V>
-struct State {
-  V h, c;
-};
-
 template <class V>
 struct Peepholes {
   V i, f, o;
@@ -69,20 +63,6 @@ struct Vanilla {
   static constexpr bool recurrent = true, reads_h = false;
   static constexpr bool differentiable = true, reset_before = false, any_value = Usual;
   RNNOPS_INLINE static constexpr int recurrent_sum(int) { return 0; }
-
-  template <class V>
-  RNNOPS_INLINE static State<V> forward(const Options& o, const V* a, State<V>, Peepholes<V>) {
-    return {gate<Usual>(o.activations[0], Kind::tanh, o.clip, a[0]).value, V{}};
-  }
-
-  // Every `backward` fills da, the sums' gradients, from d, the new state's. It returns the part
-  // of the old state's gradient that does not pass through the recurrent product.
-  template <class V>
-  RNNOPS_INLINE static State<V> backward(const Options& o, const V* a, State<V>, Peepholes<V>,
-                                         State<V> d, V* da) {
-    da[0] = d.h * gate<Usual>(o.activations[0], Kind::tanh, o.clip, a[0]).slope;
-    return {V{}, V{}};
-  }
 
   template <class V>
   RNNOPS_INLINE static void forward(const Options& o, const V* a, const V*, const V*, V* next) {
@@ -126,29 +106,6 @@ struct Lstm {
     s.o = gate<Usual>(o.activations[0], Kind::sigmoid, o.clip, peeks ? a[3] + p.o * s.c : a[3]);
     s.squashed = gate<Usual>(o.activations[2], Kind::tanh, 0.0f, s.c);
     return s;
-  }
-
-  template <class V>
-  RNNOPS_INLINE static State<V> forward(const Options& o, const V* a, State<V> old,
-                                        Peepholes<V> p) {
-    const Gates<V> s = open(o, a, old.c, p);
-    return {s.o.value * s.squashed.value, s.c};
-  }
-
-  template <class V>
-  RNNOPS_INLINE static State<V> backward(const Options& o, const V* a, State<V> old, Peepholes<V> p,
-                                         State<V> d, V* da) {
-    const bool peeks = !Usual && o.peepholes, coupled = !Usual && o.coupled;
-    const Gates<V> s = open(o, a, old.c, p);
-    da[3] = d.h * (s.squashed.value * s.o.slope);
-    V dc = d.c + d.h * (s.o.value * s.squashed.slope);
-    if (peeks) dc += da[3] * p.o;
-    da[0] = dc * ((coupled ? s.g.value - old.c : s.g.value) * s.i.slope);
-    da[1] = coupled ? V{} : dc * (old.c * s.f.slope);
-    da[2] = dc * (s.i.value * s.g.slope);
-    dc *= s.f.value;
-    if (peeks) dc += da[0] * p.i + da[1] * p.f;
-    return {V{}, dc};
   }
 
   template <class V>
@@ -212,40 +169,6 @@ struct Gru {
   }
 
   template <class V>
-  RNNOPS_INLINE static V reset(const Options& o, const V* a, State<V> old) {
-    return sigmoid_gate(o, a[0]).value * old.h;
-  }
-
-  template <class V>
-  RNNOPS_INLINE static State<V> forward(const Options& o, const V* a, State<V> old, Peepholes<V>) {
-    const V r = ResetAfter ? sigmoid_gate(o, a[0]).value : V{};
-    const V z = sigmoid_gate(o, a[1]).value;
-    return {(1.0f - z) * candidate(o, a, r).value + z * old.h, V{}};
-  }
-
-  template <class V>
-  RNNOPS_INLINE static State<V> backward(const Options& o, const V* a, State<V> old, Peepholes<V>,
-                                         State<V> d, V* da) {
-    const Gate<V> r = ResetAfter ? sigmoid_gate(o, a[0]) : Gate<V>{};
-    const Gate<V> z = sigmoid_gate(o, a[1]), n = candidate(o, a, r.value);
-    da[1] = d.h * ((old.h - n.value) * z.slope);
-    da[2] = d.h * ((1.0f - z.value) * n.slope);
-    if (ResetAfter) {
-      da[0] = da[2] * (a[sums - 1] * r.slope);
-      da[sums - 1] = da[2] * r.value;
-    }
-    return {d.h * z.value, V{}};
-  }
-
-  // From the gradient of `reset`'s result, returns one more part of the old h's.
-  template <class V>
-  RNNOPS_INLINE static V reset_backward(const Options& o, const V* a, State<V> old, V d, V* da) {
-    const Gate<V> r = sigmoid_gate(o, a[0]);
-    da[0] = d * (old.h * r.slope);
-    return d * r.value;
-  }
-
-  template <class V>
   RNNOPS_INLINE static V reset(const Options& o, const V* a, const V* old) {
     return sigmoid_gate(o, a[0]).value * old[0];
   }
@@ -283,12 +206,6 @@ struct Darknet {
   static constexpr bool recurrent = true, reads_h = true;
   static constexpr bool differentiable = false, reset_before = false, any_value = false;
   RNNOPS_INLINE static constexpr int recurrent_sum(int) { return 1; }
-
-  template <class V>
-  RNNOPS_INLINE static State<V> forward(const Options& o, const V* a, State<V> old, Peepholes<V>) {
-    const V h = activate(o.activations[0], a[0]) + activate(o.activations[1], a[1]);
-    return {o.shortcut ? h + old.h : h, V{}};
-  }
 
   template <class V>
   RNNOPS_INLINE static void forward(const Options& o, const V* a, const V* old, const V*, V* next) {

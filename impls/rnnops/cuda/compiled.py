@@ -67,6 +67,8 @@ class GpuCompiledRNN(CompiledRNN):
     def _adopt(self, rnn: RNN) -> RNN:
         """The weights on this GPU, contiguous and of one type."""
         arrays = [a for layer in rnn.weights for each in layer for a in each.arrays().values()]
+        if not arrays:
+            return rnn
         dtype = arrays[0].dtype
         if dtype not in _KERNEL_TYPES or any(array.dtype != dtype for array in arrays):
             dtype = self._place.widest
