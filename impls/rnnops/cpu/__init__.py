@@ -7,7 +7,7 @@ from typing import ClassVar
 # For `compile`'s default threads. A server may give up its right to read it after its imports.
 import proclimits  # noqa: F401
 
-from rnnops.cells import header, is_usual, struct_name
+from rnnops.cells import is_usual, struct_name
 from rnnops.cpu import build as builder
 from rnnops.cpu import mkl
 from rnnops.cpu.build import Variant
@@ -62,7 +62,7 @@ class FusedCPU:
     def prepare(self, rnn: RNN, precision: Precision, threads: int) -> FusedStack:
         library = builder.load(self.variant, precision)
         if rnn.cell.traits.declared:
-            code = builder.load_cell(self.variant, header(rnn.cell))
+            code = builder.load_cell(self.variant, rnn.cell)
         else:
             usual = all(is_usual(cell, rnn.has_peepholes) for cell in rnn.cells)
             code = library.cells[struct_name(rnn.cell, usual)]

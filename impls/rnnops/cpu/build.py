@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from rnnops import cache
-from rnnops.cells import HEADER_DIRECTORY
+from rnnops.cells import HEADER_DIRECTORY, Cell, header
 from rnnops.cpu import mkl
 from rnnops.cpu.machine import cpu_identity
 from rnnops.errors import BuildError, UnavailableError
@@ -33,6 +33,8 @@ PRECISION_FLAGS: dict[Precision, tuple[str, ...]] = {
     "int8": ("-DRNNOPS_INT8",),
 }
 _DIAGNOSTIC_LINES = 30
+# A longer step is computed one vector at a time: in pairs, it can take a minute to compile.
+_MOST_PAIRED_OPERATIONS = 100
 
 
 @dataclass(frozen=True)
@@ -192,8 +194,10 @@ def load(variant: Variant, precision: Precision = "float32") -> Library:
 _loaded_cells: dict[tuple[Variant, str, str], int] = {}
 
 
-def load_cell(variant: Variant, equations: str) -> int:
+def load_cell(variant: Variant, cell: Cell) -> int:
     """The address of a declared cell's `CellCode`. Its library is never unloaded."""
+    in_pairs = cell.traits.operations <= _MOST_PAIRED_OPERATIONS
+    equations = f"{header(cell)}\nconstexpr bool in_pairs = {str(in_pairs).lower()};\n"
     key = (variant, variant.command, equations)
     if key not in _loaded_cells:
         check_loadable(variant)

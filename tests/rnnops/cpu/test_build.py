@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 import rnnops
-from rnnops.cells import header
 from rnnops.cpu import CLANG, GCC, NATIVE, FusedCPU, Variant, build
 from support.specimens import COMMON, arguments, assert_all_close
 
@@ -77,7 +76,7 @@ def test_the_source_builds_with_no_warning(impl):
         pytest.skip(reason)
     strict = replace(impl.variant, flags=(*impl.variant.flags, "-Werror"))
     assert build.build(strict).exists()
-    assert build.load_cell(strict, header(rnnops.MinGRUCell()))
+    assert build.load_cell(strict, rnnops.MinGRUCell())
 
 
 def test_a_missing_compiler_is_named_with_the_remedy(monkeypatch):

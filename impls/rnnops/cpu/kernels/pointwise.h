@@ -110,11 +110,11 @@ struct Routes {
 };
 
 // Without `Trains` there is no tape and no way back.
-template <class Cell, bool Trains>
+template <class Cell, bool Trains, bool InPairs = Cell::any_value>
 struct Pointwise {
   static constexpr int gates = Cell::gates, sums = Cell::sums;
   static constexpr int states = Cell::states, vectors = Cell::vectors, taped = sums + states;
-  static constexpr int together = Cell::any_value ? 2 : 1;
+  static constexpr int together = InPairs ? 2 : 1;
   static constexpr Routes<Cell> routes{};
 
   // The arguments of the cell's functions.
