@@ -23,7 +23,7 @@ CHROMIUMS = ["chromium", "chromium-browser", "google-chrome"]
 TREES = ["impls", "harness", "tests", "examples"]
 KERNEL_SUFFIXES = {".h", ".cpp", ".cu", ".cuh"}
 SILERO_LSTM = "silero_vad/data/silero_vad_16k_sequence.onnx"
-WITHOUT_DEPENDENCIES = {"openvino", "models", "checkpoints"}  # pyproject.toml says why
+WITHOUT_DEPENDENCIES = {"openvino", "models", "checkpoints", "authors"}  # pyproject.toml says why
 
 
 def install(session: nox.Session, *, extras: str = "", groups: str = "") -> None:
@@ -190,7 +190,7 @@ def package(session: nox.Session) -> None:
 @nox.session(tags=["alone"])
 def tests(session: nox.Session) -> None:
     """Run the tests. Arguments after -- go to pytest."""
-    groups = "test torch keras openvino models checkpoints"
+    groups = "test torch keras openvino models checkpoints authors"
     install(session, extras="onnxruntime nvrtc safetensors keras mkl", groups=groups)
     session.run("pytest", *(session.posargs or ["--numprocesses=auto", "--maxprocesses=8"]))
 
