@@ -10,7 +10,7 @@ from rnnops.inputs import host_array
 from rnnops.locking import Locked
 
 if TYPE_CHECKING:
-    from rnnops.compiled import CompiledRNN
+    from rnnops.compiled.rnn import CompiledRNN
 
 
 class Stream(Locked):

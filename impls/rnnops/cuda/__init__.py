@@ -2,16 +2,12 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING
 
 from rnnops.cuda.availability import gpu_details, import_cupy
 from rnnops.errors import UnavailableError
 from rnnops.implementation import Kernel, Precision
 from rnnops.reference import Reference
 from rnnops.rnn import RNN
-
-if TYPE_CHECKING:
-    from rnnops.compiled import CompiledRNN
 
 _MOST_HEADS = 2**15 - 1  # a grid has at most 65,535 layers, for the heads of both directions
 
@@ -89,13 +85,6 @@ def _preparer() -> Callable[[RNN, Precision], Kernel]:
 
     current = import_cupy().cuda.runtime.getDevice
     return lambda rnn, precision: CudaKernel(gpu_at(current()), rnn, FORMATS[precision])
-
-
-@cache
-def compiled_type() -> "type[CompiledRNN]":
-    from rnnops.cuda.compiled import GpuCompiledRNN
-
-    return GpuCompiledRNN
 
 
 REFERENCE_GPU = GpuReference("reference-gpu")

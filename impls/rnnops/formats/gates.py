@@ -1,5 +1,6 @@
 """The order in which each format stacks its gates: one row per format, for all who need it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,8 +18,9 @@ class GateOrder:
     gru: str
     peepholes: str = "ifo"
 
-    def of(self, cell: Cell) -> str:
-        return {"lstm": self.lstm, "gru": self.gru}.get(cell.name, cell.gates)
+    def of(self, cell: Cell) -> Sequence[str]:
+        orders = {} if cell.traits.declared else {"lstm": self.lstm, "gru": self.gru}
+        return orders.get(cell.name, cell.gates)
 
 
 OWN = GateOrder(lstm=LSTMCell.gates, gru=GRUCell.gates)
@@ -33,7 +35,7 @@ GATE_ORDERS = {
 }
 
 
-def reorder(array: Array, source: str, target: str) -> Array:
+def reorder(array: Array, source: Sequence[str], target: Sequence[str]) -> Array:
     """A copy of `array`, whose equal blocks of rows stand in `source` order, in `target` order."""
     blocks = np.split(array, len(source))
     return np.concatenate([blocks[source.index(gate)] for gate in target])

@@ -25,6 +25,7 @@ _PARAMETER = re.compile(
     r"(weight_ih|weight_hh|bias_ih|bias_hh|weight_hr)(?:_l([0-9]{1,6})(_reverse)?)?"
     r"(?P<altered>_orig|_raw|_g|_v|\.original[0-9]?)?$"
 )
+_RECURRENT = re.compile(r"rnnops_cell_(\w+)$")  # the mark of an rnnops.torch.Recurrent
 _QUANTISED = re.compile(r"_all_weight_values|_packed_weight_ih")
 # What cells that people write themselves call the matrix that multiplies the state.
 _OTHER_CELL = re.compile(
@@ -136,7 +137,12 @@ def _modules(names: Iterable[str]) -> dict[str, _Module]:
         return modules.setdefault(start.rstrip("./_"), _Module(start, {}))
 
     for name in names:
-        if found := _QUANTISED.search(name):
+        if found := _RECURRENT.search(name):
+            owner(found).refusal = (
+                f"it is an rnnops.torch.Recurrent ({found[1]}), whose tensors do not give its "
+                "equations. Build the layer, load the state dict and pass it to rnnops.from_torch"
+            )
+        elif found := _QUANTISED.search(name):
             owner(found).refusal = f"{name} belongs to a quantised layer; load the float model"
         elif (found := _PARAMETER.search(name)) and found["altered"]:
             altered.append((owner(found), name))

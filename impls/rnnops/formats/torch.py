@@ -72,7 +72,7 @@ def mode_of(rnn: RNN) -> str:
 
 
 def from_torch(module: Any) -> RNN:
-    """A copy of a `torch.nn.LSTM`, `GRU` or `RNN`, or of one of their cells, wherever it is.
+    """A copy of a `torch.nn.LSTM`, `GRU` or `RNN`, one of their cells, or a `Recurrent`.
 
     `batch_first` belongs to a call and not to the weights: pass it to `compile`.
     """
@@ -81,6 +81,9 @@ def from_torch(module: Any) -> RNN:
     def copies(names: Iterable[str]) -> Iterator[Array]:
         return (tensor_copy(*each) for each in weights_in_use(module, names).items())
 
+    if isinstance(module, nn.Module) and hasattr(module, "_assemble_rnn"):  # rnnops.torch's own
+        rnn: RNN = module._assemble_rnn(copies(module._flat_weights_names), module.dropout)
+        return rnn
     if isinstance(module, nn.RNNBase):
         return assemble(module, copies(module._flat_weights_names), module.dropout)
     if isinstance(module, nn.RNNCell):

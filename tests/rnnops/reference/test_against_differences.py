@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from rnnops import RNN, GRUCell, LSTMCell, VanillaCell
-from rnnops.options import DIFFERENTIABLE
+from rnnops.cells import DIFFERENTIABLE
 from support.specimens import (
     ONNX_ONLY,
     TORCH,

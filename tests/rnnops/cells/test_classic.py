@@ -1,7 +1,7 @@
 import pytest
 
 from rnnops import Activation, DarknetCell, GRUCell, InputError, LSTMCell, VanillaCell
-from rnnops.options import why_no_gradient
+from rnnops.cells import why_no_gradient
 
 
 def test_a_name_stands_for_an_activation_with_its_usual_parameters():

@@ -3,15 +3,14 @@
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from rnnops.arrays import Array, to_host
-from rnnops.compiled import compile
+from rnnops.compiled.choice import compile_rnn
 from rnnops.errors import InputError, InputTypeError, UnsupportedError
-from rnnops.implementation import Implementation, Precision, device_of
+from rnnops.implementation import Implementation, Precision
 from rnnops.inputs import Converter, checked_lengths, host_converter
 from rnnops.locking import Locked
 from rnnops.network.layers import Dense, Network, Softmax
@@ -25,26 +24,6 @@ class NetworkOutputs(NamedTuple):
     y: Array
     h: tuple[Array, ...]  # one entry per RNN
     c: tuple[Array | None, ...]
-
-
-def compile_network(
-    network: Network,
-    implementation: Implementation,
-    precision: Precision,
-    threads: int | None,
-    batch_first: bool,
-    borrow: bool,
-) -> "CompiledNetwork":
-    if not isinstance(network, Network):
-        raise InputTypeError(
-            f"rnn is a {type(network).__name__}; expected an rnnops.RNN or an rnnops.Network"
-        )
-    kind: type[CompiledNetwork] = CompiledNetwork
-    if device_of(implementation) == "cuda":
-        from rnnops.network.gpu import GpuCompiledNetwork
-
-        kind = GpuCompiledNetwork
-    return kind(network, implementation, precision, threads, batch_first, borrow)
 
 
 class CompiledNetwork:
@@ -67,7 +46,8 @@ class CompiledNetwork:
         self._dtype = np.dtype(np.float64 if precision == "float64" else np.float32)
         self._convert = self._converter()
         self.rnns = tuple(
-            compile(rnn, implementation, precision, threads, borrow=borrow) for rnn in network.rnns
+            compile_rnn(implementation, rnn, precision, threads, False, borrow)
+            for rnn in network.rnns
         )
         places = iter(range(len(self.rnns)))
         self._stages: list[int | Dense | Softmax] = [
@@ -97,9 +77,8 @@ class CompiledNetwork:
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy is compiled anew, as that of an RNN is."""
         layers = [self.rnns[each].rnn if isinstance(each, int) else each for each in self._stages]
-        again = partial(compile, batch_first=self.batch_first)
-        options = self.implementation, self.precision, self._threads_asked
-        return again, (Network(tuple(layers)), *options)
+        options = self.implementation, self.precision, self._threads_asked, self.batch_first, False
+        return type(self), (Network(tuple(layers)), *options)
 
     def _through(self, x: Any, lengths: Any, recur: Recur, *states: list[Any]) -> Array:
         """The last layer's output. `states` are the lists that `recur` fills for the caller."""

@@ -3,10 +3,10 @@
 from typing import Any
 
 from rnnops.arrays import Array
+from rnnops.compiled.network import CompiledNetwork, Recur
 from rnnops.cuda.placement import Placement
 from rnnops.implementation import Implementation, Precision
 from rnnops.inputs import Converter
-from rnnops.network.compiled import CompiledNetwork, Recur
 from rnnops.network.layers import Network
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rnnops.compiled import CompiledRNN, Pullback
+from rnnops.compiled.rnn import CompiledRNN, Pullback
 from rnnops.cuda.arguments import FORMATS
 from rnnops.cuda.placement import Placement, cupy, is_cuda_tensor, is_like, mover
 from rnnops.implementation import Gradients, Implementation, KernelOutputs, Outputs, Precision

@@ -1,36 +1,28 @@
-"""`compile`, and the callable RNN that it returns."""
+"""An RNN prepared for one implementation."""
 
 import os
 from dataclasses import replace
-from functools import partial
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Protocol, overload
+from typing import Any, Protocol
 
 import numpy as np
 
 from rnnops.arrays import Array, to_host
+from rnnops.compiled.repeats import Repeats
 from rnnops.driver import HostStack
 from rnnops.errors import InputError, UnsupportedError
 from rnnops.implementation import (
-    PRECISIONS,
     Gradients,
     Implementation,
     KernelOutputs,
     Outputs,
     Precision,
-    device_of,
     why_unsupported,
 )
 from rnnops.inputs import Converter, Signature, host_converter
-from rnnops.registry import find
-from rnnops.repeats import Repeats
 from rnnops.resources import available_cpus
 from rnnops.rnn import RNN
 from rnnops.stream import Stream
-
-if TYPE_CHECKING:
-    from rnnops.network import Network
-    from rnnops.network.compiled import CompiledNetwork
 
 _new_tuple = tuple.__new__
 
@@ -39,62 +31,9 @@ class Pullback(Protocol):
     def __call__(self, dy: Any, dh: Any = None, dc: Any = None) -> Gradients: ...
 
 
-@overload
-def compile(
-    rnn: RNN,
-    impl: str | Implementation = ...,
-    precision: Precision = ...,
-    threads: int | None = ...,
-    *,
-    batch_first: bool = ...,
-    borrow: bool = ...,
-) -> "CompiledRNN": ...
-
-
-@overload
-def compile(
-    rnn: "Network",
-    impl: str | Implementation = ...,
-    precision: Precision = ...,
-    threads: int | None = ...,
-    *,
-    batch_first: bool = ...,
-    borrow: bool = ...,
-) -> "CompiledNetwork": ...
-
-
-def compile(
-    rnn: "RNN | Network",
-    impl: str | Implementation = "native",
-    precision: Precision = "float32",
-    threads: int | None = None,
-    *,
-    batch_first: bool = False,
-    borrow: bool = False,
-) -> "CompiledRNN | CompiledNetwork":
-    """Copy and pack the weights for one implementation.
-
-    `threads` is a ceiling, by default the CPUs that the process may use, within its container's
-    quota. `borrow` saves the protective copies, for a caller who changes neither the weights nor
-    the arguments and results of `vjp` while they are in use.
-    """
-    if precision not in PRECISIONS:
-        raise InputError(f"precision is {precision!r}; expected one of {', '.join(PRECISIONS)}")
-    if threads is not None and (not isinstance(threads, Integral) or threads < 1):
-        raise InputError(f"threads is {threads!r}; expected a whole number from 1 up, or None")
-    implementation = find(impl)
-    if not isinstance(rnn, RNN):
-        from rnnops.network.compiled import compile_network
-
-        return compile_network(rnn, implementation, precision, threads, batch_first, borrow)
+def require_support(implementation: Implementation, rnn: RNN, precision: Precision) -> None:
     if reason := why_unsupported(implementation, rnn, precision):
         raise UnsupportedError(f"{implementation.name} cannot run this RNN: {reason}")
-    kind = CompiledRNN
-    if device_of(implementation) == "cuda":
-        from rnnops.cuda import compiled_type
-
-        kind = compiled_type()
-    return kind(implementation, rnn, precision, threads, batch_first, borrow)
 
 
 class CompiledRNN:
@@ -184,8 +123,8 @@ class CompiledRNN:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Packed weights and the default threads suit one machine, so a copy is compiled anew."""
-        again = partial(compile, batch_first=self.batch_first)
-        return again, (self.rnn, self.implementation, self.precision, self._threads_asked)
+        options = self.precision, self._threads_asked, self.batch_first, False
+        return _compiled_again, (type(self), self.implementation, self.rnn, *options)
 
     def _kept(self, array: Array | None) -> Any:
         """An array that a pullback reads later must not be one that the caller can change."""
@@ -196,3 +135,14 @@ class CompiledRNN:
 
     def _converter(self) -> Converter:
         return host_converter(np.dtype(np.float64 if self.precision == "float64" else np.float32))
+
+
+def _compiled_again(
+    kind: type[CompiledRNN],
+    implementation: Implementation,
+    rnn: RNN,
+    precision: Precision,
+    *others: Any,
+) -> CompiledRNN:
+    require_support(implementation, rnn, precision)
+    return kind(implementation, rnn, precision, *others)
