@@ -80,7 +80,7 @@ def arguments(rnn, *, states=True, lengths=(2, 5, 1), steps=5, batch=3, dtype=np
     if states:
         shapes["h0"] = (*rows, rnn.state_size)
     if states and rnn.has_cell_state:
-        shapes["c0"] = (*rows, rnn.hidden_size)
+        shapes["c0"] = (*rows, rnn.c_size)
     drawn = {name: generator.normal(size=shape).astype(dtype) for name, shape in shapes.items()}
     return drawn if lengths is None else drawn | {"lengths": np.array(lengths, np.int32)}
 
