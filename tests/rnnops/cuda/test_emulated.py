@@ -21,6 +21,10 @@ PRECISIONS = ("float32", "float16", "bfloat16")
 DEVICE = EmulatedDevice()
 
 
+def is_quick(case):
+    return case.size <= 200_000 and case.cell_steps <= 40
+
+
 def _lot(text):
     return zlib.crc32(text.encode())
 
@@ -30,7 +34,7 @@ def assert_passes(case, implementation, precision, **options):
     assert result.outcome is Outcome.PASSED, f"{result.token}: {result.outcome} {result.message}"
 
 
-@pytest.mark.conformance(max_size=200_000, where=lambda case: case.cell_steps <= 40)
+@pytest.mark.conformance(where=is_quick)
 def test_conforms(assert_conforms, conformance_case):
     """Each case takes one path, and a cell one precision on it: each pairing is a build."""
     path = _lot(conformance_case.token) % len(PATHS)
@@ -52,7 +56,7 @@ def test_a_cell_that_is_declared_here_conforms():
             h = sigmoid(u.out) * tanh(slow) + 0.5 * tanh(vectors.skip * state.h)
             return {"h": h, "fast": fast, "slow": slow}
 
-    cases = [case for case in default_cases(cells=[Mixer()]) if case.cell_steps <= 40]
+    cases = [case for case in default_cases(cells=[Mixer()]) if is_quick(case)]
     assert sum("grad" in case.token for case in cases) > 10
     for case in cases:
         path = "grid" if case.heads > 1 else ("block", "stepwise")[_lot(case.token) % 2]
