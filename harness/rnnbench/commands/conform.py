@@ -11,8 +11,9 @@ from rnnbench import results as results_file
 from rnnbench.commands import options
 from rnnbench.conformance import Case, CaseResult, Outcome, Shard
 from rnnbench.conformance.export import save_case
+from rnnbench.conformance.in_worker import TIMEOUT
 from rnnbench.conformance.known import read_known_failures
-from rnnbench.conformance.suite import TIMEOUT, run_suites
+from rnnbench.conformance.suite import run_suites
 from rnnbench.conformance.summary import example_of, findings, junit_xml, text_summary
 from rnnbench.exit_codes import ExitCode, worst
 from rnnbench.files import OutputFiles, require_writable, write_atomically

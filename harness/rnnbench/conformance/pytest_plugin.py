@@ -13,7 +13,7 @@ from typing import Protocol
 import pytest
 
 from rnnbench.conformance import Case, CaseResult, Outcome, Shard, account, default_cases
-from rnnbench.conformance.suite import InWorker
+from rnnbench.conformance.in_worker import InWorker
 from rnnbench.conformance.trial import InProcess, Subject, Trial, with_shrunk_case
 from rnnbench.problems.cells import CellLike, named_cells
 from rnnbench.problems.tokens import read_token

@@ -8,6 +8,7 @@ from rnnbench.exit_codes import ExitCode, worst
 from rnnops import BuildError, UnavailableError, UnsupportedError
 
 IN_SHRUNK_CASE = "in the shrunk case, "  # starts a diagnosis that the case was too large for
+_LONGEST_ERROR, _MOST_LINES = 800, 8
 
 
 class Outcome(StrEnum):
@@ -31,6 +32,16 @@ class Outcome(StrEnum):
         return self in (Outcome.WRONG, Outcome.RAISED, Outcome.CRASHED)
 
 
+class Symptom(StrEnum):
+    MALFORMED = "malformed results"
+    NOT_FINITE = "NaN or infinity"
+    NEAR_MISS = "a near miss"
+    VALUES = "wrong values"
+    NOT_FINITE_GRADIENTS = "NaN or infinity in gradients"
+    NEAR_MISS_IN_GRADIENTS = "a near miss in gradients"
+    GRADIENTS = "wrong gradients"
+
+
 _FAILURES = {
     Outcome.WRONG: ExitCode.WRONG,
     Outcome.RAISED: ExitCode.WRONG,
@@ -52,10 +63,21 @@ class NoResult(Exception):
         cls, is_a: Callable[[type[Exception]], bool], kind: str, text: str, line: str = ""
     ) -> "NoResult":
         if is_a(UnsupportedError):
-            return cls(Outcome.UNSUPPORTED, text)
+            return cls(Outcome.UNSUPPORTED, shortened(text))
         if is_a(UnavailableError) or is_a(BuildError):
             return cls(Outcome.UNAVAILABLE, text)
-        return cls(Outcome.RAISED, f"{kind}: {text}".strip() + f"\n{line}" * bool(line))
+        return cls(Outcome.RAISED, shortened(f"{kind}: {text}") + f"\n{line}" * bool(line))
+
+
+def shortened(text: str) -> str:
+    """Its start and its end, since runtimes put the cause at either."""
+    text = text.strip()
+    lines = text[:_LONGEST_ERROR].splitlines(keepends=True)
+    if len(text) <= _LONGEST_ERROR and len(lines) <= _MOST_LINES:
+        return text
+    start = "".join(lines[: _MOST_LINES // 2])[: _LONGEST_ERROR // 2]
+    end = "".join(text[-_LONGEST_ERROR // 2 :].splitlines(keepends=True)[-_MOST_LINES // 2 :])
+    return f"{start.rstrip()} [{len(text) - len(start) - len(end):,} characters left out] {end}"
 
 
 @dataclass(frozen=True)
@@ -77,6 +99,8 @@ class CaseResult:
     stale: bool = False  # that entry covers this case, and none of its cases fails any more
     seconds: float = 0.0
     cell_spec: str = ""  # as given to --cell, if the token is of a user's cell
+    symptom: Symptom | None = None  # how a wrong result is wrong
+    stands_for: str = ""  # the token of the refused case that this is the nearest claimed one to
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "features", tuple(self.features))
