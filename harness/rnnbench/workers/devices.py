@@ -82,10 +82,13 @@ class CpuDevice:
         # Not by PyTorch, whose threads would go on spinning into the timed step.
         arrays = [each.detach().numpy() for each in tensors]
         originals = [each.copy() for each in arrays]
+        note_change = import_extra("torch", "torch").autograd.graph.increment_version
 
         def scale(factor: float) -> None:
             for array, original in zip(arrays, originals, strict=True):
                 np.multiply(original, factor, out=array)
+            for tensor in tensors:  # a layer may keep packed weights until their version changes
+                note_change(tensor)
 
         return scale
 

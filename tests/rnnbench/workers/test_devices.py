@@ -56,3 +56,14 @@ def test_a_turn_on_a_stand_in_device_is_judged(gpu, events, monkeypatch, token):
         clock = Clock(calls.timed_call(Plain(), problem, 1), spots.places)
         assert faults(problem, spots, [clock.check()]) == [None]
     assert len(events) >= 2  # after the input's copy, and after the call
+
+
+def test_rescaled_parameters_get_a_new_version():
+    torch = pytest.importorskip("torch")
+    parameter = torch.nn.Parameter(torch.ones(3))
+    scale = devices.CpuDevice().scaler([parameter])
+    for factor in (0.5, 2):
+        version = parameter._version
+        scale(factor)
+        assert parameter.tolist() == [factor] * 3
+        assert parameter._version > version
