@@ -1,13 +1,16 @@
 """The protocol that the project's kernels, the peers and users' kernels all share."""
 
 from collections.abc import Callable
+from numbers import Real
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, get_args
 
 from rnnops.arrays import Array
+from rnnops.errors import InputError
 from rnnops.rnn import RNN, WeightsByLayer
 
 Precision: TypeAlias = Literal["float64", "float32", "bfloat16", "float16", "int8"]
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)
+MOST_ACTIVATION_ERROR = 0.05  # under a larger one, wrong equations would pass
 
 
 class Outputs(NamedTuple):
@@ -65,9 +68,11 @@ class ReloadableKernel(Kernel, Protocol):
 class Implementation(Protocol):
     """A way to compute RNNs.
 
-    Three more members are optional. `device = "cuda"` makes the kernel take and return CuPy arrays.
+    Five more members are optional. `device = "cuda"` makes the kernel take and return CuPy arrays.
     `unavailable()` returns why the implementation cannot run on this machine, or None.
     `extended = True` says that `unsupported` knows of declared cells, heads and projected input.
+    `activation_error = 3e-4` is the most by which its activations are off.
+    `thread_safe = True` says that several threads may call its kernels at once.
     """
 
     @property
@@ -101,6 +106,17 @@ def why_unsupported(implementation: Implementation, rnn: RNN, precision: Precisi
 
 def device_of(implementation: Implementation) -> str:
     return getattr(implementation, "device", "cpu")
+
+
+def activation_error_of(implementation: Implementation) -> float:
+    """The most by which its activations are off: absolutely up to 1, and relatively above."""
+    error: Any = getattr(implementation, "activation_error", 0.0)
+    if not isinstance(error, Real) or not 0 <= float(error) <= MOST_ACTIVATION_ERROR:
+        raise InputError(
+            f"the activation_error of {implementation.name} is {error!r}; expected a number from 0 "
+            f"to {MOST_ACTIVATION_ERROR}, such as 3e-4"
+        )
+    return float(error)
 
 
 def why_unavailable(implementation: Implementation) -> str | None:

@@ -22,9 +22,11 @@ class UncheckedWarning(UserWarning):
     """A call could not be checked."""
 
 
-def checked(kernel: Kernel, name: str, rnn: RNN, precision: Precision) -> Kernel:
+def checked(
+    kernel: Kernel, name: str, rnn: RNN, precision: Precision, activation_error: float = 0.0
+) -> Kernel:
     kind = _CheckedDifferentiable if hasattr(kernel, "vjp") else _Checked
-    return kind(kernel, name, rnn, precision)
+    return kind(kernel, name, rnn, precision, activation_error)
 
 
 def _copies(*arrays: Array | None) -> list[Any]:
@@ -33,11 +35,14 @@ def _copies(*arrays: Array | None) -> list[Any]:
 
 
 class _Checked:
-    def __init__(self, kernel: Any, name: str, rnn: RNN, precision: Precision) -> None:
+    def __init__(
+        self, kernel: Any, name: str, rnn: RNN, precision: Precision, activation_error: float
+    ) -> None:
         self._kernel = kernel
         self._name = name
         self._prepared = rnn
         self._precision = precision
+        self._activation_error = activation_error
         self._copy_weights()
 
     def _copy_weights(self) -> None:
@@ -63,6 +68,7 @@ class _Checked:
         self, given: list[Any], outputs: Any, gradients: Gradients | None = None, **options: Any
     ) -> None:
         x, h0, c0, lengths = given
+        options["activation_error"] = self._activation_error
         expectation = expect(self._rnn, x, h0, c0, lengths, self._precision, **options)
         self._report(expectation.judge(outputs, gradients), x.shape)
 

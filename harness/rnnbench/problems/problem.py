@@ -34,6 +34,7 @@ class Problem:
     own_input: bool = False  # x is a user's
     fixed_state: bool = False  # h0 and c0 are from `reached_state`, and may not be varied
     requested: bool = False  # the user named its cell or token: see `Case.requested`
+    activation_error: float = 0.0  # that the bounds allow for
 
     @property
     def dy(self) -> Array | None:
@@ -70,6 +71,7 @@ class Problem:
             *(self.rnn, x, self.h0, self.c0, self.lengths, precision or self.precision),
             upstream=self.upstream,
             dropout_seed=self.dropout_seed,
+            activation_error=self.activation_error,
         )
 
     @np.errstate(all="ignore")

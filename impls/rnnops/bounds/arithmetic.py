@@ -1,13 +1,17 @@
 """What each precision may do to a value."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rnnops.arrays import Array
 from rnnops.implementation import Precision
 from rnnops.rnn import RNN
+
+# A declared error is a worst case already, so it needs a smaller factor than rounding does.
+_APPROXIMATION_FACTOR = 4
+_APPROXIMATION_CAP, _LOOSEST_CAP = 200, 0.5  # the first in declared errors
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,22 @@ class Arithmetic:
     roomy: float = 1e36  # values beyond this may overflow on their way
     least: float = 1e-36  # and those below this may become zero
     fixed_point: bool = False  # errors follow an array's largest value, not each value
+    approximation: float = 0.0  # the noise on each activation that stands for a declared error
+
+    def allowing(self, activation_error: float) -> "Arithmetic":
+        """For an implementation whose activations are off by up to so much."""
+        return replace(
+            self,
+            approximation=activation_error * _APPROXIMATION_FACTOR / self.factor,
+            cap=max(self.cap, min(_APPROXIMATION_CAP * activation_error, _LOOSEST_CAP)),
+        )
+
+    def approximation_error(self, values: Array, draw: Array) -> Array | float:
+        """An approximation's error in these activations: all of it, to the side of `draw`."""
+        if not self.approximation:
+            return 0.0
+        error: Array = self.approximation * np.maximum(np.abs(finite_part(values)), 1)
+        return np.copysign(error, draw)
 
     def of_sum(self, terms: int) -> float:
         """The relative error of adding up so many terms one by one, in at least float32."""

@@ -103,10 +103,12 @@ class Noise(EdgeRecorder):
             def noisy_slope() -> Array:
                 # Kernels take the slope from the rounded value, as in 1 - y * y.
                 size = absolute + self._arithmetic.rounding(np.minimum(np.abs(value), 1))
-                noisy: Array = slope() + size * on_slope
+                approximate = 2 * self._arithmetic.approximation_error(value, on_slope)
+                noisy: Array = slope() + size * on_slope + approximate
                 return noisy
 
-            return value + (absolute + self._arithmetic.rounding(value)) * on_value, noisy_slope
+            rounded = value + (absolute + self._arithmetic.rounding(value)) * on_value
+            return rounded + self._arithmetic.approximation_error(value, on_value), noisy_slope
 
         return act
 

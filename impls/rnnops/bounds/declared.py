@@ -18,6 +18,7 @@ from rnnops.values import COMPARISONS, on_arrays
 # These hand on an operand, or 0 or 1, so ties that the equations make stay ties.
 _EXACT = ("neg", "abs", "relu", "minimum", "maximum", "where", *COMPARISONS)
 _ROUNDED = ("add", "sub", "mul")
+_APPROXIMATED = ("sigmoid", "tanh", "silu", "softplus", "log_sigmoid", "log")
 
 
 class DeclaredProbe:
@@ -123,6 +124,10 @@ class _Noise(Evaluator):
         draw = self._draw(value.shape)
         if operation in _ROUNDED:
             return value * (1 + relative * draw)
+        if self._arithmetic.approximation and operation in _APPROXIMATED:
+            value = value + self._arithmetic.approximation_error(value, draw)
+        if self._arithmetic.approximation and operation == "exp":
+            value = value * (1 + np.copysign(self._arithmetic.approximation, draw))
         if operation == "log":
             return value * (1 + relative * draw) + absolute * draw
         if operation in ("div", "sqrt", "exp"):

@@ -30,9 +30,13 @@ def expect(
     *,
     upstream: Upstream | None = None,
     dropout_seed: int | None = None,
+    activation_error: float = 0.0,
 ) -> Expectation:
-    """The expectation for one time-major call; with `upstream=(dy, dh, dc)`, for gradients too."""
-    arithmetic, training = ARITHMETIC[precision], upstream is not None
+    """The expectation for one time-major call; with `upstream=(dy, dh, dc)`, for gradients too.
+
+    `activation_error` is what the implementation declares.
+    """
+    arithmetic, training = ARITHMETIC[precision].allowing(activation_error), upstream is not None
     steps, batch, _ = x.shape
     if h0 is None and rnn.h0 is not None:
         h0 = state_for_batch("h0", rnn.h0, batch)
@@ -58,7 +62,9 @@ def expect(
     want = split(rnn, outputs, gradients)
     deviations = {part: np.zeros_like(values) for part, values in want.items()}
     for trial in range(_trials(steps, batch * rnn.state_size, arithmetic)):
-        noisy = probe.noisy(given, seed=trial, persistent=trial % 3 == 2)
+        # An approximation errs alike whenever it meets the same value.
+        persistent = trial % 3 != 0 if activation_error else trial % 3 == 2
+        noisy = probe.noisy(given, seed=trial, persistent=persistent)
         for part, values in split(rnn, *run(*noisy)).items():
             np.maximum(deviations[part], np.abs(values - want[part]), out=deviations[part])
 
