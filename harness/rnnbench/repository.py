@@ -28,6 +28,10 @@ def environment_elsewhere() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in _LOCATING}
 
 
+def _is_submodule(facts: str) -> bool:
+    return facts.startswith(_SUBMODULE_MODE)
+
+
 @dataclass(frozen=True)
 class Entry:
     """A file, link or submodule in a commit."""
@@ -71,6 +75,11 @@ class Repository:
     def entries(self, commit: str) -> list[Entry]:
         lines = (line.partition("\t") for line in self._listing("ls-tree", "-r", "-z", commit))
         return [Entry(facts.split()[0], facts.split()[2], path) for facts, _, path in lines]
+
+    def submodules(self) -> dict[str, str]:
+        """By its path, the commit that the index names for each."""
+        lines = (line.partition("\t") for line in self._listing("ls-files", "-z", "--stage"))
+        return {path: facts.split()[1] for facts, _, path in lines if _is_submodule(facts)}
 
     def commit(self, ref: str) -> str:
         try:
@@ -119,6 +128,8 @@ class Repository:
                 shutil.copy(source, copy, follow_symlinks=False)
             elif (source / ".git").exists():
                 self._inner(name).copy_working_tree(copy, without)
+            elif source.is_dir():  # a submodule that is not checked out, which a build may fetch
+                copy.mkdir(parents=True, exist_ok=True)
         if commit := self.git("rev-list", "-1", "--ignore-missing", "HEAD", "--").strip():
             self._lend_history(commit, target, self.git("branch", "--show-current").strip())
 

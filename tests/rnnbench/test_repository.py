@@ -50,3 +50,19 @@ def test_a_build_can_ask_git_for_its_version_and_changes_nothing(tmp_path, monke
         versions = [(side.tree / "version").read_text() for side in sides]
     assert versions == ["v1.0\n", f"v1.0-1-g{short}-dirty\n"]
     assert everything() == before
+
+
+def test_a_submodule_that_is_not_checked_out_can_be_fetched_and_counts_if_it_moved(tmp_path):
+    (tmp_path / "inner").mkdir()
+    inner, outer = UserRepository(tmp_path / "inner"), UserRepository(tmp_path)
+    local = ("-c", "protocol.file.allow=always")
+    outer.git(*local, "submodule", "add", inner.root, "lib")
+    commit = outer.commit({})
+    outer.git("-C", "lib", *local, "pull", inner.root, inner.commit({"later": ""}))
+    outer.commit({})
+    outer.git("submodule", "deinit", "lib")
+    with outer.sides(commit) as (base, head):
+        assert changed_files(base, head) == ["lib"]
+        fetch = f"git diff --quiet HEAD && git {' '.join(local)} submodule update --init"
+        assert run_builds(dict.fromkeys([base, head], fetch)) == {}
+        assert [(side.tree / "lib/later").exists() for side in (base, head)] == [False, True]

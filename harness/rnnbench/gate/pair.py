@@ -90,7 +90,8 @@ class Pair:
                     + verdict.advice("impl")
                 )
             is_missing = bool(before.absence and not after.absence and lacks(base, impl))
-            if is_missing and (former := self._former_name(impl)):
+            may_succeed = is_missing or not self._terms.acceptance_of_impl
+            if may_succeed and (former := self._former_name(impl)):
                 base, is_missing = replace(base, former_name=former), False
                 (before,) = examine_sides(impl, [base])
                 self._succeeded.add(former)

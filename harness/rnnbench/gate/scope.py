@@ -9,6 +9,7 @@ from rnnbench.gate import imports
 from rnnbench.gate.request import Request
 from rnnbench.gate.sides import Side
 from rnnbench.problems.workloads import SUITES, Workload
+from rnnbench.repository import Repository
 from rnnbench.roster import DEFAULT
 from rnnops import InputError
 from rnnops.registry import BUILT_IN
@@ -21,7 +22,10 @@ _WORKLOAD_TABLE = "harness/rnnbench/*/workloads.py"  # up to 0.3.0, it was in an
 
 def changed_files(base: Side, head: Side) -> list[str]:
     """To be called before any build."""
-    return differing({*base.files(), *head.files()}, base, head)
+    before, after = (Repository(side.tree, is_other=True).submodules() for side in (base, head))
+    moved = {path for path, _ in before.items() ^ after.items()}
+    unfetched = {path for path in moved if not (head.tree / path / ".git").exists()}
+    return sorted({*differing({*base.files(), *head.files()}, base, head), *unfetched})
 
 
 def differing(names: Iterable[str], base: Side, head: Side) -> list[str]:

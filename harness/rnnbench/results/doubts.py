@@ -17,10 +17,15 @@ LEAST_PROCESSES = 3  # for their medians to have quartiles; with fewer, the turn
 class Doubt(StrEnum):
     BEATS_LIMIT = "beats the limit"
     NOISY = "noisy"
+    CONFINED = "confined"  # threads that spin on too few CPUs can be thousands of times slower
 
 
 def doubts(measurement: Measurement) -> list[Doubt]:
-    found = {Doubt.BEATS_LIMIT: beats_limit(measurement), Doubt.NOISY: is_noisy(measurement)}
+    found = {
+        Doubt.BEATS_LIMIT: beats_limit(measurement),
+        Doubt.NOISY: is_noisy(measurement),
+        Doubt.CONFINED: measurement.confined,
+    }
     return [doubt for doubt, holds in found.items() if holds]
 
 

@@ -68,6 +68,7 @@ class Measurement(CaseResult):
     percentiles: Percentiles | None = None  # of a streaming workload
     limit_seconds: float | None = None  # the least time that the machine's limits allow
     limited_by: str = ""  # "arithmetic", or the level of memory whose bandwidth sets that time
+    confined: bool = False  # it took more CPUs than `threads`, so it was bound to that many
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -37,10 +37,11 @@ class TimedCall:
         self._lengths, self._result_shapes = problem.lengths, problem.result_shapes()
         # Nobody changes these weights, so a peer, which makes a copy of its own, is spared ours.
         borrow = implementation.name in PEERS
-        compiled = rnnops.compile(
+        self._compiled = rnnops.compile(
             problem.rnn, implementation, problem.precision, threads, borrow=borrow
         )
-        run, self._results, self._load = self._call_of(compiled)
+        self._problem = problem  # both are kept: a bare call may hold only their arrays' addresses
+        run, self._results, self._load = self._call_of(self._compiled)
         self.run = self.device.awaited(run)
         self.feed: Callable[[Any], object] = self._feed if self._load else self.inputs.write
 
@@ -156,14 +157,16 @@ class TrainingCall(TimedCall):
 def timed_call(implementation: Implementation, problem: Problem, threads: int) -> TimedCall:
     """Everything that stays off the clock: packing, compiling and moving the inputs."""
     os.environ.pop("RNNOPS_CHECK", None)  # it would put the reference on the clock
+    os.environ["OMP_NUM_THREADS"] = str(threads)  # for an OpenMP that is loaded only in a call
     threadpool_limits(threads)  # of BLAS and OpenMP, which an implementation may not think of
     implementation = opted_in(implementation, problem)
-    if problem.streaming:
-        return StreamingCall(implementation, problem, threads)
-    if problem.dy is None:
-        return TimedCall(implementation, problem, threads)
-    _require_backward_pass(implementation, problem)
-    return TrainingCall(implementation, problem, threads)
+    kind = StreamingCall if problem.streaming else TimedCall
+    if problem.dy is not None:
+        _require_backward_pass(implementation, problem)
+        kind = TrainingCall
+    call = kind(implementation, problem, threads)
+    threadpool_limits(threads)  # again, for libraries that `prepare` has loaded
+    return call
 
 
 def settle_allocator() -> None:

@@ -18,6 +18,10 @@ class Ceiling:
         self._threads = threads
         self._cpus: list[int] = []  # once it has been confined
 
+    @property
+    def has_confined(self) -> bool:
+        return bool(self._cpus)
+
     def within(self, turn: Callable[[], _T]) -> _T:
         """A turn that kept more CPUs busy is taken again, on only so many."""
         if self._cpus:

@@ -22,6 +22,7 @@ class Turn:
     seconds: float  # of one call
     evidence: Evidence | None
     steps: list[float] = field(default_factory=list)  # each call of a stream
+    confined: bool = False
 
 
 class Clock:

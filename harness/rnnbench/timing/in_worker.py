@@ -1,5 +1,7 @@
 """The functions that the scheduler runs in a contestant's process."""
 
+from dataclasses import replace
+
 from rnnbench.timing.calls import in_miniature, settle_allocator, timed_call
 from rnnbench.timing.ceiling import Ceiling
 from rnnbench.timing.clock import Clock, Turn
@@ -25,7 +27,9 @@ def prepare(session: Session, plain: Plain, threads: int, places: Places) -> Non
 def take_turn(session: Session) -> Turn:
     clock: Clock = session.state["clock"]
     ceiling: Ceiling | None = session.state.get("ceiling")
-    return ceiling.within(clock.take_turn) if ceiling else clock.take_turn()
+    if ceiling is None:
+        return clock.take_turn()
+    return replace(ceiling.within(clock.take_turn), confined=ceiling.has_confined)
 
 
 def peak_bytes(session: Session, plain: Plain, threads: int) -> int:

@@ -185,7 +185,10 @@ class Round:
             steps += [step for turn in turns for step in turn.steps]
             samples = tuple(float(f"{turn.seconds:.5g}") for turn in turns)
             self._table[task, runner] = replace(
-                so_far, samples=(*so_far.samples, samples), percentiles=percentiles(steps)
+                so_far,
+                samples=(*so_far.samples, samples),
+                percentiles=percentiles(steps),
+                confined=so_far.confined or any(turn.confined for turn in turns),
             )
 
     def _rest(self, runner: Runner) -> None:

@@ -176,6 +176,12 @@ def test_a_renamed_kernel_is_compared_with_its_old_self(repository):
     assert "Base has it as kernel:Kernel" in repository.record().notes[-1]
 
 
+def test_a_switch_to_a_worse_kernel_that_base_has_too_is_seen(repository):
+    repository.commit({"worse.py": kernel(refused="gru")})
+    repository.write({"pyproject.toml": SETTINGS.replace("kernel:Kernel", "worse:Kernel")})
+    assert repository.gate(base="HEAD").returncode == 1
+
+
 def test_a_kernel_that_goes_wrong_only_while_it_is_timed_is_newly_wrong(repository):
     tiring = (
         kernel()

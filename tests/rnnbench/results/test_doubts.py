@@ -23,6 +23,7 @@ SCATTERED = ((1.0,), (1.1,), (2.0,), (3.0,), (3.1,))
         ({"samples": ((1.0,), (1.0,), (1.1,), (1.1,), (9.0,))}, []),
         ({"samples": ((1.0, 2.0, 5.0),)}, [Doubt.NOISY]),
         ({"samples": ((1.0,),)}, []),
+        ({"confined": True}, [Doubt.CONFINED]),
         ({"samples": (), "limit_seconds": 1.0}, []),
     ],
 )

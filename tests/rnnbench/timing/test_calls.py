@@ -1,4 +1,8 @@
+import gc
 import itertools
+import subprocess
+import sys
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +24,8 @@ TRAINING = "lstm-t3-n2-i3-h4-l2-bi-train"
 
 
 @pytest.fixture(autouse=True)
-def restore_thread_limits():
+def restore_thread_limits(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
     with threadpool_limits(None):
         yield
 
@@ -152,3 +157,41 @@ def test_a_peer_at_a_lower_precision_really_computes_in_it(name, precision, mode
     found = judge(problem.expect(), timed_call(present(name), problem, 1).answer())
     assert found.passed
     assert found.error > 1e-4
+
+
+def test_a_kernel_and_its_weights_outlive_a_bare_call_that_holds_only_addresses():
+    alive = []
+
+    class Kernel:
+        def bare_call(self, *arrays):
+            return lambda: None
+
+    class Addresses(timed_kernels.Plain):
+        def prepare(self, rnn, precision, threads):
+            kernel = Kernel()
+            alive.extend(map(weakref.ref, [kernel, rnn.weights[0][0].weight_hh]))
+            return kernel
+
+    call = timed_call(Addresses(), posed("gru-t2-n1-i3-h4"), 1)
+    gc.collect()
+    assert call.run() is None
+    assert [each() is not None for each in alive] == [True, True]
+
+
+def test_an_openmp_that_prepare_loads_is_held_to_the_threads():
+    script = """
+import ctypes
+from rnnbench.problems.workload_arrays import problem_of
+from rnnbench.problems.workloads import parse
+from rnnbench.timing.calls import timed_call
+from support.timed_kernels import Plain
+
+class Late(Plain):
+    def prepare(self, *arguments):
+        Late.openmp = ctypes.CDLL("libgomp.so.1")
+        return super().prepare(*arguments)
+
+timed_call(Late(), problem_of(parse("gru-t2-n1-i3-h4"), "float32", seed=0), 3)
+print(Late.openmp.omp_get_max_threads())
+"""
+    assert subprocess.check_output([sys.executable, "-c", script]) == b"3\n"
