@@ -48,6 +48,11 @@ def percent(share: float) -> str:
     return f"{share:.0%}" if share >= 0.0095 or not share else f"{max(100 * share, 0.01):.1g}%"
 
 
+def declared(activation_error: float) -> str:
+    """What stands beside the results and times of an approximate implementation."""
+    return f"activations off by up to {activation_error:g}" if activation_error else ""
+
+
 def megabytes(size: int) -> str:
     return f"{size / 1e6:.1f} MB"
 

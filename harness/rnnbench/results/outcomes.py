@@ -99,6 +99,8 @@ class CaseResult:
     stale: bool = False  # that entry covers this case, and none of its cases fails any more
     seconds: float = 0.0
     cell_spec: str = ""  # as given to --cell, if the token is of a user's cell
+    activation_error: float = 0.0  # as the implementation declares it; the bounds allow for it
+    covering_error: float = 0.0  # the activation_error under which a wrong result would pass
     symptom: Symptom | None = None  # how a wrong result is wrong
     stands_for: str = ""  # the token of the refused case that this is the nearest claimed one to
 
