@@ -1,8 +1,9 @@
 """Stacking and dropout, written once above the one-layer CPU and CUDA kernels."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from types import ModuleType
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -13,10 +14,9 @@ from rnnops.errors import UnsupportedError
 from rnnops.implementation import Gradients, KernelOutputs, KernelPullback
 from rnnops.rnn import RNN, Weights
 
-# (dy, dh, dc, dh0, dc0) -> (dx, each direction's weight gradients). It fills dh0 and dc0.
-LayerPullback: TypeAlias = Callable[
-    [Array, Array | None, Array | None, Array, Array | None], tuple[Array, tuple[Weights, ...]]
-]
+# (dy, dh, dc, dh0, dc0, need_dx=True) -> (dx or None, each direction's weight gradients).
+# It fills dh0 and dc0, and does not read y.
+LayerPullback: TypeAlias = Callable[..., tuple[Any, tuple[Weights, ...]]]
 # The shape of y, a function that fills its (x, h0, c0, y, h, c), and the layer's part of the states
 BoundLayer: TypeAlias = tuple[tuple[int, ...], Callable[..., object], slice]
 
@@ -92,6 +92,7 @@ class Stack:
         c0: Array | None,
         lengths: Array | None,
         dropout_seed: int | None,
+        need_dx: bool = True,
     ) -> tuple[KernelOutputs, KernelPullback]:
         rnn, ends = self._rnn, self._ends  # holding self, a pullback would keep packed weights
         if reason := why_no_gradient(*rnn.cells):
@@ -108,7 +109,7 @@ class Stack:
             x, back = layer.vjp(
                 x, part_of(h0, own), part_of(c0, own), lengths, h[own], part_of(c, own)
             )
-            tape.append((back, own, mask))
+            tape.append((back if index or need_dx else partial(back, need_dx=False), own, mask))
 
         def pullback(dy: Array, dh: Array | None, dc: Array | None) -> Gradients:
             dy, dh, dc, dh0, dc0 = ends.arrange(dy, dh, dc)

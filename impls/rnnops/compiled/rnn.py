@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, Protocol
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from rnnops.arrays import Array, to_host
 from rnnops.compiled.repeats import Repeats
-from rnnops.driver import HostStack
+from rnnops.driver import HostStack, Stack
 from rnnops.errors import InputError, UnsupportedError
 from rnnops.implementation import (
     Gradients,
@@ -98,11 +99,17 @@ class CompiledRNN:
         c0: Any = None,
         lengths: Any = None,
         dropout_seed: int | None = None,
+        need_dx: bool = True,
     ) -> tuple[Outputs, Pullback]:
-        """The outputs, and a function from their gradients to those of inputs and weights."""
+        """The outputs, and a function from their gradients to those of inputs and weights.
+
+        Without `need_dx`, the built-in kernels skip the gradient of x, and give None for it.
+        """
         kernel_vjp = getattr(self.kernel, "vjp", None)
         if kernel_vjp is None:
             raise UnsupportedError(f"{self.implementation.name} has no backward pass")
+        if not need_dx and isinstance(self.kernel, Stack):
+            kernel_vjp = partial(kernel_vjp, need_dx=False)
         if dropout_seed is not None and not (
             isinstance(dropout_seed, Integral) and dropout_seed >= 0
         ):
@@ -117,7 +124,7 @@ class CompiledRNN:
 
         def pullback(dy: Any, dh: Any = None, dc: Any = None) -> Gradients:
             dx, *others = kernel_pullback(*signature.upstream(y_shape, dy, dh, dc))
-            return Gradients(dx.swapaxes(0, 1) if batch_first else dx, *others)
+            return Gradients(dx.swapaxes(0, 1) if batch_first and dx is not None else dx, *others)
 
         return Outputs(y, h, c), pullback
 

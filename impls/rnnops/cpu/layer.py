@@ -20,13 +20,13 @@ from rnnops.implementation import KernelOutputs, KernelPullback
 from rnnops.rnn import RNN, Weights
 
 _FLOAT = np.dtype(np.float32)
-_DESCRIPTION = struct.Struct("14q")  # `Description` in layer.h
+_DESCRIPTION = struct.Struct("15q")  # `Description` in layer.h
 _ARRAYS = len(fields(Weights))  # `Arrays` in layer.h
 _FINITE = 3.38e38  # in bfloat16 too
 _lent = LENT_THREADS.get
 
 
-class _Source(NamedTuple):
+class Source(NamedTuple):
     """A layer before packing."""
 
     library: Library
@@ -39,29 +39,41 @@ class _Source(NamedTuple):
         """Only weights that are `lasting`, for many calls, repay a look for infinities and NaN."""
         recurrent = (each for each in self.arrays[1::_ARRAYS] if each is not None)
         finite = lasting and all(max(each.max(), -each.min()) < _FINITE for each in recurrent)
-        description = _DESCRIPTION.pack(*self.description, finite, lasting, *packing, for_backward)
-        return self.library.pack(_lent(), description, self.options, *self.arrays)
+        return self.packer(packing, for_backward, lasting, finite)(*self.arrays)
+
+    def packer(
+        self,
+        packing: Packing,
+        for_backward: bool = False,
+        lasting: bool = False,
+        finite: bool = False,
+        unpacked: bool = False,
+    ) -> Callable[..., object]:
+        """A function that packs any arrays like these, or their addresses."""
+        choices = finite, lasting, *packing, for_backward, unpacked
+        description = _DESCRIPTION.pack(*self.description, *choices)
+        return partial(self.library.pack, _lent(), description, self.options)
 
 
 class FusedStack(HostStack):
     def __init__(self, library: Library, code: int, rnn: RNN, threads: int) -> None:
         """`code` is the address of the cell's `CellCode`."""
-        layers = [
+        self.layers = [
             FusedLayer(_source_of(library, code, rnn, index, threads), directions)
             for index, directions in enumerate(rnn.weights)
         ]
         self._trains = library.backward is not None
-        super().__init__(rnn, layers)
+        super().__init__(rnn, self.layers)
 
-    def vjp(self, *arguments: Any) -> tuple[KernelOutputs, KernelPullback]:
+    def vjp(self, *arguments: Any, **keywords: Any) -> tuple[KernelOutputs, KernelPullback]:
         if not self._trains:
             raise UnsupportedError(
                 "the CPU kernels train in float32; lower precisions are for inference"
             )
-        return super().vjp(*arguments)
+        return super().vjp(*arguments, **keywords)
 
 
-def _source_of(library: Library, code: int, rnn: RNN, layer: int, threads: int) -> _Source:
+def _source_of(library: Library, code: int, rnn: RNN, layer: int, threads: int) -> Source:
     cell, directions = rnn.cell, rnn.weights[layer]
     heads = rnn.heads
     inputs = rnn.output_size if layer else rnn.input_size
@@ -82,7 +94,7 @@ def _source_of(library: Library, code: int, rnn: RNN, layer: int, threads: int) 
     )
     description = (code, *sizes, heads, rnn.reversed[0], shape.multiplies_input, shape.tail)
     options = b"".join(options_record(each, rnn.has_peepholes).tobytes() for each in rnn.cells)
-    return _Source(library, shape, description, options, _contiguous(directions))
+    return Source(library, shape, description, options, _contiguous(directions))
 
 
 def _contiguous(directions: Sequence[Weights]) -> list[Array | None]:
@@ -96,13 +108,13 @@ def _contiguous(directions: Sequence[Weights]) -> list[Array | None]:
 class FusedLayer:
     """No call changes the packed weights, so threads can share them."""
 
-    def __init__(self, source: _Source, directions: Sequence[Weights]) -> None:
-        self._source = source
+    def __init__(self, source: Source, directions: Sequence[Weights]) -> None:
+        self.source = source
         self._directions = directions
         self._shape = source.shape
         self._forward = source.library.forward
         self._weights_change = False
-        self._packed: object = None  # for inference
+        self.packed: object = None  # for inference
         self._pack_for_inference()
         self._outputs = source.shape.directions * source.shape.heads * source.shape.width
         # Of the last call: x's shape, y's shape and the plan.
@@ -110,13 +122,13 @@ class FusedLayer:
 
     def reload(self) -> None:
         """From now on each call packs for itself, and nothing packed is kept."""
-        self._packed, self._weights_change = None, True
+        self.packed, self._weights_change = None, True
         arrays = _contiguous(self._directions)
-        self._source = _Source(*self._source[:-1], arrays)
+        self.source = Source(*self.source[:-1], arrays)
 
     def _pack_for_inference(self) -> object:
-        packed = self._source.pack(plan_packing(self._shape), lasting=not self._weights_change)
-        self._packed = None if self._weights_change else packed
+        packed = self.source.pack(plan_packing(self._shape), lasting=not self._weights_change)
+        self.packed = None if self._weights_change else packed
         return packed
 
     def forward(
@@ -132,7 +144,7 @@ class FusedLayer:
         if x.shape != x_shape:
             y_shape, plan = self._plan(*x.shape[:2])
             self._recent = (x.shape, y_shape, plan)
-        y, packed = np.empty(y_shape, _FLOAT), self._packed or self._pack_for_inference()
+        y, packed = np.empty(y_shape, _FLOAT), self.packed or self._pack_for_inference()
         self._forward(packed, _lent(), plan, x, h0, c0, y, h, c, *_sorted(lengths))
         return y
 
@@ -140,7 +152,7 @@ class FusedLayer:
         """It runs on the pool's threads, since lent ones are lent for a single call."""
         y_shape, plan = self._plan(steps, batch)
         return y_shape, partial(
-            self._forward, self._packed or self._pack_for_inference(), None, plan
+            self._forward, self.packed or self._pack_for_inference(), None, plan
         )
 
     def _plan(self, steps: int, batch: int) -> tuple[tuple[int, ...], bytes]:
@@ -158,8 +170,8 @@ class FusedLayer:
         steps, batch, _ = x.shape
         there, back = plan_training(self._shape, steps, batch)
         y = np.empty((steps, batch, self._outputs), _FLOAT)
-        self._packed = None  # so that only one pass's packed weights take memory at a time
-        source, packing = self._source, plan_packing(self._shape, there.groups)
+        self.packed = None  # so that only one pass's packed weights take memory at a time
+        source, packing = self.source, plan_packing(self._shape, there.groups)
         tape = source.library.record(
             source.pack(packing), _lent(), bytes(there), x, h0, c0, y, h, c, *_sorted(lengths)
         )
@@ -167,7 +179,7 @@ class FusedLayer:
 
 
 def _pull_back(
-    source: _Source,
+    source: Source,
     packing: Packing,
     tape: object,
     plan: bytes,
@@ -177,9 +189,13 @@ def _pull_back(
     dc: Array | None,
     dh0: Array,
     dc0: Array | None,
-) -> tuple[Array, tuple[Weights, ...]]:
-    dx = np.empty(x.shape, _FLOAT)
+    need_dx: bool = True,
+) -> tuple[Any, tuple[Weights, ...]]:
+    dx = np.empty(x.shape, _FLOAT) if need_dx else None
     found: list[Any] = [None if each is None else np.empty_like(each) for each in source.arrays]
+    if not need_dx:  # nothing else is multiplied by the input weights
+        arrays = [each if index % _ARRAYS else None for index, each in enumerate(source.arrays)]
+        source = source._replace(arrays=arrays)
     packed = source.pack(packing, for_backward=True)
     source.library.backward(packed, tape, _lent(), plan, x, dy, dh, dc, dx, dh0, dc0, *found)
     starts = range(0, len(found), _ARRAYS)

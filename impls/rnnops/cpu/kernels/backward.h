@@ -11,7 +11,7 @@ namespace rnnops {
 // C-contiguous, in the shapes of driver.Layer. The outputs, from dx on, overlap nothing.
 struct BackwardArrays {
   float *x, *dy, *dh, *dc;
-  float *dx, *dh0, *dc0;
+  float *dx, *dh0, *dc0;  // dx is null if nobody needs it
   Arrays gradients[2];
 };
 
@@ -80,7 +80,7 @@ class Backward {
   bool owns_dx(Index index) const { return group_of(index) == 0 && starts_dx(tape_[index]); }
 
   float* lay_out_dx(Arena& arena, Index index) const {
-    if (index == 0) return arrays_.dx;
+    if (index == 0 || !arrays_.dx) return arrays_.dx;
     if (owns_dx(index)) return arena.array<float>(plan_.steps * plan_.batch * layer_.inputs);
     return scratch_[index - (group_of(index) ? layer_.heads : 1)].dx;
   }
@@ -158,7 +158,7 @@ class Backward {
   }
 
   void finish_chunk(const Place& at, Index first) const {
-    input_gradient(at);
+    if (arrays_.dx) input_gradient(at);
     weight_gradients(at, first > 0);
   }
 
@@ -278,7 +278,7 @@ class Backward {
       pack_strips(x_of(at, entries), entries.size(), inputs, strips,
                   at.s.x.from(0, entries.begin - at.chunk.begin));
     }
-    if (entries.size() == group.rows || !starts_dx(at.chain)) return;
+    if (!arrays_.dx || entries.size() == group.rows || !starts_dx(at.chain)) return;
     const Rows dx{at.s.dx + t * plan_.batch * inputs, inputs, group.row};
     for (Index r = entries.size(); r < group.rows; ++r) {
       std::fill_n(dx[r] + columns.begin, columns.size(), 0.0f);

@@ -161,6 +161,10 @@ class Forward {
     }
   }
 
+  RNNOPS_INLINE static void multiply(const Product& p) {
+    !narrows&& unpacked::holds_addresses(p.b) ? unpacked::multiply(p) : rnnops::multiply(p);
+  }
+
   // These strips of a product whose A is still to be set.
   static Product product(Index rows, Index floats, const Strips& b, Range own, Grid c) {
     return {rows, words_for(floats), own.size() * lanes,

@@ -9,10 +9,11 @@
 #include "panels.h"
 #include "pool.h"
 #include "product.h"
+#include "unpacked.h"
 
 namespace rnnops {
 
-// Mirrored by _Source.pack in layer.py.
+// Mirrored by Source.packer in layer.py.
 struct Description {
   const CellCode* code;
   Index inputs, hidden, projection, directions;  // projection is 0 for none
@@ -20,6 +21,7 @@ struct Description {
   Index multiplies_input, tail;         // as in Layer
   Index finite, lasting;                // as in Layer, and in Arena::fill
   Index threads, copies, for_backward;  // the first two are Packing in plan.py
+  Index unpacked;  // the forward pass reads the matrices where they lie, so they must outlive it
 };
 
 // One direction's arrays or their gradients, C-contiguous, as in `Weights`. Absent ones are null.
@@ -66,6 +68,7 @@ struct Layer {
         code(*d.code),
         rounds(projects || code.reset_before ? 2 : 1),
         first_reversed_(d.first_reversed),
+        unpacked_(!narrows && d.unpacked),
         copies_(d.copies),
         packed_(directions * copies_ * heads) {
     const Index count = packed_.size(), to_a_direction = copies_ * heads;
@@ -133,6 +136,7 @@ struct Layer {
  private:
   void lay_out_forward(Arena& arena, Head& to) const {
     const auto matrix = [&](Index strips, Index floats, Index together) {
+      if (unpacked_) return unpacked::lay_out(arena, strips);
       return lay_out_strips(arena, strips, words_for(floats) + trailer, together);
     };
     const Index strips = blocks * code.gates;
@@ -169,6 +173,7 @@ struct Layer {
   void pack_forward(const Arrays& from, const Head& to, Part part, Index seat) const {
     const Rows room = narrowing_room_.from(seat * lanes);
     const auto pack = [&](Rows rows, Index count, Index floats, const Strips& into, Index strip) {
+      if (unpacked_) return unpacked::point_at(rows, count, into, strip);
       if constexpr (narrows) {
         for (Index r = 0; r < std::min<Index>(count, lanes); ++r) {
           narrow<Side::weights>(rows[r], floats, room[r]);
@@ -209,7 +214,7 @@ struct Layer {
       pack_strips({given, columns}, depth, columns, part.of(vectors_for(columns)), strips);
     };
     for (Index g = 0; g < code.gates; ++g) {
-      if (multiplies_input) {
+      if (from.weight_ih) {  // it is left out if dx is
         matrix(from.weight_ih + g * units * inputs, hidden, inputs,
                to.input.from(0, code.gradient_place[g] * hidden));
       }
@@ -223,7 +228,7 @@ struct Layer {
     if (projects) matrix(from.projection, width, hidden, to.projection);
   }
 
-  const bool first_reversed_;
+  const bool first_reversed_, unpacked_;
   const Index copies_;
   std::vector<Head> packed_;
   Grid narrowing_room_;  // for a strip, on each thread that packs

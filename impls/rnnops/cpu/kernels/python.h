@@ -29,6 +29,9 @@ struct PyMethodDef {
   const char* doc;
 };
 int Py_IsNone(PyObject*);
+void* PyLong_AsVoidPtr(PyObject*);
+PyObject* PyErr_Occurred();
+int PyObject_CheckBuffer(PyObject*);
 int PyObject_GetBuffer(PyObject*, Py_buffer*, int);
 void PyBuffer_Release(Py_buffer*);
 PyObject* PyCapsule_New(void*, const char*, void (*)(PyObject*));
@@ -55,8 +58,8 @@ PyObject* wrap(std::unique_ptr<T> owned) {
 }
 
 // `Arguments` is a struct of pointers. The first `Handles` come from results of earlier calls, the
-// others from contiguous buffers. None, or an argument left off the end, gives a null pointer.
-// `Function` runs without the GIL, and returns a unique_ptr, which may be empty.
+// others from contiguous buffers or their addresses. None, or an argument left off the end, is
+// null. `Function` runs without the GIL, and returns a unique_ptr, which may be empty.
 template <class Arguments, int Handles, auto Function>
 PyObject* call(PyObject*, PyObject* const* objects, ssize_t count) {
   constexpr ssize_t most = sizeof(Arguments) / sizeof(void*);
@@ -67,9 +70,11 @@ PyObject* call(PyObject*, PyObject* const* objects, ssize_t count) {
   for (ssize_t i = 0; usable && i < count && i < most; ++i) {
     if (i < Handles) {
       usable = (pointers[i] = PyCapsule_GetPointer(objects[i], nullptr));
-    } else if (!Py_IsNone(objects[i])) {
+    } else if (PyObject_CheckBuffer(objects[i])) {
       usable = PyObject_GetBuffer(objects[i], &views[held], 0) == 0;
       if (usable) pointers[i] = views[held++].buf;
+    } else if (!Py_IsNone(objects[i])) {
+      usable = (pointers[i] = PyLong_AsVoidPtr(objects[i])) || !PyErr_Occurred();
     }
   }
   PyObject* result = nullptr;
