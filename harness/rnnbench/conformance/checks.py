@@ -33,18 +33,19 @@ class Observation(NamedTuple):
     outputs: Sequence[Any] = ()
     gradients: Gradients | None = None
     complaint: str = ""
+    cuts: tuple[int, ...] = ()  # the steps at which a later call of a stream took over
 
     def encode(self) -> tuple[Any, ...]:
         gradients = self.gradients and (*self.gradients[:3], encode_weights(self.gradients[3]))
-        return self.label, self.problem, tuple(self.outputs), gradients, self.complaint
+        return self.label, self.problem, tuple(self.outputs), gradients, self.complaint, self.cuts
 
     @classmethod
     def decode(cls, plain: tuple[Any, ...]) -> "Observation":
-        label, problem, outputs, gradients, complaint = plain
+        label, problem, outputs, gradients, *rest = plain
         if gradients:
             dx, dh0, dc0, weights = gradients
             gradients = Gradients(dx, dh0, dc0, decode_weights(weights))
-        return cls(label, problem, outputs, gradients, complaint)
+        return cls(label, problem, outputs, gradients, *rest)
 
 
 class _Bench:
@@ -162,10 +163,12 @@ def _chunks(bench: _Bench, problem: Problem) -> Calls:
     run = bench.compile(problem.rnn)
     yield Observation("", 0, *_call(run, problem))
     stream, pieces = run.stream(problem.h0, problem.c0), []
-    for start, end in pairwise(sorted({0, 1, min(2, steps), steps // 2, steps})):
+    borders = sorted({0, 1, min(2, steps), steps // 2, steps})
+    for start, end in pairwise(borders):
         lengths = None if problem.lengths is None else (problem.ends - start).clip(0, end - start)
         pieces.append(stream(problem.x[start:end], lengths))
-    yield Observation("run in chunks", 0, (np.concatenate(pieces), stream.h, stream.c))
+    joined = (np.concatenate(pieces), stream.h, stream.c)
+    yield Observation("run in chunks", 0, joined, cuts=tuple(borders[1:-1]))
 
 
 def _rows(bench: _Bench, problem: Problem) -> Calls:

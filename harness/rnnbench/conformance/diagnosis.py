@@ -1,20 +1,19 @@
-"""Why a result is wrong: which known mistake gives the same, and how small a case shows it."""
+"""Why a result is wrong: what it looks like, and which known mistake gives the same."""
 
 import contextlib
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from rnnbench.conformance import mistakes
 from rnnbench.conformance.checks import Observation
-from rnnbench.problems.cases import Case
 from rnnbench.problems.problem import Answer, Problem
-from rnnbench.problems.tokens import DEFAULTS, Check
-from rnnops import InputError, Precision, UnsupportedError
+from rnnbench.results.outcomes import Symptom
+from rnnops import Precision, UnsupportedError
+from rnnops.arrays import Array
 from rnnops.reference.bounds import Expectation, Judgement
-from rnnops.reference.parts import named_arrays
+from rnnops.reference.parts import named_arrays, split
 
 # The bounds are the unchanged problem's, and a changed one may be somewhat more sensitive.
 _LOOSENESS = 4.0
@@ -26,13 +25,20 @@ _USUAL_MARGINS: dict[Precision, tuple[float, float]] = {
 }
 # Findings are grouped by their text, so it holds one of these and not the margin itself.
 _ROUNDING_SIZED_MARGINS = (1.5, 3, 10)
+# Where bounds are wide, a few times the bound is as large as the values. Rounding stays below this.
+_ROUNDING_SIZED_SHARE = 0.3
 
 
-def convention_of(seen: Observation, problem: Problem, expectation: Expectation) -> str:
-    """The other convention that these outputs follow, or nothing."""
+def convention_of(
+    seen: Observation, problem: Problem, expectation: Expectation, cuts: Sequence[int] = ()
+) -> str:
+    """The other convention that these outputs follow, or nothing.
+
+    `cuts` are the steps at which a later call of a stream took over.
+    """
     if expectation.judge(seen.outputs).passed or not _shapes_agree(seen, expectation):
         return ""
-    for text, mistake in mistakes.conventions(problem):
+    for text, mistake in mistakes.conventions(problem, cuts):
         if _distance(seen, expectation, (_answer(mistake)[0], None)) <= 1:
             return text
     if np.isnan(expectation.outputs.y).any():
@@ -64,12 +70,43 @@ def explain(
     return ""
 
 
-def rounding_sized(judgement: Judgement) -> str:
+def symptom(seen: Observation, judgement: Judgement, expectation: Expectation) -> Symptom:
+    """Of a result that is out of bounds."""
+    if judgement.part is None:
+        return Symptom.MALFORMED
+    backward = judgement.part.is_gradient
+    if any(
+        np.isfinite(want[~np.isfinite(got)]).any() for got, want, _ in _misses(seen, expectation)
+    ):
+        return Symptom.NOT_FINITE_GRADIENTS if backward else Symptom.NOT_FINITE
+    if rounding_sized(seen, judgement, expectation):
+        return Symptom.NEAR_MISS_IN_GRADIENTS if backward else Symptom.NEAR_MISS
+    return Symptom.GRADIENTS if backward else Symptom.VALUES
+
+
+def rounding_sized(seen: Observation, judgement: Judgement, expectation: Expectation) -> str:
     """How near a miss is, if it is near enough for less careful arithmetic to explain it."""
-    for most in _ROUNDING_SIZED_MARGINS:
-        if judgement.margin <= most:
-            return f"a rounding-sized miss: at most {most} times the bound"
+    most = next((each for each in _ROUNDING_SIZED_MARGINS if judgement.margin <= each), None)
+    if most and all(
+        (np.abs(got - want) <= _ROUNDING_SIZED_SHARE * np.maximum(np.abs(want), usual)).all()
+        for got, want, usual in _misses(seen, expectation)
+    ):
+        return f"a rounding-sized miss: at most {most} times the bound"
     return ""
+
+
+@np.errstate(all="ignore")
+def _misses(seen: Observation, expectation: Expectation) -> list[tuple[Array, Array, float]]:
+    """For each part: the values that are out of bounds, those due there, and their usual size."""
+    rnn, misses = expectation.rnn, []
+    due = split(rnn, expectation.outputs, seen.gradients and expectation.gradients)
+    for part, got in split(rnn, seen.outputs, seen.gradients).items():
+        want, bound = due[part], expectation.bounds[part]
+        known = np.isfinite(want)
+        wrong = known & ~(np.abs(got - want) <= bound)
+        if wrong.any():
+            misses.append((got[wrong], want[wrong], float(np.abs(want[known]).mean())))
+    return misses
 
 
 def describe(seen: Observation, problem: Problem, expectation: Expectation) -> str:
@@ -89,6 +126,8 @@ def describe(seen: Observation, problem: Problem, expectation: Expectation) -> s
         return "a NaN in one row's input reaches other rows"
     if _has_nan(seen) and not due.any():
         return "NaN where a number is due: an overflow, or memory that was never written"
+    if any(not got.any() for got, _, _ in _misses(seen, expectation)[:1]):
+        return "zeros where other values are due: a part that is never computed or written?"
     for precision, (least, most) in _USUAL_MARGINS.items():
         judgement = problem.expect(precision).judge(seen.outputs, seen.gradients)
         if judgement.passed and judgement.judged == 1 and judgement.margin <= most:
@@ -119,42 +158,3 @@ def _distance(seen: Observation, expectation: Expectation, answer: Answer) -> fl
     other = replace(expectation, outputs=outputs, gradients=gradients, bounds=bounds)
     judgement = other.judge(seen.outputs, gradients and seen.gradients)
     return judgement.margin if judgement.judged else np.inf
-
-
-def shrink(case: Case, still_fails: Callable[[Case], bool], deadline: float) -> Case:
-    """Drop options and cut sizes for as long as the failure stays, or until `time.monotonic()`."""
-    tried = {case}
-    while True:
-        for smaller in _smaller(case):
-            if time.monotonic() > deadline:
-                return case
-            if smaller not in tried and still_fails(smaller):
-                case = smaller
-                break
-            tried.add(smaller)
-        else:
-            return case
-
-
-def _smaller(case: Case) -> Iterator[Case]:
-    # Two of everything is as easy to read as one, and tells far more mistakes apart.
-    floors = {"steps": 2, "batch": 1, "inputs": 2, "hidden": 2, "layers": 1, "projection": 1}
-    sizes = {name: getattr(case, name) for name in floors if getattr(case, name) > floors[name]}
-    changes: list[dict[str, object]] = [
-        *({name: DEFAULTS[name]} for name in reversed(case.options()) if name != "seed"),
-        *([{"projected": False, "inputs": floors["inputs"]}] if case.projected else []),
-        *([{"heads": 2, "hidden": 4}] if case.heads > 1 and case.hidden > 4 else []),
-        *([{"check": Check.GRADIENTS}] if case.check.trains else []),
-        *([{"direction": "reverse"}] if case.directions == 2 else []),
-        *({name: floors[name]} for name in sizes),
-    ]
-    head_size = case.hidden // case.heads
-    for share in (2, 4, 8, 16, 32, 64, 128, 256, 512):  # cut ever less, to close in on a border
-        changes += [
-            {name: max(size - max(size // share, 1), floors[name])} for name, size in sizes.items()
-        ]
-        if case.hidden > case.heads > 1:  # the units must stay a multiple of the heads
-            changes.append({"hidden": case.hidden - case.heads * max(head_size // share, 1)})
-    for change in changes:
-        with contextlib.suppress(InputError):  # what remains may need the option
-            yield replace(case, **change)  # type: ignore[arg-type]

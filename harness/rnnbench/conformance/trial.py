@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from rnnbench.conformance import checks, diagnosis
+from rnnbench.conformance import checks, diagnosis, shrinking
 from rnnbench.conformance.checks import Observation
 from rnnbench.problems.case_arrays import expectation_of, problems_of
 from rnnbench.problems.cases import Case
@@ -108,7 +108,9 @@ class Trial:
             right = {each.problem for each, verdict in judged if verdict.passed}
             cause = self._cause(seen, judgement, right)
         message = f"{seen.label}: {judgement.account}" if seen.label else judgement.account
-        return {"outcome": outcome, "message": message, "diagnosis": cause, **figures}
+        symptom = diagnosis.symptom(seen, judgement, self.expectations[seen.problem])
+        about = {"message": message, "diagnosis": cause, "symptom": symptom}
+        return {"outcome": outcome, **about, **figures}
 
     @cached_property
     def _is_undefined(self) -> bool:
@@ -121,12 +123,12 @@ class Trial:
         problem, expectation = self.problems[seen.problem], self.expectations[seen.problem]
         if _has_own_dropout_mask(seen, problem, expectation, self.precision):
             return "dropout draws a mask of its own, so only the first layer was judged"
-        return diagnosis.convention_of(seen, problem, expectation)
+        return diagnosis.convention_of(seen, problem, expectation, seen.cuts)
 
     def _cause(self, seen: Observation, judgement: Judgement, right: set[int]) -> str:
         """`right` holds the problems that some call of the check solved."""
         problem, expectation = self.problems[seen.problem], self.expectations[seen.problem]
-        if near := diagnosis.rounding_sized(judgement):
+        if near := diagnosis.rounding_sized(seen, judgement, expectation):
             small = _explainable(self.case)
             return (small and diagnosis.explain(seen, judgement, problem, expectation)) or near
         fits = [each.judge(seen.outputs).passed for each in self.expectations]
@@ -175,20 +177,20 @@ def with_shrunk_case(
     precision: Precision,
     strict: bool,
     seconds: float,
+    guesses: Iterable[Case] = (),
 ) -> CaseResult:
     """The failure, with the smallest case like it that is found in time, and that one's cause."""
 
-    def still_fails(smaller: Case) -> bool:
-        outcome = Trial(smaller, precision).run(subject, strict=strict, explain=False).outcome
-        return outcome is result.outcome
+    def run(smaller: Case, explain: bool) -> CaseResult:
+        return Trial(smaller, precision).run(subject, strict=strict, explain=explain)
 
-    smallest = diagnosis.shrink(case, still_fails, time.monotonic() + seconds)
+    smallest = shrinking.smallest_like(result, case, run, seconds, guesses)
     if smallest == case:
-        return result
+        return replace(result, shrunk=case.token)
     cause = result.diagnosis
     if result.outcome is Outcome.WRONG and not cause and not _explainable(case):
         # So small a case can match a mistake that is only a part of the truth.
-        cause = Trial(smallest, precision).run(subject, strict=strict).diagnosis
+        cause = run(smallest, True).diagnosis
         cause = cause and IN_SHRUNK_CASE + cause
     return replace(result, shrunk=smallest.token, diagnosis=cause)
 

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import pickle
-import re
 import signal
 import socket
 import subprocess
@@ -14,10 +13,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from rnnbench.process_group import ProcessGroup
+from rnnbench.workers.last_words import last_words
 from rnnops import Error
 
-_LAST_WORDS = 600  # bytes of a dead process's output that go into its error
-_SANITIZER_REPORT = 8000  # bytes from the end, within which its summary stands
+_LONGEST_REPORT = 200_000  # bytes from the end of a dead process's output that are searched
 _SECONDS_TO_EXIT = 5
 
 
@@ -125,6 +124,7 @@ class _Process:
         # With OMP_PROC_BIND, loading PyTorch binds this thread, and so its children, to one CPU.
         os.sched_setaffinity(0, allowed_cpus())
         self._paused = False
+        self._said_before = 0  # bytes of output, when the last answer came
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 - closed by kill()
         self._socket, theirs = socket.socketpair()
         self._channel = self._socket.makefile("rwb")
@@ -147,7 +147,9 @@ class _Process:
         self._socket.settimeout(timeout)
         pickle.dump(request, self._channel, protocol=5)
         self._channel.flush()
-        return pickle.load(self._channel)
+        answer = pickle.load(self._channel)
+        self._said_before = os.fstat(self._output.fileno()).st_size
+        return answer
 
     def pause(self) -> None:
         self._group.send(signal.SIGSTOP)
@@ -163,13 +165,10 @@ class _Process:
                 cause = f"the process died of signal {-status} ({signal.strsignal(-status)})"
             case status:
                 cause = f"the process exited with status {status}"
-        self._output.seek(max(0, self._output.seek(0, os.SEEK_END) - _SANITIZER_REPORT))
-        tail = self._output.read()
-        summary = re.search(rb"SUMMARY: \w+Sanitizer.*", tail)  # a dump of memory follows it
-        last_words = (
-            (summary[0] if summary else tail[-_LAST_WORDS:]).decode(errors="replace").strip()
-        )
-        return f"{cause}: {last_words}" if last_words else cause
+        end = self._output.seek(0, os.SEEK_END)
+        self._output.seek(max(self._said_before, end - _LONGEST_REPORT))
+        words = last_words(self._output.read().decode(errors="replace"))
+        return f"{cause}: {words}" if words else cause
 
     def kill(self) -> None:
         self._group.kill()
