@@ -54,7 +54,11 @@ def _benchmark(measurement: Measurement) -> dict[str, Any]:
         "fullname": f"benchmarks/test_workloads.py::test_workload[{param}]",
         "params": params,
         "param": param,
-        "extra_info": {"error": measurement.error, "peak_bytes": measurement.peak_bytes},
+        "extra_info": {
+            "error": measurement.error,
+            "peak_bytes": measurement.peak_bytes,
+            "activation_error": measurement.activation_error,
+        },
         "options": {"timer": "perf_counter", "disable_gc": True, "warmup": True},
         "stats": _stats(by_process(measurement.samples)),
     }
