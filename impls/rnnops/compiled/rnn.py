@@ -18,6 +18,7 @@ from rnnops.implementation import (
     KernelOutputs,
     Outputs,
     Precision,
+    activation_error_of,
     why_unsupported,
 )
 from rnnops.inputs import Converter, Signature, host_converter
@@ -63,7 +64,8 @@ class CompiledRNN:
         if os.environ.get("RNNOPS_CHECK") == "1":
             from rnnops.selfcheck import checked
 
-            self.kernel = checked(self.kernel, implementation.name, stateless, precision)
+            error = activation_error_of(implementation)
+            self.kernel = checked(self.kernel, implementation.name, stateless, precision, error)
         self.repeats = Repeats(self._signature, batch_first)
         # A borrower, such as a PyTorch layer, may lend its threads, which a repeat would not use.
         kernel = self.kernel

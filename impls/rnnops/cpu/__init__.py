@@ -41,6 +41,7 @@ class FusedCPU:
     name: str
     variant: Variant
     extended: ClassVar[bool] = True  # it takes declared cells, heads and projected input
+    thread_safe: ClassVar[bool] = True
 
     def unavailable(self) -> str | None:
         try:
