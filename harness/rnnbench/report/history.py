@@ -111,7 +111,7 @@ def digest(run: Run) -> Digest:
 
 def _points(board: Board) -> Iterable[Point]:
     ranking = board.ranking
-    course = Course(ranking.suite, ranking.precision, ranking.device, board.threads)
+    course = Course(ranking.suite, ranking.precisions, ranking.device, board.threads)
     for name in board.leads or ranking.peers:
         if timed := board.timed(name):
             mean = ranking.means.get(name) if board.leads else None

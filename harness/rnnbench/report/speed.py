@@ -8,13 +8,13 @@ from statistics import geometric_mean
 from rnnbench.results import Entrant, Measurement, Role, Run
 from rnnbench.results.doubts import Doubt, doubts
 from rnnbench.results.standings import Mean, Ranking, Row, Standing, rankings, thread_ceilings
-from rnnbench.wording import declared, plural
+from rnnbench.wording import plural
 
 KINDS = INFERENCE, STREAMING, TRAINING = "Inference", "Streaming", "Training"
 _ORACLES = ("reference", "reference-gpu")
 _CLEARLY = 1.05
 _BASELINE = "the baseline"  # no implementation has a space in its name
-_WIDEST_FIRST = ("float32", "float64", "float16", "bfloat16", "int8")
+_WIDEST_FIRST = ("float32", "float64", "float16", "int16", "bfloat16", "int8")
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,8 +136,7 @@ def flags(measurement: Measurement, standing: Standing | None) -> list[str]:
     """What is said beside a time and its speed-up."""
     own = doubts(measurement)
     by_peer = standing and standing.noisy and Doubt.NOISY not in own
-    others = (declared(measurement.activation_error), by_peer and f"best peer {Doubt.NOISY}")
-    return [*own, *(each for each in others if each)]
+    return [*own, *([f"best peer {Doubt.NOISY}"] if by_peer else [])]
 
 
 def precision_order(precision: str) -> int:
@@ -210,7 +209,9 @@ def under_ceilings(run: Run) -> list[Contest]:
     contests = []
     for threads in reversed(thread_ceilings(run)[1:]):
         rows = {
-            label(board.ranking): {name: board.ranking.means[name] for name in board.compared}
+            label(board.ranking, over_peers=True): {
+                name: board.ranking.means[name] for name in board.compared
+            }
             for board in boards(run, threads)
             if board.compared
         }
@@ -229,9 +230,10 @@ def trades(run: Run) -> list[Trades]:
         runners: dict[tuple[str, str], list[Measurement]] = {}
         for board in (each for each in inference if each.ranking.device == device):
             for name in board.shown:
-                own = [replace(s.measurement, precision="") for s in board.timed(name).values()]
-                if own:
-                    runners.setdefault((name, board.ranking.precision), []).extend(own)
+                precision, times = board.ranking.precision, board.timed(name).values()
+                own = [s.measurement for s in times if s.measurement.precision == precision]
+                for each in own:
+                    runners.setdefault((name, precision), []).append(replace(each, precision=""))
         if len({precision for _, precision in runners}) < 2:
             continue
         first = min(runners, key=lambda runner: precision_order(runner[1]))
@@ -255,7 +257,7 @@ def margins(found: Sequence[Board]) -> dict[tuple[str, str], set[float]]:
         for row in board.ranking.rows:
             for name in board.shown:
                 if (each := row.standings.get(name)) and (margin := each.measurement.margin):
-                    strips.setdefault((board.ranking.precision, name), set()).add(margin)
+                    strips.setdefault((each.measurement.precision, name), set()).add(margin)
     return strips
 
 
@@ -275,10 +277,9 @@ def sized(found: Sequence[Board]) -> list[list[Board]]:
     return list(groups.values())
 
 
-def label(ranking: Ranking) -> str:
-    return (
-        ranking.suite if ranking.precision == "float32" else f"{ranking.suite}, {ranking.precision}"
-    )
+def label(ranking: Ranking, over_peers: bool = False) -> str:
+    precision = ranking.precisions if over_peers else ranking.precision
+    return ranking.suite if precision == "float32" else f"{ranking.suite}, {precision}"
 
 
 def _runners(run: Run, names: Iterable[str]) -> dict[str, list[Measurement]]:

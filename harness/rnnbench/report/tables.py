@@ -8,7 +8,7 @@ from rnnbench.conformance.summary import replay_command
 from rnnbench.report.chapter import Chapter
 from rnnbench.report.history import Digest
 from rnnbench.report.speed import flags
-from rnnbench.results import Run
+from rnnbench.results import Run, standings
 from rnnbench.results.standings import rankings, share_of_limit, thread_ceilings
 from rnnbench.results.statistics import typical
 from rnnbench.text import without_controls
@@ -17,9 +17,9 @@ FIRST_COLUMNS = "run,started,machine,commit,partial,"
 _COLUMNS = {
     "timings.csv": "suite,workload,implementation,precision,threads,outcome,seconds,step_median,"
     "step_p99,best_peer,speedup,speedup_low,speedup_high,share_of_limit,error,peak_bytes,message,"
-    "doubts,activation_error",
+    "doubts",
     "conformance.csv": "case,implementation,precision,features,outcome,margin,error,known,"
-    "diagnosis,message,replay,activation_error",
+    "diagnosis,message,replay",
     "history.csv": "subject,command,exit_code,cases,failures,suite,precision,device,threads,"
     "implementation,basis,seconds,speedup,speedup_low,speedup_high,noisy_workloads",
 }
@@ -47,10 +47,17 @@ def _first_cells(run: Digest, machine: str) -> Row:
     return run.id, run.started, machine, commit, run.partial
 
 
+def _peer_of(row: standings.Row, standing: standings.Standing) -> str | None:
+    """With its precision, if that is another."""
+    own = standing.measurement.precision
+    theirs = row.standings[row.best_peer].measurement.precision if row.best_peer else own
+    return row.best_peer if theirs == own else f"{row.best_peer} in {theirs}"
+
+
 def _timings(run: Run) -> Iterator[Row]:
     """A speed-up is over the best peer with no more threads, or with any number on a GPU."""
     ranked = {
-        id(standing.measurement): (row.best_peer, standing)
+        id(standing.measurement): (_peer_of(row, standing), standing)
         for ceiling in (*reversed(thread_ceilings(run)[1:]), None)
         for ranking in rankings(run, ceiling)
         for row in ranking.rows
@@ -73,7 +80,6 @@ def _timings(run: Run) -> Iterator[Row]:
             ),
             *(share_of_limit(each), each.error, each.peak_bytes, each.message),
             "; ".join(flags(each, standing)),
-            each.activation_error or None,
         )
 
 
@@ -83,7 +89,6 @@ def _cases(run: Run) -> Iterator[Row]:
             *(each.token, each.implementation, each.precision, " ".join(each.features)),
             *(each.outcome, each.margin, each.error, each.known, each.diagnosis, each.message),
             replay_command(each) if each.token and each.outcome.is_failure else "",
-            each.activation_error or None,
         )
 
 

@@ -1,4 +1,4 @@
-"""A run's times, set against the best peer. Only like devices and like precisions are compared."""
+"""A run's times, set against the best peer on a like device, and at a like precision."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -6,10 +6,15 @@ from dataclasses import dataclass, replace
 from statistics import fmean, geometric_mean
 
 from rnnbench.results.doubts import beats_limit, is_noisy
+from rnnbench.results.outcomes import Outcome
 from rnnbench.results.records import Measurement, Role, Run, WorkloadRecord
 from rnnbench.results.statistics import Interval, interval, log_speedups, spread, typical
+from rnnops import Precision
 
 Place = tuple[str, str, str, int | None]  # a token, an implementation, a precision and threads
+
+# A peer that lacks one of these precisions is compared at the other, which its users would run.
+PEERS_INSTEAD: dict[str, Precision] = {"int16": "float32"}
 
 
 @dataclass(frozen=True)
@@ -61,8 +66,17 @@ class Ranking:
     means: dict[str, Mean]
 
     @property
+    def precisions(self) -> str:
+        """In words, with that of the peers if it is another."""
+        theirs = {
+            row.standings[row.best_peer].measurement.precision for row in self.rows if row.best_peer
+        }
+        others = " and ".join(sorted(theirs - {self.precision}))
+        return f"{self.precision} beside peers in {others}" if others else self.precision
+
+    @property
     def title(self) -> str:
-        return f"{self.suite}, {self.precision}, {'GPU' if self.device == 'cuda' else 'CPU'}"
+        return f"{self.suite}, {self.precisions}, {'GPU' if self.device == 'cuda' else 'CPU'}"
 
 
 def thread_ceilings(run: Run) -> list[int]:
@@ -79,13 +93,21 @@ def rankings(run: Run, threads: int | None = None) -> list[Ranking]:
     workloads = {workload.token: workload for workload in run.workloads}
     grouped: dict[tuple[str, str, str], dict[str, list[Measurement]]] = defaultdict(dict)
     timed = {_place(each): each for each in run.measurements if _counts(each)}
+    placed = {_place(each): each for each in run.measurements}
+
+    def compared(own: Measurement) -> Measurement:
+        if own.implementation not in peers or own.outcome is not Outcome.UNSUPPORTED:
+            return own
+        instead = PEERS_INSTEAD.get(own.precision, own.precision)
+        return placed.get(_place(replace(own, precision=instead)), own)
+
     for each in run.measurements:
         workload = workloads[each.token]
         within = threads is None or (each.threads and each.threads <= threads)
         if within and not workload.only_a_twin:
             for suite in (workload.suite, *workload.also_in):
                 key = (suite, devices[each.implementation], each.precision)
-                grouped[key].setdefault(each.token, []).append(each)
+                grouped[key].setdefault(each.token, []).append(compared(each))
     found = []
     for key, by_token in grouped.items():
         rows = tuple(_row(workloads[token], own, peers, timed) for token, own in by_token.items())

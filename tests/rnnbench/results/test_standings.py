@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from rnnbench.report.speed import trades
 from rnnbench.results.outcomes import Outcome
 from rnnbench.results.standings import error_over_peers, ragged_over_full, rankings, thread_ceilings
 from support.sample_runs import run_of, timed, untimed
@@ -38,6 +39,21 @@ def test_devices_and_precisions_are_never_compared():
     means = {each.title: each.means.get("cuda") for each in found}
     assert means.pop("latency, float32, GPU").speedup == pytest.approx(3.0)
     assert means == {"latency, float32, CPU": None, "latency, bfloat16, GPU": None}
+
+
+def test_int16_stands_beside_the_peers_float32_and_says_so():
+    lacking = untimed("onnxruntime", "a", Outcome.UNSUPPORTED)
+    run = run_of(
+        timed("native", "a", 2.0),
+        timed("onnxruntime", "a", 3.0),
+        *(timed("native", "a", 1.0, precision=each) for each in ("int16", "int8")),
+        *(replace(lacking, precision=each) for each in ("int16", "int8")),
+    )
+    means = {each.title: each.means.get("native") for each in rankings(run)}
+    assert means["latency, int16 beside peers in float32, CPU"].speedup == pytest.approx(3.0)
+    assert means["latency, int8, CPU"] is None
+    (held,) = trades(run)
+    assert [each.implementation for each in held.trades if each.precision == "int16"] == ["native"]
 
 
 def test_a_failure_keeps_its_column_and_a_refusal_does_not():
