@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 from rnnbench.exit_codes import ExitCode, worst
@@ -57,6 +58,13 @@ class Chapter:
         """Every implementation that its page may mention."""
         past = {point.implementation for each in self.digests for point in each.points}
         return past | {each.implementation for run in self.runs for each in run.entrants}
+
+    @cached_property
+    def activation_errors(self) -> dict[str, float]:
+        """Of the implementations that declare one: the largest behind any figure that is shown."""
+        results = (*_cases(self.runs), *_workloads(self.runs))
+        declared = {(each.activation_error, each.implementation) for each in results}
+        return {name: error for error, name in sorted(declared) if error}
 
     @property
     def timed(self) -> list[Run]:

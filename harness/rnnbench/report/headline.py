@@ -12,7 +12,7 @@ from rnnbench.report.chapter import Chapter
 from rnnbench.report.drawing import FAINT, GRID, INK, LOSS
 from rnnbench.report.marks import Marks, marks_for
 from rnnbench.report.speed import Board, label
-from rnnbench.wording import plural, ratio
+from rnnbench.wording import declared, plural, ratio
 from rnnops import InputError
 
 _PITCH, _FIGURES, _HEAD, _FOOT = 22.0, 50.0, 52.0, 58.0  # in points
@@ -95,7 +95,9 @@ def _titles(chapter: Chapter, own: Sequence[Bar]) -> tuple[str, str]:
         f", {plural(threads, 'thread')}" if threads else ""
     )
     over = f"{own[0][1].ranking.precision} speed-up over {'the best of ' * (len(peers) > 1)}"
-    return f"{names} on {where}{' (partial)' * chapter.partial}", over + ", ".join(peers)
+    error = max(chapter.activation_errors.get(name, 0) for _, _, name in own)
+    rivals = "; ".join(filter(None, (declared(error), over + ", ".join(peers))))
+    return f"{names} on {where}{' (partial)' * chapter.partial}", rivals
 
 
 def _draw_bars(axes: Axes, chosen: Sequence[Bar], marks: Marks) -> None:

@@ -8,7 +8,7 @@ from statistics import geometric_mean
 from rnnbench.results import Entrant, Measurement, Role, Run
 from rnnbench.results.doubts import Doubt, doubts
 from rnnbench.results.standings import Mean, Ranking, Row, Standing, rankings, thread_ceilings
-from rnnbench.wording import plural
+from rnnbench.wording import declared, plural
 
 KINDS = INFERENCE, STREAMING, TRAINING = "Inference", "Streaming", "Training"
 _ORACLES = ("reference", "reference-gpu")
@@ -136,7 +136,8 @@ def flags(measurement: Measurement, standing: Standing | None) -> list[str]:
     """What is said beside a time and its speed-up."""
     own = doubts(measurement)
     by_peer = standing and standing.noisy and Doubt.NOISY not in own
-    return [*own, *([f"best peer {Doubt.NOISY}"] if by_peer else [])]
+    others = (declared(measurement.activation_error), by_peer and f"best peer {Doubt.NOISY}")
+    return [*own, *(each for each in others if each)]
 
 
 def precision_order(precision: str) -> int:

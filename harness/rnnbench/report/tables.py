@@ -17,9 +17,9 @@ FIRST_COLUMNS = "run,started,machine,commit,partial,"
 _COLUMNS = {
     "timings.csv": "suite,workload,implementation,precision,threads,outcome,seconds,step_median,"
     "step_p99,best_peer,speedup,speedup_low,speedup_high,share_of_limit,error,peak_bytes,message,"
-    "doubts",
+    "doubts,activation_error",
     "conformance.csv": "case,implementation,precision,features,outcome,margin,error,known,"
-    "diagnosis,message,replay",
+    "diagnosis,message,replay,activation_error",
     "history.csv": "subject,command,exit_code,cases,failures,suite,precision,device,threads,"
     "implementation,basis,seconds,speedup,speedup_low,speedup_high,noisy_workloads",
 }
@@ -80,6 +80,7 @@ def _timings(run: Run) -> Iterator[Row]:
             ),
             *(share_of_limit(each), each.error, each.peak_bytes, each.message),
             "; ".join(flags(each, standing)),
+            each.activation_error or None,
         )
 
 
@@ -89,6 +90,7 @@ def _cases(run: Run) -> Iterator[Row]:
             *(each.token, each.implementation, each.precision, " ".join(each.features)),
             *(each.outcome, each.margin, each.error, each.known, each.diagnosis, each.message),
             replay_command(each) if each.token and each.outcome.is_failure else "",
+            each.activation_error or None,
         )
 
 
