@@ -8,7 +8,7 @@ from rnnops.arrays import Array
 from rnnops.errors import InputError
 from rnnops.rnn import RNN, WeightsByLayer
 
-Precision: TypeAlias = Literal["float64", "float32", "bfloat16", "float16", "int8"]
+Precision: TypeAlias = Literal["float64", "float32", "bfloat16", "float16", "int16", "int8"]
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 MOST_ACTIVATION_ERROR = 0.05  # under a larger one, wrong equations would pass
 

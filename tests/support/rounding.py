@@ -14,10 +14,18 @@ def _to_int8(array):
     return np.round(array / step) * step
 
 
+def _to_int16(array):
+    finite = np.abs(np.where(np.isfinite(array), array, 0), dtype=np.float64)
+    length = np.linalg.norm(finite, axis=-1, keepdims=True)
+    step = np.maximum(finite.max(-1, keepdims=True, initial=1e-30) / 32767, length / 46000)
+    return (np.round(array / step) * step).astype(array.dtype)
+
+
 ROUND = {
     "float32": lambda array: array,
     "float16": lambda array: array.astype(np.float16).astype(np.float32),
     "bfloat16": lambda array: with_mantissa(array, 8),
+    "int16": _to_int16,
     "int8": _to_int8,
 }
 
@@ -29,7 +37,7 @@ def _array_type(rounded, everything):
         def __array_ufunc__(self, ufunc, method, *inputs, out=None, **options):
             inputs = [np.asarray(a) if isinstance(a, Rounding) else a for a in inputs]
             if ufunc is np.matmul:
-                inputs = [rounded(each) for each in inputs]
+                inputs = [rounded(inputs[0]), rounded(inputs[1].swapaxes(-1, -2)).swapaxes(-1, -2)]
             if out is not None:  # sums over steps stay in float32
                 getattr(ufunc, method)(*inputs, out=np.asarray(out[0]), **options)
                 return out[0]
@@ -88,7 +96,7 @@ class Rounded:
 
     def unsupported(self, rnn, precision):
         known = (self.actually or precision) in ROUND and not (
-            self.everything and precision == "int8"
+            self.everything and precision in ("int16", "int8")
         )
         return None if known else f"no {precision}"
 

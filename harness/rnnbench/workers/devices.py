@@ -113,7 +113,7 @@ class GpuDevice:
         self._cupy = import_cupy()
 
     def put(self, array: Array, precision: Precision) -> Array:
-        dtype = np.dtype("float32" if precision == "int8" else precision)
+        dtype = np.dtype("float32" if precision in ("int16", "int8") else precision)
         on_device: Array = self._cupy.asarray(array.astype(dtype))
         return on_device
 

@@ -25,6 +25,7 @@ class Arithmetic:
     roomy: float = 1e36  # values beyond this may overflow on their way
     least: float = 1e-36  # and those below this may become zero
     fixed_point: bool = False  # errors follow an array's largest value, not each value
+    per_length: float = 0.0  # if not 0: each row's largest, or this much of its length if more
     approximation: float = 0.0  # the noise on each activation that stands for a declared error
 
     def allowing(self, activation_error: float) -> "Arithmetic":
@@ -54,7 +55,12 @@ class Arithmetic:
     def rounding(self, values: Array) -> Array:
         """The most that one rounding moves each value."""
         size = np.abs(finite_part(values))
-        size = size.max(initial=0) if self.fixed_point else size
+        if self.fixed_point and self.per_length:
+            length = np.linalg.norm(size, axis=-1, keepdims=True)
+            largest = size.max(axis=-1, keepdims=True, initial=0)
+            size = np.maximum(largest, self.per_length / self.relative * length)
+        elif self.fixed_point:
+            size = size.max(initial=0)
         rounding: Array = self.relative * size
         return rounding
 
@@ -64,6 +70,9 @@ ARITHMETIC: dict[Precision, Arithmetic] = {
     "float32": Arithmetic(2.0**-23, 2.0**-23, factor=16, cap=1e-3),
     "float16": Arithmetic(2.0**-11, 2.0**-12, factor=6, cap=0.15, roomy=8192, least=2.0**-24),
     "bfloat16": Arithmetic(2.0**-8, 2.0**-12, factor=5, cap=0.5),
+    "int16": Arithmetic(
+        1 / 65534, 2.0**-16, factor=6, cap=0.15, fixed_point=True, per_length=1 / 92600
+    ),
     "int8": Arithmetic(1 / 254, 2.0**-12, factor=5, cap=0.5, fixed_point=True),
 }
 

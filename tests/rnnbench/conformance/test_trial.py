@@ -33,6 +33,7 @@ class Altered:
         ("float64", [REFERENCE]),
         ("float16", [PRODUCTS, EVERYTHING]),
         ("bfloat16", [PRODUCTS, EVERYTHING]),
+        ("int16", [PRODUCTS]),
         ("int8", [PRODUCTS]),
     ],
 )
@@ -47,6 +48,12 @@ def test_honest_arithmetic_passes_and_nearly_all_is_judged(precision, honest):
 def test_random_cases_raise_no_false_alarm():
     cases = itertools.islice((case for case in random_cases(5) if case.size < 100_000), 60)
     assert [case.token for case in cases if judge_case(case, REFERENCE).outcome.is_failure] == []
+
+
+@pytest.mark.parametrize("actual", ["bfloat16", "int8"])
+@pytest.mark.parametrize("token", ["lstm-t5n4i3h6-state", "gru-t4n16i64h64-state"])
+def test_coarser_operands_do_not_pass_for_int16(token, actual):
+    assert judge_case(token, Rounded(actually=actual), "int16").outcome is Outcome.WRONG
 
 
 @pytest.mark.parametrize("token", ["lstm-t5n4i3h6-state", "gru-t4n16i64h64-state-grad"])
