@@ -86,7 +86,7 @@ def measure(seconds: float, seed: int) -> Iterator[list[Timing]]:
         for problem in problems_for(rnn.cells, rnn.reversed, False, hidden, 0, number):
             plans = sorted(
                 [*candidates(problem, batch, gpu.limits), None],
-                key=partial(cost.nanoseconds, problem, steps=1000, batch=batch),
+                key=partial(cost.nanoseconds, problem, steps=1000, batch=batch, limits=gpu.limits),
             )
             others = plans[NEAREST : 10 * NEAREST]
             timings = []
@@ -100,7 +100,8 @@ def measure(seconds: float, seed: int) -> Iterator[list[Timing]]:
 
 def fit(timings: list[Timing]) -> dict[str, float]:
     """The prices with the least relative error."""
-    rows = [cost.step_terms(each.problem, each.plan, each.batch) for each in timings]
+    limits = gpu_at(0).limits
+    rows = [cost.step_terms(each.problem, each.plan, each.batch, limits) for each in timings]
     names = sorted({name for row in rows for name in row})
     counts = np.array([[row.get(name, 0) for name in names] for row in rows], float)
     shares = counts / np.array([[each.step_nanoseconds] for each in timings])

@@ -70,7 +70,8 @@ class GpuCompiledRNN(CompiledRNN):
         if not arrays:
             return rnn
         dtype = arrays[0].dtype
-        if dtype not in _KERNEL_TYPES or any(array.dtype != dtype for array in arrays):
+        is_taken = dtype in _KERNEL_TYPES or dtype == self._place.widest
+        if not is_taken or any(array.dtype != dtype for array in arrays):
             dtype = self._place.widest
         elif self._borrow and all(map(self._place.holds, arrays)):
             return rnn

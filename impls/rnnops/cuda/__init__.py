@@ -3,7 +3,13 @@
 from collections.abc import Callable
 from functools import cache
 
-from rnnops.cuda.availability import gpu_details, import_cupy
+from rnnops.cuda.availability import (
+    current_arch,
+    driver_version,
+    gpu_details,
+    import_cupy,
+    why_gpu_lacks,
+)
 from rnnops.errors import UnavailableError
 from rnnops.implementation import Kernel, Precision
 from rnnops.reference import Reference
@@ -44,7 +50,7 @@ class Cuda(_OnGpu):
             return f"the CUDA kernels compute in float32, float16 or bfloat16, not {precision}"
         if rnn.heads > _MOST_HEADS:
             return f"the CUDA kernels take at most {_MOST_HEADS} heads, not {rnn.heads}"
-        return None
+        return why_gpu_lacks(precision)
 
     def prepare(self, rnn: RNN, precision: Precision, threads: int) -> Kernel:
         return _preparer()(rnn, precision)
@@ -53,32 +59,29 @@ class Cuda(_OnGpu):
         """Compile every kernel: for `arch`, which needs no GPU, or else for the current GPU."""
         from rnnops.cuda import build
 
-        number = _current_arch() if arch is None else build.arch_number(arch)
+        number = _usable_arch() if arch is None else build.arch_number(arch)
         return build.describe(build.build_all(number), number)
 
     def details(self) -> dict[str, str]:
         from rnnops.cuda.build import nvrtc_version
 
-        return gpu_details() | {"nvrtc": nvrtc_version(), "arch": f"sm_{_current_arch()}"}
+        return gpu_details() | {"nvrtc": str(nvrtc_version())}
 
     def _require(self) -> None:
-        _current_arch()
+        _usable_arch()
 
 
-def _current_arch() -> int:
-    from rnnops.cuda.build import OLDEST_ARCH, nvrtc_version
+def _usable_arch() -> int:
+    from rnnops.cuda.build import require_loadable
 
-    arch = int(import_cupy().cuda.Device().compute_capability)
-    if arch < OLDEST_ARCH:
-        raise UnavailableError(f"this GPU is sm_{arch}; the kernels need sm_{OLDEST_ARCH} or later")
-    nvrtc_version()
+    require_loadable(arch := current_arch(), driver_version(import_cupy()))
     return arch
 
 
 @cache
 def _preparer() -> Callable[[RNN, Precision], Kernel]:
     """Training prepares at every step, so the checks and imports happen once."""
-    _current_arch()
+    _usable_arch()
     from rnnops.cuda.arguments import FORMATS
     from rnnops.cuda.gpu import gpu_at
     from rnnops.cuda.layer import CudaKernel

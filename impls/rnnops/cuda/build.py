@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 from rnnops.cache import cached_bytes
 from rnnops.cells import HEADER_DIRECTORY
+from rnnops.cuda.availability import OLDEST_ARCH, Version, old_driver
 from rnnops.cuda.variants import Variant, all_variants
 from rnnops.errors import BuildError, InputError, UnavailableError, import_extra
 from rnnops.resources import available_cpus
 
 SOURCE_DIRECTORY = Path(__file__).parent / "kernels"
-OLDEST_ARCH, FIRST_ARCH_WITH_CLUSTERS = 80, 90
 _OPTIONS = ("-std=c++17", "-default-device", "--ptxas-options=-v")
+_FIRST_NVRTC_WITH_CACHE = Version(12, 9)
 
 
 class Binary(NamedTuple):
@@ -26,7 +27,7 @@ class Binary(NamedTuple):
 
 
 @cache
-def nvrtc_version() -> str:
+def nvrtc_version() -> Version:
     try:
         _, major, minor = _nvrtc().nvrtcVersion()
     except RuntimeError as error:
@@ -34,13 +35,23 @@ def nvrtc_version() -> str:
             f"NVRTC cannot be loaded ({str(error).splitlines()[0]}). "
             'In a clone of rnnbench, run: pip install ".[nvrtc]"'
         ) from None
-    return f"{major}.{minor}"
+    return Version(major, minor)
+
+
+def require_loadable(arch: int, driver: Version) -> None:
+    """That NVRTC can build for this GPU, and that its driver will take the result."""
+    if arch < OLDEST_ARCH:
+        raise UnavailableError(f"this GPU is sm_{arch}; the kernels need sm_{OLDEST_ARCH} or later")
+    nvrtc = nvrtc_version()
+    if driver.major < nvrtc.major:  # machine code, unlike PTX, loads on an earlier minor version
+        raise old_driver(driver, f"NVRTC {nvrtc}")
+    if arch not in _known_archs():
+        raise UnavailableError(f"NVRTC {nvrtc} cannot build for sm_{arch}. Install a later one")
 
 
 def arch_number(arch: str) -> int:
     match = re.fullmatch(r"sm_(\d+)", arch)
-    nvrtc_version()
-    known = [each for each in _nvrtc().nvrtcGetSupportedArchs()[1] if each >= OLDEST_ARCH]
+    known = _known_archs()
     if not match or int(match[1]) not in known:
         raise InputError(f"arch is {arch!r}; expected one of sm_{', sm_'.join(map(str, known))}")
     return int(match[1])
@@ -49,14 +60,14 @@ def arch_number(arch: str) -> int:
 def build(variant: Variant, arch: int) -> Binary:
     """The variant's machine code, compiled now unless the cache has it."""
     options = [*_OPTIONS, f"-arch=sm_{arch}", *variant.definitions()]
-    key = repr((_sources_digest(), nvrtc_version(), variant.source, variant.header, options))
+    key = repr((_sources_digest(), str(nvrtc_version()), variant.source, variant.header, options))
     name = f"cuda-{hashlib.sha256(key.encode()).hexdigest()[:24]}.bin"
     usage, _, cubin = cached_bytes(name, lambda: _compile(variant, options)).partition(b"\n")
     return Binary(cubin, *map(int, usage.split()))
 
 
 def build_all(arch: int) -> dict[Variant, Binary]:
-    variants = list(all_variants(clusters=arch >= FIRST_ARCH_WITH_CLUSTERS))
+    variants = list(all_variants(arch))
     with ThreadPoolExecutor(available_cpus()) as pool:  # NVRTC releases the GIL
         return dict(zip(variants, pool.map(lambda each: build(each, arch), variants), strict=True))
 
@@ -78,6 +89,11 @@ def describe(binaries: dict[Variant, Binary], arch: int) -> str:
 
 def _nvrtc() -> ModuleType:
     return import_extra("cuda.bindings.nvrtc", "nvrtc")
+
+
+def _known_archs() -> list[int]:
+    nvrtc_version()
+    return [each for each in _nvrtc().nvrtcGetSupportedArchs()[1] if each >= OLDEST_ARCH]
 
 
 @cache
@@ -103,8 +119,9 @@ def _compile(variant: Variant, options: list[str]) -> bytes:
         [name.encode() for name in sources],
     )
     try:
-        # NVRTC's own cache would hide the assembler's report.
-        flags = [option.encode() for option in (*options, "-no-cache")]
+        flags = [option.encode() for option in options]
+        if nvrtc_version() >= _FIRST_NVRTC_WITH_CACHE:  # which would hide the assembler's report
+            flags.append(b"-no-cache")
         (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
         log_bytes = bytes(nvrtc.nvrtcGetProgramLogSize(program)[1])
         nvrtc.nvrtcGetProgramLog(program, log_bytes)

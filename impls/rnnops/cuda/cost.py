@@ -43,35 +43,37 @@ PRICES: dict[str, float] = {
 _GRID_LAUNCH = 4000  # clearing the vectors, and a cooperative launch
 _LOADED_CHUNK = 0.16  # into a block's registers, before the first step
 _SCHEDULERS = 4  # warps that one multiprocessor issues from at once
-_CACHED_BYTES = 24 << 20  # of weights that stay in the L2 cache from one step to the next
+_CACHED_SHARE = 0.48  # of the L2 cache, in which weights stay from one step to the next
 
 
 @lru_cache(maxsize=1024)
 def best_plan(problem: Problem, steps: int, batch: int, limits: Limits) -> Plan | None:
     """The fastest persistent plan, or None if going step by step is faster or all that fits."""
     plans = [*candidates(problem, batch, limits), None]
-    return min(plans, key=lambda plan: nanoseconds(problem, plan, steps, batch))
+    return min(plans, key=lambda plan: nanoseconds(problem, plan, steps, batch, limits))
 
 
-def nanoseconds(problem: Problem, plan: Plan | None, steps: int, batch: int) -> float:
-    total = steps * _price(step_terms(problem, plan, batch))
+def nanoseconds(
+    problem: Problem, plan: Plan | None, steps: int, batch: int, limits: Limits
+) -> float:
+    total = steps * _price(step_terms(problem, plan, batch, limits))
     if plan is None:
         return total + PRICES["host call"]
     launch = _GRID_LAUNCH if plan.exchange is Exchange.GRID else 0
     return total + plan.waves * (launch + _LOADED_CHUNK * plan.threads * plan.chunks)
 
 
-def step_terms(problem: Problem, plan: Plan | None, batch: int) -> dict[str, float]:
+def step_terms(problem: Problem, plan: Plan | None, batch: int, limits: Limits) -> dict[str, float]:
     if plan is None:
         return _stepwise_step(problem, batch)
-    return {name: plan.waves * count for name, count in _step(problem, plan).items()}
+    return {name: plan.waves * count for name, count in _step(problem, plan, limits).items()}
 
 
 def _price(terms: dict[str, float]) -> float:
     return sum(PRICES[name] * count for name, count in terms.items())
 
 
-def _step(problem: Problem, plan: Plan) -> dict[str, float]:
+def _step(problem: Problem, plan: Plan, limits: Limits) -> dict[str, float]:
     counts: dict[str, float] = defaultdict(float)
     sites, exchange = plan.rows * plan.units, plan.exchange.value
     site_warps = pieces(sites, WARP)
@@ -100,7 +102,7 @@ def _step(problem: Problem, plan: Plan) -> dict[str, float]:
     counts["set"] = plan.sets - 1
     in_all = streamed * CHUNK_BYTES * plan.blocks * plan.chains
     counts["streamed byte"] = in_all * plan.groups
-    counts["uncached byte"] = max(0, in_all - _CACHED_BYTES)
+    counts["uncached byte"] = max(0, in_all - _CACHED_SHARE * limits.cache_bytes)
     return counts
 
 

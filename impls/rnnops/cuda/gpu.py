@@ -20,13 +20,15 @@ from cupy.cuda import cublas, driver, runtime
 from rnnops.arrays import Array
 from rnnops.cuda import variants
 from rnnops.cuda.arguments import Format
-from rnnops.cuda.build import FIRST_ARCH_WITH_CLUSTERS, build
+from rnnops.cuda.availability import FIRST_ARCH_WITH_CLUSTERS, driver_version, old_driver
+from rnnops.cuda.build import build, nvrtc_version
 from rnnops.cuda.device import Buffer, Grid, Launch, Launcher, Operand
 from rnnops.cuda.plan import Limits
 from rnnops.errors import UnavailableError
 
 _LARGEST_CLUSTER = 16
 _IDLE_BYTES, _IDLE_CALLS = 256 << 20, 8  # the pool may keep this much, or this many calls' sums
+_UNREADABLE_CODE = ("CUDA_ERROR_INVALID_IMAGE", "CUDA_ERROR_NO_BINARY_FOR_GPU")
 _Attribute = bindings.CUfunction_attribute
 _Parameters = c_void_p * 2
 
@@ -77,6 +79,7 @@ class Gpu:
         self.limits = Limits(
             attributes["MultiProcessorCount"],
             self._shared_bytes,
+            attributes["L2CacheSize"],
             bool(attributes["CooperativeLaunch"]),
             tuple(map(self._resident_clusters, range(2, largest + 1))),
         )
@@ -116,7 +119,13 @@ class Gpu:
 
     def _load(self, variant: variants.Variant, cluster: int) -> int:
         """A cluster's size is part of a function's state, so each size loads the module anew."""
-        module = driver.moduleLoadData(build(variant, self._arch).cubin)
+        try:
+            module = driver.moduleLoadData(build(variant, self._arch).cubin)
+        except driver.CUDADriverError as error:
+            supported, nvrtc = driver_version(cupy), nvrtc_version()
+            if supported < nvrtc and str(error).startswith(_UNREADABLE_CODE):
+                raise old_driver(supported, f"NVRTC {nvrtc}") from error
+            raise
         function: int = driver.moduleGetFunction(module, variant.entry)
         settings = {"MAX_DYNAMIC_SHARED_SIZE_BYTES": self._shared_bytes}
         if self._arch >= FIRST_ARCH_WITH_CLUSTERS:

@@ -13,10 +13,14 @@ _MOST_SETS = 16  # beyond the L2 cache's size, cuBLAS streams the weights as wel
 
 
 class Limits(NamedTuple):
-    """What a GPU can hold at once, counting one block to a multiprocessor."""
+    """What a GPU can hold at once, counting one block to a multiprocessor.
+
+    From sm_75 up, every multiprocessor has the 65,536 registers and 1,024 threads of a whole block.
+    """
 
     multiprocessors: int
     shared_bytes: int
+    cache_bytes: int  # of L2
     cooperative: bool
     clusters: tuple[int, ...]  # resident clusters of 2, 3, ... blocks
 

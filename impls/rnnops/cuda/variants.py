@@ -6,6 +6,7 @@ from itertools import cycle
 from typing import NamedTuple
 
 from rnnops.cuda.arguments import FORMATS, Format
+from rnnops.cuda.availability import FIRST_ARCH_WITH_BFLOAT16, FIRST_ARCH_WITH_CLUSTERS
 from rnnops.cuda.equations import Equations, shipped_equations
 
 # The 16-byte registers of weights that a thread may hold, and the threads that then fit a block.
@@ -115,24 +116,30 @@ SHARE = _variant("share.cu")
 SUM_ROWS = _variant("sum_rows.cu")
 
 
-def passes(equations: Equations, backward: bool, number: Format, clusters: bool) -> list[Variant]:
+def passes(equations: Equations, backward: bool, number: Format, arch: int) -> list[Variant]:
     choices = tile_choices(equations)
     return [simple(equations, backward, number)] + [
         persistent(equations, backward, number, tiles)
         for tiles in choices
-        if clusters or tiles.exchange is not Exchange.CLUSTER
+        if arch >= FIRST_ARCH_WITH_CLUSTERS or tiles.exchange is not Exchange.CLUSTER
     ]
 
 
-def all_variants(clusters: bool) -> Iterator[Variant]:
+def formats_of(arch: int) -> list[Format]:
+    lacking = "bfloat16" if arch < FIRST_ARCH_WITH_BFLOAT16 else None
+    return [number for name, number in FORMATS.items() if name != lacking]
+
+
+def all_variants(arch: int) -> Iterator[Variant]:
     """What `rnnbench build cuda` compiles. Any other kernel is compiled when it is first used.
 
     A declared cell shares all but its equations with the others, so its passes take the formats
     in turn.
     """
-    yield from (CONVERT, SHARE, SUM_ROWS, *map(pack, FORMATS.values()))
-    turns = cycle(FORMATS.values())
+    formats = formats_of(arch)
+    yield from (CONVERT, SHARE, SUM_ROWS, *map(pack, formats))
+    turns = cycle(formats)
     for equations in shipped_equations():
         for backward in (False, True)[: 1 + equations.differentiable]:
-            for number in [next(turns)] if equations.header else FORMATS.values():
-                yield from passes(equations, backward, number, clusters)
+            for number in [next(turns)] if equations.header else formats:
+                yield from passes(equations, backward, number, arch)

@@ -16,7 +16,7 @@ from rnnops.bounds import expect
 from rnnops.cuda import CUDA, REFERENCE_GPU
 from rnnops.cuda.arguments import FORMATS
 from rnnops.cuda.layer import CudaKernel
-from support.cuda_plans import PATHS, forcing
+from support.cuda_plans import forcing
 from support.declared import Leaky, random_cell
 
 if reason := CUDA.unavailable():
@@ -28,6 +28,8 @@ from rnnops.cuda.gpu import gpu_at
 
 RNN_ = RNN.random(LSTMCell(), 12, 40, 2, direction="bidirectional")
 X = np.random.default_rng(0).standard_normal((7, 3, 12)).astype(np.float32)
+PRECISIONS = [each for each in FORMATS if not CUDA.unsupported(RNN_, each)]
+OF_ANY_CELL = ["block", "grid", "stepwise"]
 
 
 @dataclass(frozen=True)
@@ -55,39 +57,32 @@ def unpooled():
 @pytest.mark.usefixtures("unpooled")
 @pytest.mark.conformance(where=lambda case: case.cell_steps <= 20)
 def test_kernels_conform(assert_conforms, conformance_case):
-    assert_conforms(CUDA, list(FORMATS)[zlib.crc32(conformance_case.token.encode()) // 8 % 3])
+    turn = zlib.crc32(conformance_case.token.encode()) // 8
+    assert_conforms(CUDA, PRECISIONS[turn % len(PRECISIONS)])
 
 
 @pytest.mark.usefixtures("unpooled")
-@pytest.mark.parametrize("precision", list(FORMATS))
-@pytest.mark.parametrize("path", PATHS)
-@pytest.mark.parametrize(
-    "token",
-    [
-        "lstm-t5n11i5h48-bi-state-ragged-nanpad-grad",
-        "lstm-t3n2i5h270-bi-state-ragged-grad",
-        "gru-t4n3i7h37-before-state-ragged-grad",
-        "lstm-t3n5i6h35-proj9-peep-state-grad",
-    ],
-)
-def test_kernels_on_every_path(token, path, precision):
-    result = judge_case(token, Forced(path), precision)
-    assert result.outcome is Outcome.PASSED, result.message
-
-
-@pytest.mark.usefixtures("unpooled")
-@pytest.mark.parametrize("precision", list(FORMATS))
+@pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize(
     ("token", "path"),
     [
+        *product(["lstm-t5n11i5h48-bi-state-ragged-nanpad-grad"], ["cluster", *OF_ANY_CELL]),
+        *product(["lstm-t3n2i5h270-bi-state-ragged-grad"], ["grid", "streamed", "stepwise"]),
         *product(
-            ["slstm-t4n3i5h35-bi-heads5-state-ragged-grad", "ligru-t5n3h37-bi-noih-state-grad"],
-            ["block", "grid", "stepwise"],
+            [
+                "gru-t4n3i7h37-before-state-ragged-grad",
+                "lstm-t3n5i6h35-proj9-peep-state-grad",
+                "slstm-t4n3i5h35-bi-heads5-state-ragged-grad",
+                "ligru-t5n3h37-bi-noih-state-grad",
+            ],
+            OF_ANY_CELL,
         ),
         ("minlstm-t11n9i5h37-l2-bi-state-ragged-nanpad-grad", "scan"),
     ],
 )
-def test_kernels_on_every_path_of_declared_cells(token, path, precision):
+def test_kernels_on_every_path(token, path, precision):
+    if path == "cluster" and not any(gpu_at(0).limits.clusters):
+        pytest.skip("this GPU has no clusters")
     result = judge_case(token, Forced(path), precision)
     assert result.outcome is Outcome.PASSED, result.message
 
@@ -128,7 +123,7 @@ def test_results_come_back_in_the_kind_of_array_that_went_in(impl):
 
 
 @pytest.mark.parametrize("put", [np.asarray, cupy.asarray])
-@pytest.mark.parametrize("precision", list(FORMATS))
+@pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize("given", ["float64", *FORMATS])
 def test_results_are_float32_or_the_16_bit_type_that_came_in(given, precision, put):
     x = X.astype(given)
@@ -233,9 +228,9 @@ def test_gpu_arrays_given_to_a_cpu_implementation_are_refused():
         rnnops.compile(RNN_, "reference")(cupy.asarray(X))
 
 
-@pytest.mark.parametrize("precision", list(FORMATS))
+@pytest.mark.parametrize("precision", PRECISIONS)
 def test_device_arrays_may_have_any_strides_and_are_never_written(precision):
-    """The suite hands over NumPy arrays, so it sees only the copies that go to the GPU."""
+    """The suite's arrays are float32 at every precision. These have the precision's own type."""
     generator, lengths = np.random.default_rng(1), np.array([7, 0, 4])
     shapes = [X.shape, (4, 3, 40), (4, 3, 40), (7, 3, 80), (4, 3, 40), (4, 3, 40)]
     arrays = [generator.standard_normal(shape).astype(precision) for shape in shapes]
@@ -259,7 +254,7 @@ def test_the_self_check_follows_calls_on_the_gpu(monkeypatch):
         run(cupy.asarray(X))
 
 
-@pytest.mark.parametrize("precision", list(FORMATS))
+@pytest.mark.parametrize("precision", PRECISIONS)
 def test_dropout_keeps_the_type_of_device_arrays(precision):
     rnn = replace(RNN_, dropout=0.1)
     x, dy = X.astype(precision), np.ones((7, 3, 80), precision)

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import ml_dtypes  # noqa: F401  (gives NumPy bfloat16)
 import numpy as np
@@ -27,9 +28,18 @@ from rnnops.cuda.layer import CudaKernel, Planner
 from rnnops.cuda.plan import Limits
 
 HERE = Path(__file__).parent
-LIMITS = Limits(multiprocessors=6, shared_bytes=48 << 10, cooperative=True, clusters=(3, 2, 1))
 GUARD_BYTES = 256
 POISON = 0x7FFF  # NaN in every format, and not the pattern that marks a number as absent
+
+
+class Card(NamedTuple):
+    arch: int
+    limits: Limits
+
+
+# So small that modest sizes need several launches, or weights that take turns in the registers.
+TINY = Card(90, Limits(6, 48 << 10, 1 << 20, cooperative=True, clusters=(3, 2, 1)))
+T4 = Card(75, Limits(40, 64 << 10, 4 << 20, cooperative=True, clusters=()))
 
 
 class KernelFault(AssertionError):
@@ -71,9 +81,10 @@ def _machine():
 
 
 @cache
-def _kernel(variant, edit):
+def _kernel(variant, arch, edit):
     _machine()
     flags = [f'-DRNNOPS_SOURCE="{variant.source}"', f"-DRNNOPS_ENTRY={variant.entry}"]
+    flags += [f"-DRNNOPS_ARCH={arch}"]
     flags += ["-fvisibility-inlines-hidden", "-Wl,-Bsymbolic"]
     flags += ["-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"]  # a GPU faults too
     sources = _sources(edit) | variant.generated()
@@ -89,8 +100,8 @@ def _matrix(address, shape, pitch, number):
 class EmulatedDevice:
     """Fresh memory holds NaN, and lies between guards that are checked after every launch."""
 
-    def __init__(self, limits=LIMITS, edit=None):
-        self.limits, self.launches, self._edit = limits, [], edit
+    def __init__(self, card=TINY, edit=None):
+        (self._arch, self.limits), self.launches, self._edit = card, [], edit
         self.xp = SimpleNamespace(
             empty=self._empty,
             zeros=np.zeros,
@@ -130,7 +141,7 @@ class EmulatedDevice:
         self._check_guards()
 
     def launcher(self, launch):
-        kernel = _kernel(launch.variant, self._edit)
+        kernel = _kernel(launch.variant, self._arch, self._edit)
         assert launch.threads <= ctypes.c_int.in_dll(kernel, "thread_limit").value
         assert launch.shared_bytes <= self.limits.shared_bytes
 
@@ -139,6 +150,7 @@ class EmulatedDevice:
             together = math.prod(grid) if launch.cooperative else launch.cluster
             assert together <= self.limits.multiprocessors, "the blocks cannot all be resident"
             assert launch.cluster in (1, grid[0])
+            assert launch.cluster <= 1 + len(self.limits.clusters)
             self.launches.append((launch, grid))
             parameters = (ctypes.c_void_p * 2)(*map(ctypes.addressof, arguments))
             sizes = (*grid, launch.threads, launch.shared_bytes, together)

@@ -40,6 +40,8 @@ inline void __syncthreads() { emulator::meet(emulator::Scope::block); }
 
 namespace rnnops::hardware {
 
+constexpr int arch = RNNOPS_ARCH;
+
 using emulator::expect_bytes;
 using emulator::from_float16;
 using emulator::is_delivered;
@@ -49,7 +51,6 @@ using emulator::Mailbox;
 using emulator::open_mailbox;
 using emulator::send;
 using emulator::shared_memory;
-using emulator::to_bfloat16;
 using emulator::to_float16;
 
 inline int pinned(int value) { return value; }
@@ -58,6 +59,12 @@ inline float exp2(float x) { return __builtin_exp2f(x); }
 inline float reciprocal(float x) { return 1 / x; }
 inline void sync_cluster() { emulator::meet(emulator::Scope::cluster); }
 
+// An instruction that the GPU lacks would not be assembled.
+inline unsigned short to_bfloat16(float x) {
+  if (arch < 80) __builtin_trap();
+  return emulator::to_bfloat16(x);
+}
+
 template <class Bits>
 void store_visible(Bits* at, Bits bits) {
   *at = bits;
@@ -65,7 +72,13 @@ void store_visible(Bits* at, Bits bits) {
 
 template <bool Bfloat>
 void multiply_16x8x16(float (&sums)[4], uint4 a, unsigned b0, unsigned b1) {
+  if (arch < 80) __builtin_trap();
   emulator::multiply(Bfloat, sums, a, b0, b1);
+}
+
+// The PTX manual lays these fragments out as the first half of the depth of the larger ones.
+inline void multiply_16x8x8(float (&sums)[4], unsigned a0, unsigned a1, unsigned b) {
+  emulator::multiply(false, sums, {a0, a1, 0, 0}, b, 0);
 }
 
 }  // namespace rnnops::hardware

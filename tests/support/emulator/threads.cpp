@@ -200,8 +200,13 @@ void run_together(unsigned first, unsigned count, size_t shared_chunks) {
 }
 
 float from_bits(bool bfloat, unsigned pair, int half) {
+  static const std::vector<float> float16s = [] {
+    std::vector<float> all(1 << 16);
+    for (size_t bits = 0; bits < all.size(); ++bits) all[bits] = from_float16(bits);
+    return all;
+  }();
   const unsigned short bits = pair >> 16 * half;
-  return bfloat ? __builtin_bit_cast(float, unsigned{bits} << 16) : from_float16(bits);
+  return bfloat ? __builtin_bit_cast(float, unsigned{bits} << 16) : float16s[bits];
 }
 
 }  // namespace

@@ -9,6 +9,8 @@
 
 namespace rnnops::hardware {
 
+constexpr int arch = __CUDA_ARCH__ / 10;
+
 RNNOPS_INLINE char* shared_memory() {
   extern __shared__ __align__(16) char memory[];
   return memory;
@@ -39,6 +41,7 @@ RNNOPS_INLINE unsigned short to_float16(float x) {
   return bits;
 }
 
+// From sm_80 up.
 RNNOPS_INLINE unsigned short to_bfloat16(float x) {
   unsigned short bits;
   asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
@@ -74,6 +77,7 @@ RNNOPS_INLINE void keep_waiting(unsigned turns) {
 }
 
 // One warp adds a 16x16 matrix times a 16x8 one to float32 sums, in the layout of PTX's mma.
+// From sm_80 up.
 template <bool Bfloat>
 RNNOPS_INLINE void multiply_16x8x16(float (&sums)[4], uint4 a, unsigned b0, unsigned b1) {
 #define RNNOPS_MMA(types)                                                             \
@@ -87,6 +91,15 @@ RNNOPS_INLINE void multiply_16x8x16(float (&sums)[4], uint4 a, unsigned b0, unsi
     RNNOPS_MMA("f16.f16");
   }
 #undef RNNOPS_MMA
+}
+
+// The same for a 16x8 matrix of float16 times an 8x8 one, which is all that sm_75 has.
+RNNOPS_INLINE void multiply_16x8x8(float (&sums)[4], unsigned a0, unsigned a1, unsigned b) {
+  asm volatile(
+      "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
+      "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(a0), "r"(a1), "r"(b));
 }
 
 // The blocks of a cluster write into each other's shared memory, and a mailbox in the receiver

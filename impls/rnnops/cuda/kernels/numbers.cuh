@@ -25,7 +25,12 @@ struct Float16 {
 struct BFloat16 {
   using Bits = unsigned short;
   static constexpr Format format = Format::bfloat16;
-  RNNOPS_INLINE static Bits encode(float x) { return hardware::to_bfloat16(x); }
+  // sm_75 cannot multiply in this format, but its arguments and results may still have it.
+  RNNOPS_INLINE static Bits encode(float x) {
+    if constexpr (hardware::arch >= 80) return hardware::to_bfloat16(x);
+    const unsigned bits = __float_as_uint(x);
+    return x != x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+  }
   RNNOPS_INLINE static float decode(Bits bits) { return __uint_as_float(unsigned{bits} << 16); }
 };
 

@@ -21,10 +21,12 @@ struct Multiplier {
   RNNOPS_INLINE void load(int set) {
     const Layer& layer = rows.site.layer;
     const int block = rows.site.chain * gridDim.x + blockIdx.x;
-    const uint4* own = layer.tiles + (block * layer.sets + set) * chunks * blockDim.x + threadIdx.x;
+    // Streaming begins only when a block is full. Knowing that saves registers for the offsets.
+    const unsigned threads = RNNOPS_STREAMED ? RNNOPS_MAX_THREADS : blockDim.x;
+    const uint4* own = layer.tiles + (block * layer.sets + set) * chunks * threads + threadIdx.x;
 #pragma unroll
-    for (int k = 0; k < chunks; ++k) weights[k] = own[k * blockDim.x];
-    const int holder = set * blockDim.x + threadIdx.x;
+    for (int k = 0; k < chunks; ++k) weights[k] = own[k * threads];
+    const int holder = set * threads + threadIdx.x;
     const int which = Pass::rounds == 2 && holder >= layer.products[1].first_thread;
     const Product& p = layer.products[which];
     product = hardware::pinned(holder < p.first_thread + p.threads ? which : -1);
@@ -132,7 +134,8 @@ rnnops_persistent(RNNOPS_ARGUMENT(Layer) layer, RNNOPS_ARGUMENT(Call) call) {
   channel.open();
   const Link<decltype(channel)> link{rows, channel, own_unit};
 
-  multiplier.await_weights();
+  // Before sm_90, a streaming kernel has no registers to spare for this.
+  if constexpr (!RNNOPS_STREAMED || hardware::arch >= 90) multiplier.await_weights();
 
   // Loads are issued a whole step before their use.
   const auto prepare = [&](int step) {

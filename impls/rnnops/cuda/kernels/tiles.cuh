@@ -103,7 +103,6 @@ struct TensorTile {
   template <int Chunks>
   RNNOPS_INLINE void multiply(const Product& p, const uint4 (&weights)[Chunks], const char* vectors,
                               char* partials, int stride, int rows) const {
-    constexpr bool bfloat = Number::format == Format::bfloat16;
     constexpr int chains = 4;  // independent sums, to overlap the multiplications' latency
 #pragma unroll 1
     do {
@@ -112,8 +111,8 @@ struct TensorTile {
 #pragma unroll
       for (int k = 0; k < Chunks; k += 2) {
         const uint4 v = reinterpret_cast<const uint4*>(vector)[2 * k];
-        hardware::multiply_16x8x16<bfloat>(sums[k % chains], weights[k], v.x, v.y);
-        hardware::multiply_16x8x16<bfloat>(sums[k % chains + 1], weights[k + 1], v.z, v.w);
+        add_product(sums[k % chains], weights[k], v.x, v.y);
+        add_product(sums[k % chains + 1], weights[k + 1], v.z, v.w);
       }
 #pragma unroll
       for (int j = 0; j < 4; ++j) {
@@ -125,6 +124,17 @@ struct TensorTile {
       vectors += 8 * p.vector_pitch;
       partials += 8 * stride;
     } while ((rows -= 8) > 0);
+  }
+
+  RNNOPS_INLINE static void add_product(float (&sums)[4], uint4 a, unsigned b0, unsigned b1) {
+    constexpr bool bfloat = Number::format == Format::bfloat16;
+    static_assert(hardware::arch >= 80 || !bfloat, "this GPU has no bfloat16");
+    if constexpr (hardware::arch >= 80) {
+      hardware::multiply_16x8x16<bfloat>(sums, a, b0, b1);
+    } else {
+      hardware::multiply_16x8x8(sums, a.x, a.y, b0);
+      hardware::multiply_16x8x8(sums, a.z, a.w, b1);
+    }
   }
 };
 
