@@ -43,14 +43,15 @@ class GpuCompiledRNN(CompiledRNN):
         c0: Any = None,
         lengths: Any = None,
         dropout_seed: int | None = None,
+        need_dx: bool = True,
     ) -> tuple[Outputs, Pullback]:
         place = self._place
-        outputs, inner = place.run(super().vjp, x, h0, c0, lengths, dropout_seed)
+        outputs, inner = place.run(super().vjp, x, h0, c0, lengths, dropout_seed, need_dx)
 
         def pullback(dy: Any, dh: Any = None, dc: Any = None) -> Gradients:
             # Through `self`, whose death waits for the work that reads its weights.
             gradients = self._place.run(inner, dy, dh, dc)
-            if is_like(dy, gradients.x):
+            if is_like(dy, gradients.h0):
                 return gradients
             return place.run(partial(_restored_gradients, place), dy, gradients)
 

@@ -44,6 +44,7 @@ class Cuda(_OnGpu):
 
     name = "cuda"
     extended = True
+    thread_safe = True
 
     def unsupported(self, rnn: RNN, precision: Precision) -> str | None:
         if precision not in ("float32", "float16", "bfloat16"):

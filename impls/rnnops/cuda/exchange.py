@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
+from torch.utils.dlpack import from_dlpack, to_dlpack  # type: ignore[attr-defined]
 
 from rnnops.arrays import Array
 from rnnops.cuda.availability import import_cupy
@@ -16,11 +17,11 @@ _UNCHANGED = nullcontext()
 
 # Both libraries work on one stream, so bare capsules will do, without the protocol's handshake.
 def to_cupy(tensor: torch.Tensor) -> Array:
-    return cupy.from_dlpack(torch._C._to_dlpack(tensor))  # type: ignore[no-any-return]
+    return cupy.from_dlpack(to_dlpack(tensor))  # type: ignore[no-any-return]
 
 
 def to_torch(array: Array) -> torch.Tensor:
-    return torch._C._from_dlpack(array.__dlpack__(stream=-1))
+    return from_dlpack(array.__dlpack__(stream=-1))
 
 
 def torch_stream(device: torch.device) -> AbstractContextManager[Any]:

@@ -57,17 +57,25 @@ class Inputs:
         return sums, Operands(rounded, weight_ih)
 
     def backward(
-        self, da: int, operands: Operands | None, steps: int, batch: int, dtype: np.dtype[Any]
-    ) -> tuple[Array, Array | None]:
+        self,
+        da: int,
+        operands: Operands | None,
+        steps: int,
+        batch: int,
+        dtype: np.dtype[Any],
+        need_dx: bool,
+    ) -> tuple[Array | None, Array | None]:
         """The gradients of x, and of all directions' `weight_ih`."""
         device, number, inputs, width = self._device, self._number, self._inputs, self._width
         positions, result, address = steps * batch, format_of(dtype), device.address
-        dx = device.xp.empty((steps, batch, inputs), dtype)
+        dx = device.xp.empty((steps, batch, inputs), dtype) if need_dx else None
         if operands is None:
-            self._share(positions, (da, number, self._directions), (address(dx), result, 1))
+            if dx is not None:
+                self._share(positions, (da, number, self._directions), (address(dx), result, 1))
             return dx, None
-        left, right = (da, width, False), (operands.weight_ih.ptr, inputs, False)
-        device.multiply((positions, inputs, width), left, right, number, address(dx), result)
+        if dx is not None:
+            left, right = (da, width, False), (operands.weight_ih.ptr, inputs, False)
+            device.multiply((positions, inputs, width), left, right, number, address(dx), result)
         dweight = device.xp.empty((self._directions, self._gate_rows, inputs), dtype)
         left, right = (da, width, True), (operands.x.ptr, inputs, False)
         device.multiply((width, inputs, positions), left, right, number, address(dweight), result)

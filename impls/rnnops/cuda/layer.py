@@ -184,7 +184,8 @@ class Layer:
         dc: Array | None,
         dh0: Array,
         dc0: Array | None,
-    ) -> tuple[Array, tuple[Weights, ...]]:
+        need_dx: bool = True,
+    ) -> tuple[Array | None, tuple[Weights, ...]]:
         allocate, (steps, batch, _) = self._device.allocate, dy.shape
         da = (
             None
@@ -196,7 +197,7 @@ class Layer:
         call.input_sums, call.tape, call.totals = da and da.ptr, record.call.tape, totals.ptr
         vectors = self._prepare(True, steps, batch)[0].run(call, True)
         dx, dweight_ih = self._inputs.backward(
-            call.input_sums or call.vectors[0], record.operands, steps, batch, dy.dtype
+            call.input_sums or call.vectors[0], record.operands, steps, batch, dy.dtype, need_dx
         )
         others = self._gradients(record.call, call, dy.dtype)
         del vectors  # only now have all the products that read them been queued

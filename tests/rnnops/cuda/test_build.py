@@ -165,7 +165,7 @@ def test_a_gpu_with_cuda_12_lacks_only_the_precision_that_it_has_not(machine, ar
             rnnops.compile(LSTM, "cuda", precision)
 
 
-@pytest.mark.parametrize("precision", ["float64", "int8"])
+@pytest.mark.parametrize("precision", ["float64", "int16", "int8"])
 def test_other_precisions_are_refused(precision):
     with pytest.raises(rnnops.UnsupportedError, match=f"not {precision}"):
         rnnops.compile(LSTM, "cuda", precision)

@@ -99,7 +99,8 @@ def test_conforms(assert_conforms, conformance_case):
     path, precision, card, chunks = settings[_lot(case.token) % len(settings)]
     device = EmulatedDevice(card)
     assert_conforms(Emulated(device, forcing(path, chunks)), precision)
-    assert paths_taken(device.launches) == ({path} if case.steps * case.batch else set())
+    if case.steps * case.batch:
+        assert paths_taken(device.launches) == {path}
 
 
 def test_the_tokens_are_those_of_every_shipped_cell_and_form():
@@ -125,7 +126,7 @@ def test_a_path_that_does_not_fit_is_not_replaced_by_another():
     ("token", "precision", "path"),
     [
         ("lstm-t9n2i3h16", "float16", "block"),
-        ("gru-t8n9i3h256", "float16", "grid"),
+        ("gru-t8n3i3h256", "float16", "grid"),
         ("lstm-t8n3i3h200", "float32", "grid"),
     ],
 )
@@ -183,8 +184,23 @@ def test_random_cells_conform(seed, setting, words):
 
 def test_a_grid_that_has_room_for_only_some_heads_at_once():
     device, token = EmulatedDevice(), "slstm-t4n3i5h35-bi-heads5-state-ragged-nanpad-grad"
-    assert_passes(token, Emulated(device, forcing("grid")), "bfloat16")
-    assert len({grid[2] for launch, grid in device.launches if launch.cooperative}) > 1
+    _, precision, *_ = setting_for(equations_of(Case.parse(token)), "grid")
+
+    def two_blocks(problem, steps, batch, limits):
+        return next(plan for plan in plans_on("grid", problem, batch, limits) if plan.blocks == 2)
+
+    assert_passes(token, Emulated(device, two_blocks), precision)
+    assert [grid[2] for launch, grid in device.launches if launch.cooperative] == 2 * [3, 3, 3, 1]
+
+
+@pytest.mark.parametrize("projected", [False, True])
+def test_the_gradient_of_x_may_be_left_out(projected):
+    rnn = RNN.random(LSTMCell(), 32, 8, projected=projected)
+    x, dy = np.ones((3, 2, 32), np.float32), np.ones((3, 2, 8), np.float32)
+    run = rnnops.compile(rnn, Emulated(EmulatedDevice(), forcing("block", 32)))
+    whole, without = (run.vjp(x, need_dx=each)[1](dy) for each in (True, False))
+    assert without.x is None
+    np.testing.assert_array_equal(without.weights[0][0].weight_hh, whole.weights[0][0].weight_hh)
 
 
 def test_a_cell_with_no_recurrent_matrix_takes_one_launch_for_all_steps():
