@@ -3,6 +3,7 @@
 CI runs every session on every runner, except as its tags say: see ci/matrix.
 """
 
+import platform
 import shutil
 import subprocess
 from pathlib import Path
@@ -10,7 +11,7 @@ from pathlib import Path
 import nox
 from nox.command import CommandFailed
 
-nox.options.sessions = ["gcc", "clang", "compare"]
+nox.options.sessions = ["compare"]
 nox.options.reuse_existing_virtualenvs = True
 
 PROJECT = nox.project.load_toml("pyproject.toml")
@@ -19,6 +20,7 @@ REPORTS = "reports/local"
 VARIANTS = ["gcc", "clang", "avx2", "generic", "mkl", "clang-mkl"]
 VARIANTS += PROJECT["tool"].get("rnnbench", {}).get("variants", {})
 COMPARED = [f"--also={name}" for name in VARIANTS]
+CPU_PRECISIONS = ["float32", "bfloat16", "int8"]
 CHROMIUMS = ["chromium", "chromium-browser", "google-chrome"]
 TREES = ["impls", "harness", "tests", "examples"]
 KERNEL_SUFFIXES = {".h", ".cpp", ".cu", ".cuh"}
@@ -41,17 +43,18 @@ def requirements(groups: set[str]) -> tuple[str, ...]:
     return nox.project.dependency_groups(PROJECT, *sorted(groups))
 
 
-def check_variant(session: nox.Session, name: str, extras: str = "") -> None:
-    install(session, extras=extras)
-    try:
-        session.run("rnnbench", "list", name)
-    except CommandFailed:
-        session.skip(f"not run: this machine cannot build {name}; the remedy is above")
-    session.run("rnnbench", "build", name)
-    results = f"{REPORTS}/{name}.json"
-    precisions = ["float32"] if extras == "mkl" else ["float32", "bfloat16", "int8"]
-    job = ["conform", "--impl", name, "--json", results, *(f"--precision={p}" for p in precisions)]
-    session.run("rnnbench", *job, *session.posargs)
+def check_variants(session: nox.Session, *names: str) -> None:
+    """Side by side, they share the work of the float64 reference, which is most of a check."""
+    install(session, extras="mkl" if any("mkl" in name for name in names) else "")
+    for name in names:
+        try:
+            session.run("rnnbench", "list", name)
+        except CommandFailed:
+            session.skip(f"not run: this machine cannot build {name}; the remedy is above")
+        session.run("rnnbench", "build", name)
+    job = ["conform", "--json", f"{REPORTS}/{session.name}.json", *(f"--impl={e}" for e in names)]
+    precisions = ["float32"] if all("mkl" in name for name in names) else CPU_PRECISIONS
+    session.run("rnnbench", *job, *(f"--precision={e}" for e in precisions), *session.posargs)
 
 
 def run_main_job(session: nox.Session, *options: str) -> None:
@@ -70,46 +73,53 @@ def has_gpu() -> bool:
         return False
 
 
-@nox.session
+@nox.session(tags=["variant"])
 def gcc(session: nox.Session) -> None:
     """Build the CPU kernels with GCC, and check them."""
-    check_variant(session, "gcc")
+    check_variants(session, "gcc")
 
 
-@nox.session
+@nox.session(tags=["variant"])
 def clang(session: nox.Session) -> None:
     """Build the CPU kernels with Clang, and check them."""
-    check_variant(session, "clang")
+    check_variants(session, "clang")
 
 
-@nox.session(tags=["x86"])
+@nox.session(tags=["variant", "x86"])
 def avx2(session: nox.Session) -> None:
     """Build the CPU kernels for x86-64-v3, and check them."""
-    check_variant(session, "avx2")
+    check_variants(session, "avx2")
 
 
-@nox.session
+@nox.session(tags=["variant"])
 def generic(session: nox.Session) -> None:
     """Build the CPU kernels for plain 128-bit vectors, and check them."""
-    check_variant(session, "generic")
+    check_variants(session, "generic")
 
 
-@nox.session(tags=["x86"])
+@nox.session(tags=["variant", "x86"])
 def mkl(session: nox.Session) -> None:
     """Build the CPU kernels with GCC and MKL's matrix products, and check them."""
-    check_variant(session, "mkl", extras="mkl")
+    check_variants(session, "mkl")
 
 
-@nox.session(name="clang-mkl", tags=["x86"])
+@nox.session(name="clang-mkl", tags=["variant", "x86"])
 def clang_mkl(session: nox.Session) -> None:
     """Build the CPU kernels with Clang and MKL's matrix products, and check them."""
-    check_variant(session, "clang-mkl", extras="mkl")
+    check_variants(session, "clang-mkl")
+
+
+@nox.session(tags=["here", "long"])
+def variants(session: nox.Session) -> None:
+    """Do the work of all the sessions above at once, which takes less time on one machine."""
+    on_x86 = ["avx2", "mkl", "clang-mkl"] if platform.machine() == "x86_64" else []
+    check_variants(session, "gcc", "clang", "generic", *on_x86)
 
 
 @nox.session(tags=["long"])
 def sanitize(session: nox.Session) -> None:
     """Build the CPU kernels with ASan and UBSan, and check them."""
-    check_variant(session, "sanitize")
+    check_variants(session, "sanitize")
 
 
 @nox.session(tags=["manual"])

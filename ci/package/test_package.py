@@ -51,9 +51,12 @@ def source_files():
 class Environment:
     """It has no pip of its own, no path into the checkout and an empty home."""
 
-    def __init__(self, directory, cache):
+    def __init__(self, directory, cache, like=None):
         self.prefix, self.home = directory / "environment", directory / "home"
+        if like:  # links are much quicker than installing NumPy and SciPy again
+            shutil.copytree(like.prefix / "lib", self.prefix / "lib", copy_function=os.link)
         venv.create(self.prefix, symlinks=True)
+        (self.packages,) = self.prefix.glob("lib/python*/site-packages")
         self.home.mkdir()
         self.attempts = directory / "attempts.txt"
         self.variables = {
@@ -67,11 +70,10 @@ class Environment:
     def install(self, *requirements):
         pip = (sys.executable, "-m", "pip", "--python", self.prefix / "bin/python")
         call(*pip, "install", "--no-compile", *requirements)
-        (packages,) = self.prefix.glob("lib/python*/site-packages")
-        shutil.copy(HERE / "offline.py", packages)
-        (packages / "offline.pth").write_text("import offline\n")
 
     def run(self, *command, code=0):
+        shutil.copy(HERE / "offline.py", self.packages)
+        (self.packages / "offline.pth").write_text("import offline\n")
         said = call(*command, code=code, cwd=self.home, env=self.variables)
         assert not self.attempts.exists(), self.attempts.read_text()
         return said
@@ -98,10 +100,18 @@ def wheel(dist):
     return path
 
 
+@pytest.fixture(scope="session")
+def required(tmp_path_factory):
+    """An environment with only the packages that every install brings."""
+    environment = Environment(tmp_path_factory.mktemp("required"), tmp_path_factory.getbasetemp())
+    environment.install("--compile", *PROJECT["project"]["dependencies"])
+    return environment
+
+
 @pytest.fixture
-def empty(tmp_path, tmp_path_factory):
+def empty(tmp_path, tmp_path_factory, required):
     """The first environment compiles the kernels from the installed sources, for all of them."""
-    environment = Environment(tmp_path, tmp_path_factory.getbasetemp())
+    environment = Environment(tmp_path, tmp_path_factory.getbasetemp(), like=required)
     yield environment
     shutil.rmtree(environment.prefix)  # some are gigabytes
 

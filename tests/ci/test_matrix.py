@@ -70,3 +70,12 @@ def test_here_runs_every_row_and_those_that_need_the_machine_last(matrix, tmp_pa
     assert "no compiler" in done.stdout
     reports = sorted(tmp_path.glob("reports/local/matrix/*"), key=lambda path: path.stat().st_mtime)
     assert reports[-1].name.endswith("-big.json")
+
+
+def test_here_runs_one_session_in_place_of_the_variants(matrix, tmp_path):
+    (tmp_path / "noxfile.py").write_text(
+        NOXFILE.replace('"x86", "gpu"', '"variant"').replace("manual", "here")
+    )
+    assert {row["session"] for row in json.loads(matrix("list").stdout)} == {"plain", "absent"}
+    done = matrix("here")
+    assert (done.returncode, "| `timing` |" in done.stdout) == (0, True)
