@@ -196,6 +196,30 @@ class GateRecord:
 
 
 @dataclass(frozen=True)
+class LayerShare:
+    """What one workload stands for in one run of a whole model."""
+
+    token: str
+    precision: str  # that the model computes it in
+    calls: float
+    seconds: float  # of all those calls
+
+
+@dataclass(frozen=True)
+class ModelRecord:
+    """A `--model`. The fields after `tokens` are there if ONNX Runtime ran the whole of it."""
+
+    file: str
+    tokens: tuple[str, ...]  # of its workloads
+    seconds: float | None = None  # of one run
+    threads: int | None = None
+    inputs: str = ""  # their names and sizes
+    guessed: bool = False  # neither the file nor the user gave some size or number among them
+    layers: tuple[LayerShare, ...] = ()
+    untimed_seconds: float = 0.0  # in recurrent nodes that no workload stands for
+
+
+@dataclass(frozen=True)
 class Run:
     """One command on one machine. Times are comparable only within a run."""
 
@@ -215,6 +239,7 @@ class Run:
     gate: GateRecord | None = None
     limits: tuple[Limit, ...] = ()
     partial: bool = False  # it was interrupted, and holds only what it had finished
+    models: tuple[ModelRecord, ...] = ()
 
     def __post_init__(self) -> None:
         names = {each.implementation for each in self.entrants}
