@@ -3,6 +3,7 @@
 All run in this one process, one after another, so small differences mean little here.
 """
 
+from dataclasses import replace
 from functools import lru_cache
 from time import perf_counter
 
@@ -13,26 +14,29 @@ from rnnbench.timing.calls import settle_allocator, timed_call
 from rnnbench.timing.clock import Clock
 from rnnbench.timing.evidence import SpotCheck, faults, judge
 from rnnops import UnsupportedError
+from rnnops.implementation import activation_error_of
 
 
 @lru_cache(maxsize=1)
-def posed(task):
-    problem = task.problem(seed=0)
+def posed(task, activation_error):
+    problem = replace(task.problem(seed=0), activation_error=activation_error)
     expectation = problem.expect()
     return problem, expectation, SpotCheck.of(expectation)
 
 
 def test_workload(benchmark, task, runner, request):
-    problem, expectation, spots = posed(task)
+    implementation = resolve(runner.contestant.impl)
+    problem, expectation, spots = posed(task, activation_error_of(implementation))
     settle_allocator()
     try:
-        call = timed_call(resolve(runner.contestant.impl), problem, runner.threads or 1)
+        call = timed_call(implementation, problem, runner.threads or 1)
         verdict = judge(expectation, call.answer())
     except UnsupportedError as error:
         pytest.skip(str(error))
     assert verdict.passed, verdict.account
     benchmark.group = f"{task.workload.token} {task.precision}"
     benchmark.extra_info["error"] = verdict.error
+    benchmark.extra_info["activation_error"] = problem.activation_error
 
     def feed():
         call.feed(*call.inputs.take(1))

@@ -10,6 +10,7 @@ from rnnbench.exit_codes import ExitCode, worst
 from rnnbench.peers import PEERS
 from rnnbench.results import Entrant, Role
 from rnnbench.results.outcomes import CaseResult, Outcome, exit_code
+from rnnbench.workers.approximation import declared_error
 from rnnbench.workers.devices import device_for
 from rnnbench.workers.process import Session
 from rnnbench.workers.worker import Contestant, Worker, WorkerError, WorkerRaised
@@ -94,6 +95,7 @@ def describe(session: Session, build: bool) -> dict[str, Any]:
     """Runs in the worker."""
     implementation = session.implementation
     facts: dict[str, Any] = {"device": device_of(implementation)}
+    facts["activation_error"] = declared_error(implementation)
     if reason := why_unavailable(implementation):
         return facts | {"absence": reason}
     # On a GPU, `build` is the compile check for any device. Calls compile what they need.

@@ -18,7 +18,7 @@ from rnnbench.gate.statistics import Design
 from rnnbench.gate.terms import Terms, settle
 from rnnbench.repository import Repository
 from rnnbench.results import Run, start_run
-from rnnbench.results.records import Comparison, GateRecord, Verdict
+from rnnbench.results.records import Comparison, GateRecord, Loss, Regression, Verdict
 from rnnbench.timing.checking import Table, check
 from rnnbench.timing.plan import Effort, Runner, Task, record_of
 from rnnbench.timing.scheduler import Round
@@ -100,6 +100,9 @@ class _Judgement:
         self._run = replace(self._run, entrants=(replace(after, decides=True), *at_base))
         if base is None:
             return self._judge_alone()
+        if (now := after.activation_error) > (was := before[0].activation_error):
+            text = f"activation_error is {now:g}, and was {was:g}. That loosens every bound."
+            self._add(Findings((Regression(Loss.APPROXIMATION, "activation_error", "", text),), ()))
         if base.former_name:
             self._add_note(f"Base has it as {base.former_name}, and was judged under that name.")
         changed = pair.cell_differences.changed

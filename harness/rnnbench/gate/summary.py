@@ -8,7 +8,7 @@ from rnnbench import wording
 from rnnbench.conformance import Outcome
 from rnnbench.conformance.summary import tally
 from rnnbench.exit_codes import ExitCode, worst
-from rnnbench.gate.verdict import SUITE_WORD, TRAILER, advice, code_of
+from rnnbench.gate.verdict import LOSS_WORDS, TRAILER, advice, code_of
 from rnnbench.results import Run
 from rnnbench.results.records import Comparison, GateRecord, Loss, Regression, Verdict
 from rnnbench.text import inert, one_line
@@ -55,6 +55,9 @@ def _blocks(run: Run, record: GateRecord) -> Iterator[str]:
     yield f"## {_code(record.implementation)} against {record.base[:12]}: exit code {run.exit_code}"
     if record.message:
         yield _quote(record.message)
+    for each in run.entrants:
+        if declared := wording.declared(each.activation_error):
+            yield f"{_code(each.implementation)} declares {declared}."
     if record.unchanged:
         yield (
             "Nothing that it is made from differs from base, so nothing was timed. "
@@ -82,11 +85,12 @@ def _blocks(run: Run, record: GateRecord) -> Iterator[str]:
 
 
 def _regressions(loss: Loss, found: Sequence[Regression]) -> Iterator[str]:
-    yield f"### {loss.capitalize()}: {plural(len(found), 'case')}"
+    extent = f": {plural(len(found), 'case')}" * (loss is not Loss.APPROXIMATION)
+    yield f"### {loss.capitalize()}{extent}"
     if found[0].accepted:
         yield f"Accepted: {_code(found[0].accepted)}"
-    elif loss is Loss.SUITE:
-        yield advice(SUITE_WORD)
+    elif loss in LOSS_WORDS:
+        yield advice(LOSS_WORDS[loss])
     # Only the first failure of each kind is shrunk, so those are the ones to show.
     examples = sorted(found, key=lambda each: "\nshrunk: " not in each.message)[:_MOST_EXAMPLES]
     yield from (_quote(each.message) for each in examples)

@@ -11,6 +11,10 @@ from rnnbench.results.records import Comparison, GateRecord, Loss, Regression, V
 
 TRAILER = "Gate-Accept"
 SUITE_WORD = "suite"
+LOSS_WORDS = {
+    Loss.SUITE: SUITE_WORD,
+    Loss.APPROXIMATION: "activation_error",
+}  # no other is accepted
 
 _OPEN = (ExitCode.OK, ExitCode.UNDECIDED)
 _CODES = {Verdict.SLOWER: ExitCode.SLOWER, Verdict.UNDECIDED: ExitCode.UNDECIDED}
@@ -27,11 +31,12 @@ def acceptance_of(words: Collection[str], acceptances: Sequence[str]) -> str:
 def with_acceptances(
     record: GateRecord, acceptances: Sequence[str], spent: Collection[str] = ()
 ) -> GateRecord:
-    """An acceptance is `suite`, or a workload's token or a pattern for it, and then a reason.
+    """An acceptance is a loss's word, or a workload's token or a pattern for it, then a reason.
 
     Those that are `spent` have done their work already, on the settings.
     """
-    subjects, suite = _subjects(acceptances), acceptance_of([SUITE_WORD], acceptances)
+    subjects = _subjects(acceptances)
+    by_loss = {loss: acceptance_of([word], acceptances) for loss, word in LOSS_WORDS.items()}
 
     def excuse(token: str) -> str:
         # A model's token may hold spaces, or brackets that a pattern would not match.
@@ -48,7 +53,7 @@ def with_acceptances(
         for each in record.comparisons
     )
     regressions = tuple(
-        replace(each, accepted=suite) if each.loss is Loss.SUITE else each
+        replace(each, accepted=by_loss[each.loss]) if each.loss in by_loss else each
         for each in record.regressions
     )
     used = {*spent, *(each.accepted for each in comparisons), *(e.accepted for e in regressions)}

@@ -28,6 +28,7 @@ class Entrant:
     absence: str = ""  # why it could not take part, with the remedy
     built: str = ""
     details: dict[str, str] = field(default_factory=dict)  # compiler, flags, versions, GPU
+    activation_error: float = 0.0  # as it declares
 
 
 @dataclass(frozen=True)
@@ -167,6 +168,7 @@ class Loss(StrEnum):
     BROKEN = "new crash or hang"
     SUPPORT = "newly unsupported"
     ACCURACY = "loss of accuracy"
+    APPROXIMATION = "larger declared error"
     SUITE = "fails base's suite"
 
 

@@ -34,7 +34,7 @@ class Table(dict[tuple[Task, Runner], Measurement]):
 
     def __init__(self) -> None:
         super().__init__()
-        self.spot_checks: dict[Task, SpotCheck] = {}
+        self.spot_checks: dict[tuple[Task, float], SpotCheck] = {}  # by activation_error too
 
 
 def everyone(task: Task, runner: Runner) -> bool:
@@ -106,13 +106,17 @@ class _WorkerPool:
     def check(self, task: Task, runners: Sequence[Runner]) -> Table:
         self._require_duty()
         problem = task.problem(self._effort.seed)
-        expectation = cache(problem.expect)  # once, and only if some runner answers
+
+        @cache  # once, and only if some runner answers
+        def expectation(activation_error: float) -> Expectation:
+            return replace(problem, activation_error=activation_error).expect()
+
         plain, table = encode_problem(problem), Table()
         table |= {
             (task, runner): self._check(task, runner, plain, expectation) for runner in runners
         }
-        if any(each.outcome is Outcome.PASSED for each in table.values()):
-            table.spot_checks[task] = SpotCheck.of(expectation())
+        for error in {e.activation_error for e in table.values() if e.outcome is Outcome.PASSED}:
+            table.spot_checks[task, error] = SpotCheck.of(expectation(error))
         return table
 
     def peak_bytes(self, key: tuple[Task, Runner]) -> int | None:
@@ -129,7 +133,7 @@ class _WorkerPool:
         task: Task,
         runner: Runner,
         problem: dict[str, object],
-        expectation: Callable[[], Expectation],
+        expectation: Callable[[float], Expectation],
     ) -> Measurement:
         try:
             with self._borrow(runner) as worker:
@@ -140,7 +144,7 @@ class _WorkerPool:
             if isinstance(error, WorkerTimedOut):
                 self._hung[runner] = f"not tried, after a hang on {task.workload.token}"
             return task.failure(runner, error)
-        verdict = judge(expectation(), answer)
+        verdict = judge(expectation(answer["activation_error"]), answer)
         failed = Outcome.WRONG if verdict.margin > 1 else Outcome.UNJUDGED
         return task.result(
             runner,
@@ -148,6 +152,7 @@ class _WorkerPool:
             margin=verdict.margin if math.isfinite(verdict.margin) else None,
             error=verdict.error if math.isfinite(verdict.error) else None,
             judged=verdict.judged,
+            activation_error=answer["activation_error"],
             message="" if verdict.passed else verdict.account,
         )
 

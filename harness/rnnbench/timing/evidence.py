@@ -1,7 +1,7 @@
 """Whether the calls that were timed were right: what a worker hands in, and how it is judged."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -11,7 +11,7 @@ from rnnbench.problems.problem import Problem
 from rnnbench.workers.wire import Plain, decode_weights
 from rnnops import Gradients
 from rnnops.arrays import Array
-from rnnops.reference.bounds import Expectation, Judgement, expect
+from rnnops.reference.bounds import Expectation, Judgement
 from rnnops.reference.parts import named_arrays, split
 
 _PLACES_AN_ARRAY = 2048  # a kernel that skips even 1% of the work is wrong at about 20 of them
@@ -131,7 +131,8 @@ def _faults_of_chunks(problem: Problem, chunks: Sequence[Chunk]) -> list[str | N
 
 def _judge(problem: Problem, chunk: Chunk) -> Judgement:
     x, h0, c0, outputs = chunk
-    return expect(problem.rnn, x, h0, c0, None, problem.precision).judge(outputs)
+    alone = replace(problem, x=x, h0=h0, c0=c0, lengths=None, streaming=False)
+    return alone.expect().judge(outputs)
 
 
 def _some_rows_of(chunks: Sequence[Chunk]) -> Chunk:

@@ -6,13 +6,15 @@ from rnnbench.timing.calls import in_miniature, settle_allocator, timed_call
 from rnnbench.timing.ceiling import Ceiling
 from rnnbench.timing.clock import Clock, Turn
 from rnnbench.timing.evidence import Places
+from rnnbench.workers.approximation import declared_error
 from rnnbench.workers.process import Session
 from rnnbench.workers.wire import Plain, decode_problem
 from rnnops.implementation import device_of
 
 
 def answer(session: Session, plain: Plain, threads: int) -> Plain:
-    return timed_call(session.implementation, decode_problem(plain), threads).answer()
+    call = timed_call(session.implementation, decode_problem(plain), threads)
+    return call.answer() | {"activation_error": declared_error(session.implementation)}
 
 
 def prepare(session: Session, plain: Plain, threads: int, places: Places) -> None:

@@ -124,9 +124,10 @@ class Round:
         self._entered = [runner for runner in known if not is_outrun(runner, known)]
 
     def _prepare(self, task: Task, problem: Plain, pool: ThreadPoolExecutor) -> None:
-        places = self._table.spot_checks[task].places
-
         def prepare(runner: Runner) -> WorkerError | None:
+            places = self._table.spot_checks[
+                task, self._table[task, runner].activation_error
+            ].places
             try:
                 runner.send(self._workers[runner], "prepare", problem, self._effort, places)
             except WorkerError as error:
@@ -171,15 +172,25 @@ class Round:
 
     def _record(self, task: Task, problem: Problem, taken: dict[Runner, list[Turn]]) -> None:
         """One wrong call takes away the runner's times from earlier rounds too."""
-        checked = [
-            (runner, each.evidence) for runner in taken for each in taken[runner] if each.evidence
-        ]
-        found = faults(problem, self._table.spot_checks[task], [each for _, each in checked])
-        wrong = {runner: fault for (runner, _), fault in zip(checked, found, strict=True) if fault}
+        declared = {runner: self._table[task, runner].activation_error for runner in taken}
+        wrong: dict[Runner, str] = {}
+        for error in {*declared.values()}:
+            alike = (runner for runner in taken if declared[runner] == error)
+            checked = [
+                (one, turn.evidence) for one in alike for turn in taken[one] if turn.evidence
+            ]
+            spots, allowing = (
+                self._table.spot_checks[task, error],
+                replace(problem, activation_error=error),
+            )
+            found = faults(allowing, spots, [each for _, each in checked])
+            wrong |= {one: fault for (one, _), fault in zip(checked, found, strict=True) if fault}
         for runner, turns in taken.items():
             if runner in wrong:
                 message = f"right when checked, but wrong while timed: {wrong[runner]}"
-                self._table[task, runner] = task.result(runner, Outcome.WRONG, message=message)
+                self._table[task, runner] = task.result(
+                    runner, Outcome.WRONG, message=message, activation_error=declared[runner]
+                )
                 continue
             so_far, steps = self._table[task, runner], self._steps.setdefault((task, runner), [])
             steps += [step for turn in turns for step in turn.steps]
