@@ -9,7 +9,7 @@ from rnnops.cpu import AVX2
 
 ARITHMETIC, MEMORY = "arithmetic", "memory"
 
-_BYTES_A_WEIGHT = {"float32": 4, "bfloat16": 2, "int8": 1}
+BYTES_A_WEIGHT = {"float32": 4, "int16": 2, "bfloat16": 2, "int8": 1}
 
 
 def highest(limits: Iterable[Limit]) -> tuple[Limit, ...]:
@@ -54,7 +54,7 @@ def with_limit(
         return measurement
     levels = [each for each in limits if each.is_bandwidth and each.threads == measurement.threads]
     bounds = [(workload.operations(seed) / peak, ARITHMETIC)]
-    reading = _reading_times(workload, seed, _BYTES_A_WEIGHT[measurement.precision], levels)
+    reading = _reading_times(workload, seed, BYTES_A_WEIGHT[measurement.precision], levels)
     bounds += [(least, level) for least, level in reading if all(least <= each for each in taken)]
     seconds, cause = max(bounds)
     if not seconds:  # it has no matrix

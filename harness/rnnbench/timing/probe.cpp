@@ -125,7 +125,7 @@ double peak(int threads, int trials, int operations, Step step) {
 
 EXPORT int vector_bits() { return 32 * lanes; }
 
-// These give operations a second, or 0 without a dot-product instruction for the precision.
+// These give operations a second, or 0 without an instruction for the precision.
 EXPORT double peak_float32(int threads, int trials) {
   return peak(threads, trials, 2, [](Vec a, Vec b, Vec sum) { return multiply_add(a, b, sum); });
 }
@@ -134,6 +134,18 @@ EXPORT double peak_bfloat16([[maybe_unused]] int threads, [[maybe_unused]] int t
 #if defined(__AVX512BF16__)
   return peak(threads, trials, 4,
               [](Vec a, Vec b, Vec sum) { return dot_bfloat16(Bits(a), Bits(b), sum); });
+#else
+  return 0;
+#endif
+}
+
+// Without VNNI the additions are apart, and a core may have other units for them.
+EXPORT double peak_int16([[maybe_unused]] int threads, [[maybe_unused]] int trials) {
+#if defined(__x86_64__)
+  return peak(threads, trials, 4, [](Vec a, Vec b, Vec sum) {
+    return Vec(dots_halves ? dot_halves(Bits(a), Bits(b), Ints(sum))
+                           : multiply_halves(Bits(a), Bits(sum)));
+  });
 #else
   return 0;
 #endif

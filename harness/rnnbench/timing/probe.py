@@ -4,7 +4,7 @@ import ctypes
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from rnnbench.results.limits import MEMORY
+from rnnbench.results.limits import BYTES_A_WEIGHT, MEMORY
 from rnnbench.results.processor import data_caches
 from rnnbench.results.records import Limit
 from rnnbench.results.surroundings import available_cpus
@@ -25,7 +25,7 @@ def measure_limits(thread_counts: Sequence[int], with_avx2: bool) -> list[Limit]
     probe = _load(NATIVE)
     bits = probe.vector_bits()
     # A matrix unit would let a peer pass the peak of the vector instructions.
-    precisions = ["float32"] if "amx_tile" in cpu_identity() else ["float32", "bfloat16", "int8"]
+    precisions = ["float32"] if "amx_tile" in cpu_identity() else list(BYTES_A_WEIGHT)
     limits = []
     for threads in thread_counts:
         team = min(threads, available_cpus())
@@ -46,7 +46,7 @@ def measure_limits(thread_counts: Sequence[int], with_avx2: bool) -> list[Limit]
 
 def _load(implementation: FusedCPU) -> ctypes.CDLL:
     probe = load_library(build(implementation.variant, _SOURCE))
-    for name in ("peak_float32", "peak_bfloat16", "peak_int8", "read_rate"):
+    for name in (*(f"peak_{each}" for each in BYTES_A_WEIGHT), "read_rate"):
         getattr(probe, name).restype = ctypes.c_double
     return probe
 

@@ -31,7 +31,7 @@ __all__ = [
 ]
 
 BINARY = "binary"  # the detail that two variants share only if they are one binary
-_LONGEST_INT8_ROW = 2**16  # so that no sum overflows 32 bits
+_LONGEST_INTEGER_ROW = 2**16  # so that no sum overflows 32 bits
 
 
 @dataclass(frozen=True)
@@ -54,10 +54,10 @@ class FusedCPU:
         if self.variant.blas and precision != "float32":
             return f"MKL's products are used in float32, not {precision}"
         if precision not in builder.PRECISION_FLAGS:
-            return f"the CPU kernels compute in float32, bfloat16 or int8, not {precision}"
+            return f"the CPU kernels compute in float32, int16, bfloat16 or int8, not {precision}"
         depth = max(0 if rnn.projected else rnn.input_size, rnn.hidden_size, rnn.output_size)
-        if precision == "int8" and depth > _LONGEST_INT8_ROW:
-            return f"an int8 row has at most {_LONGEST_INT8_ROW:,} values, not {depth:,}"
+        if precision in ("int16", "int8") and depth > _LONGEST_INTEGER_ROW:
+            return f"an {precision} row has at most {_LONGEST_INTEGER_ROW:,} values, not {depth:,}"
         return None
 
     def prepare(self, rnn: RNN, precision: Precision, threads: int) -> FusedStack:

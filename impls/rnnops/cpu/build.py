@@ -30,6 +30,7 @@ COMMON_FLAGS = (
 PRECISION_FLAGS: dict[Precision, tuple[str, ...]] = {
     "float32": (),
     "bfloat16": ("-DRNNOPS_BFLOAT16",),
+    "int16": ("-DRNNOPS_INT16",),
     "int8": ("-DRNNOPS_INT8",),
 }
 _DIAGNOSTIC_LINES = 30
@@ -69,6 +70,7 @@ class Library(NamedTuple):
 
     lanes: int
     per_word: int  # weights in 32 bits
+    multiplications: int  # the instructions that such a word takes
     cells: dict[str, int]  # the address of each built-in struct's `CellCode`, by its name
     pack: Callable[..., object]
     forward: Callable[..., None]

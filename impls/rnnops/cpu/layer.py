@@ -86,6 +86,7 @@ def _source_of(library: Library, code: int, rnn: RNN, layer: int, threads: int) 
         l2_bytes=l2_bytes(),
         threads=threads,
         per_word=library.per_word,
+        multiplications=library.multiplications,
         layers=rnn.num_layers,
         heads=heads,
         recurrent=cell.recurrent,

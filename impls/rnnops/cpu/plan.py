@@ -54,6 +54,7 @@ class Shape(NamedTuple):
     recurrent: bool = True
     multiplies_input: bool = True  # or else x is that product already
     operations: int = 54  # as in `Traits`, by default an LSTM's; each takes a vector about a cycle
+    multiplications: int = 1  # the instructions that a word of weights takes
 
     @property
     def width(self) -> int:
@@ -294,7 +295,7 @@ def _product_cycles(shape: Shape, rows: int, weight_bytes: float, beside: float 
     """
     if not weight_bytes:
         return 0
-    per_row = weight_bytes / (4 * shape.lanes) / _FMAS_PER_CYCLE
+    per_row = shape.multiplications * weight_bytes / (4 * shape.lanes) / _FMAS_PER_CYCLE
     near = weight_bytes * min(1, _USABLE_L2 * shape.l2_bytes / (weight_bytes + beside))
     fetch = near / _L2_BYTES_PER_CYCLE + (weight_bytes - near) / _L3_BYTES_PER_CYCLE
     first = min(rows, _TILE_ROWS)

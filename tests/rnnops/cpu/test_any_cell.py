@@ -127,7 +127,7 @@ def test_any_plan_is_right_and_gives_the_same_bits(name, monkeypatch):
         specimens.assert_all_close(specimens.gradient_arrays(found), gradients, 1e-4)
 
 
-@pytest.mark.parametrize("precision", ["bfloat16", "int8"])
+@pytest.mark.parametrize("precision", ["int16", "bfloat16", "int8"])
 @pytest.mark.parametrize("name", ["tangled-heads", "tangled-projected", "mingru"])
 def test_lower_precisions(name, precision, monkeypatch):
     rnn = make(name, 66, direction="bidirectional")

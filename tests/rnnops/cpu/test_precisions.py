@@ -1,4 +1,4 @@
-"""bfloat16 and int8, with the processor's dot-product instructions and without."""
+"""int16, bfloat16 and int8, with the processor's dot-product instructions and without."""
 
 import ml_dtypes
 import numpy as np
@@ -12,7 +12,7 @@ from support import specimens
 from support.cpu_kernels import CELLS, ODD_PLANS, product
 from support.specimens import arguments
 
-lower = pytest.mark.parametrize("precision", ["bfloat16", "int8"])
+lower = pytest.mark.parametrize("precision", ["int16", "bfloat16", "int8"])
 generator = np.random.default_rng(0)
 # The other ways in which x86 processors multiply bytes.
 OTHER_BYTES = [
@@ -74,9 +74,9 @@ def test_bfloat16_rounds_both_operands_to_nearest_even(impl, depth):
 
 @pytest.mark.parametrize("depth", [2, 3, 5, 64, 77])
 def test_int8_is_exact_on_its_own_grid_at_each_row_s_scale(bytewise, depth):
-    """The extreme codes side by side would show a sum of two products that saturates."""
-    codes = generator.integers(-127, 128, (19, depth))
-    codes[:, :2], codes[::2, :2] = 127, -127
+    """Each even weight and the next add up to at most 127, so every processor has this grid."""
+    codes = generator.integers(-63, 64, (19, depth))
+    codes[:, :2], codes[::2, :2] = (127, 0), (100, -127)
     levels = generator.integers(0, 256, (5, depth))
     levels[:, :2] = 255
     levels[1:, -1] = 0
@@ -87,11 +87,52 @@ def test_int8_is_exact_on_its_own_grid_at_each_row_s_scale(bytewise, depth):
     np.testing.assert_allclose(got, x @ weight.T, rtol=1e-6)
 
 
-def test_int8_sums_its_longest_row_without_overflow(impl):
+def test_no_pair_of_int8_products_saturates(bytewise):
+    """The largest inputs meet pairs of large weights, which round up as often as down."""
+    weight = generator.uniform(0.5, 1, (64, 2)) * generator.choice([-1, 1], (64, 1))
+    got = product(bytewise, "int8", np.ones((1, 2), np.float32), weight.astype(np.float32))
+    np.testing.assert_allclose(got[0], weight.sum(axis=1), rtol=1.01 / 127)
+
+
+@pytest.mark.parametrize("depth", [1, 2, 3, 64, 77, 1000])
+def test_int16_keeps_each_product_within_half_a_step_of_each_row(impl, depth):
+    """Rows that point the same way have the largest sums, and would show an overflow."""
+    rows = generator.standard_normal((7, depth))
+    rows[0], rows[1, 0], rows[2] = 1, 1e3, 0
+    x = (rows * 2.0 ** np.array([[-100], [-45], [0], [-30], [39], [70], [100]])).astype(np.float32)
+    weight = np.concatenate([rows, -rows]).astype(np.float32)
+
+    def half_step(array):
+        return np.maximum(abs(array).max(1) / 32767, np.linalg.norm(array, axis=1) / 46000) / 2
+
+    got = product(impl, "int16", x, weight)
+    x, weight = x.astype(float), weight.astype(float)
+    allowed = np.outer(half_step(x), abs(weight).sum(1)) + np.outer(
+        abs(x).sum(1), half_step(weight)
+    )
+    assert (abs(got - x @ weight.T) <= 1.02 * allowed).all()
+
+
+def test_int16_is_about_as_accurate_as_float16_operands():
+    x, weight = (generator.standard_normal((rows, 1024), np.float32) for rows in (16, 64))
+    exact = x.astype(float) @ weight.T
+    halves = x.astype(np.float16).astype(float) @ weight.astype(np.float16).T
+    error = np.linalg.norm(product(NATIVE, "int16", x, weight) - exact)
+    assert error < 1.5 * np.linalg.norm(halves - exact)
+
+
+def test_several_infinities_do_not_overflow_int16_sums(impl):
+    x = np.full((1, 9), np.inf, np.float32)
+    weight = np.array([[1e-3] * 9, [-1e-3] * 9], np.float32)
+    np.testing.assert_allclose(product(impl, "int16", x, weight), [[3.06e36, -3.06e36]], rtol=0.01)
+
+
+@pytest.mark.parametrize("precision", ["int16", "int8"])
+def test_the_longest_row_is_summed_without_overflow(impl, precision):
     ones = np.ones((1, 2**16), np.float32)
-    np.testing.assert_allclose(product(impl, "int8", ones, -ones), -(2**16), rtol=1e-6)
+    np.testing.assert_allclose(product(impl, precision, ones, -ones), -(2**16), rtol=1 / 127)
     with pytest.raises(rnnops.UnsupportedError, match="at most 65,536 values, not 65,537"):
-        rnnops.compile(RNN.random(VanillaCell(), 2**16 + 1, 1), impl, "int8")
+        rnnops.compile(RNN.random(VanillaCell(), 2**16 + 1, 1), impl, precision)
 
 
 @lower

@@ -174,11 +174,8 @@ struct Layer {
     const Rows room = narrowing_room_.from(seat * lanes);
     const auto pack = [&](Rows rows, Index count, Index floats, const Strips& into, Index strip) {
       if (unpacked_) return unpacked::point_at(rows, count, into, strip);
-      if constexpr (narrows) {
-        for (Index r = 0; r < std::min<Index>(count, lanes); ++r) {
-          narrow<Side::weights>(rows[r], floats, room[r]);
-        }
-      }
+      if constexpr (narrows)
+        narrow<Side::weights>(rows, std::min<Index>(count, lanes), floats, room);
       pack_transposed(narrows ? room : rows, count, words_for(floats) + trailer, into, strip);
     };
     const Range own = part.of(blocks), strips = strips_of(own);

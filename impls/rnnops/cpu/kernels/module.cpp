@@ -81,10 +81,11 @@ PyObject* built_in_cells() {
 extern "C" __attribute__((visibility("default"))) PyObject* rnnops_library() {
   PyObject* const packs = python::function<PackCall, 0, pack>("pack");
   PyObject* const infers = python::function<ForwardCall, 1, forward>("forward");
-#if defined(RNNOPS_BFLOAT16) || defined(RNNOPS_INT8)
-  return Py_BuildValue("iiNNN", lanes, int{per_word}, built_in_cells(), packs, infers);
+  constexpr int weights = per_word, cost = format.multiplications;
+#if defined(RNNOPS_BFLOAT16) || defined(RNNOPS_INT16) || defined(RNNOPS_INT8)
+  return Py_BuildValue("iiiNNN", lanes, weights, cost, built_in_cells(), packs, infers);
 #else
-  return Py_BuildValue("iiNNNNN", lanes, int{per_word}, built_in_cells(), packs, infers,
+  return Py_BuildValue("iiiNNNNN", lanes, weights, cost, built_in_cells(), packs, infers,
                        python::function<ForwardCall, 1, record>("record"),
                        python::function<BackwardCall, 2, backward>("backward"));
 #endif

@@ -37,7 +37,7 @@ class Operand {
   RNNOPS_INLINE Rows of(Rows from, Index rows, Index floats, Name name) {
     if constexpr (narrows) {
       if (std::memcmp(&name, &held_, sizeof name)) {
-        for (Index r = 0; r < rows; ++r) narrow<Side::inputs>(from[r], floats, Rows(room_)[r]);
+        narrow<Side::inputs>(from, rows, floats, room_);
         held_ = name;
       }
       return room_;

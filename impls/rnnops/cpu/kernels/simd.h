@@ -69,6 +69,8 @@ RNNOPS_INLINE Vec load(const float* from, Index count) {
   if (count >= lanes) return load(from);
 #if defined(__AVX512F__)
   return _mm512_maskz_loadu_ps((1u << count) - 1, from);
+#elif defined(__AVX2__)
+  return _mm256_maskload_ps(from, __m256i(Ints{0, 1, 2, 3, 4, 5, 6, 7} < int(count)));
 #else
   Vec v{};
   std::memcpy(&v, from, count * sizeof(float));
@@ -80,6 +82,8 @@ RNNOPS_INLINE void store(float* to, Vec v, Index count) {
   if (count >= lanes) return store(to, v);
 #if defined(__AVX512F__)
   _mm512_mask_storeu_ps(to, (1u << count) - 1, v);
+#elif defined(__AVX2__)
+  _mm256_maskstore_ps(to, __m256i(Ints{0, 1, 2, 3, 4, 5, 6, 7} < int(count)), v);
 #else
   std::memcpy(to, &v, count * sizeof(float));
 #endif
@@ -140,12 +144,29 @@ RNNOPS_INLINE Vec multiply_add(Vec a, Vec b, Vec c) {
 #endif
 }
 
+// Given two of these in a row, GCC moves the sum from register to register, and spills others.
+RNNOPS_INLINE Vec multiply_add_in_place(Vec a, Vec b, Vec sum) {
+#if defined(__FMA__) && !defined(__AVX512F__)
+  asm volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+  return sum;
+#else
+  return multiply_add(a, b, sum);
+#endif
+}
+
 // Stops the compiler from loading the value again at each use, which GCC finds worthwhile.
 RNNOPS_INLINE Vec in_register(Vec v) {
 #if defined(__x86_64__) && !defined(__clang__)
   asm("" : "+v"(v));
 #endif
   return v;
+}
+
+// The same address, but what lies there is loaded again, and not kept in a register.
+template <class T>
+RNNOPS_INLINE T* afresh(T* address) {
+  asm volatile("" : "+r"(address));
+  return address;
 }
 
 // Keeps the order in which values are computed. GCC would finish one chain and then start the next.

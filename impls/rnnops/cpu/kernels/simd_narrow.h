@@ -1,9 +1,17 @@
-// Vectors of bfloat16 and of bytes: by the target's dot-product instructions, or else by hand.
+// Vectors of bfloat16, int16 and bytes, and the target's best way to multiply each.
 #pragma once
 
 #include "simd.h"
 
 namespace rnnops {
+
+// Calls use(place, vector) for each vector of a row. The last one is filled up with zeros.
+template <class Use>
+RNNOPS_INLINE void each_of(const float* row, Index count, Use use) {
+  Index i = 0;
+  for (; i + lanes <= count; i += lanes) use(i, load(row + i));
+  if (i < count) use(i, load(row + i, count - i));
+}
 
 // Brings all lanes together, by halves.
 template <int Half = lanes / 2, class V, class Join, int... Lane>
@@ -29,6 +37,12 @@ RNNOPS_INLINE float sum(Vec v) {
   return fold(v, [](Vec a, Vec b) { return a + b; }, each_lane);
 }
 
+// Each even lane plus the next, in both.
+template <int... Lane>
+RNNOPS_INLINE Vec sums_of_pairs(Vec v, std::integer_sequence<int, Lane...>) {
+  return v + shuffle<(Lane ^ 1)...>(v, v);
+}
+
 using Halves = std::uint16_t __attribute__((vector_size(2 * lanes)));
 using Bytes = std::uint8_t __attribute__((vector_size(lanes)));
 
@@ -43,26 +57,98 @@ RNNOPS_INLINE void store_bytes(void* to, Bits bits) {
   std::memcpy(to, &bytes, sizeof bytes);
 }
 
-// Rounds to nearest, and ties to even.
+// Stores the low half of each lane, side by side.
+RNNOPS_INLINE void store_halves(void* to, Bits bits) {
+  const Halves halves = __builtin_convertvector(bits, Halves);
+  std::memcpy(to, &halves, sizeof halves);
+}
+
+// The nearest bfloat16, as a float. Ties go to even.
+RNNOPS_INLINE Vec nearest_bfloat16(Vec v) {
+  const Bits bits = Bits(v), rounded = bits + 0x7FFF + (bits >> 16 & 1);
+  return Vec((v == v ? rounded : Bits{} + 0x7FC00000) & 0xFFFF0000);
+}
+
+// The high half of each lane, with zeros below. In a `crowded` loop the mask stays in memory.
+RNNOPS_INLINE Vec high_halves(Vec v, [[maybe_unused]] bool crowded) {
+  static constexpr Bits mask = Bits{} + 0xFFFF0000;
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  if (crowded) {
+    asm("vpand %1, %0, %0" : "+x"(v) : "m"(mask));
+    return v;
+  }
+#endif
+  return Vec(Bits(v) & mask);
+}
+
 RNNOPS_INLINE void store_bfloat16(void* to, Vec v) {
 #if defined(__AVX512BF16__)
   const auto halves = _mm512_cvtneps_pbh(v);
-#else
-  const Bits bits = Bits(v), rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
-  const Halves halves = __builtin_convertvector(v == v ? rounded : Bits{} + 0x7FC0, Halves);
-#endif
   std::memcpy(to, &halves, sizeof halves);
+#else
+  store_halves(to, Bits(nearest_bfloat16(v)) >> 16);
+#endif
 }
+
+#if defined(__AVX512BF16__) || defined(__ARM_FEATURE_BF16_VECTOR_ARITHMETIC)
+#define RNNOPS_DOTS_BFLOAT16
 
 // Adds the two products in each lane to its sum.
 RNNOPS_INLINE Vec dot_bfloat16(Bits a, Bits b, Vec sums) {
 #if defined(__AVX512BF16__)
   return _mm512_dpbf16_ps(sums, __m512bh(a), __m512bh(b));
-#elif defined(__ARM_FEATURE_BF16_VECTOR_ARITHMETIC)
-  return vbfdotq_f32(sums, bfloat16x8_t(a), bfloat16x8_t(b));
 #else
-  sums = multiply_add(Vec(a & 0xFFFF0000), Vec(b & 0xFFFF0000), sums);
-  return multiply_add(Vec(a << 16), Vec(b << 16), sums);
+  return vbfdotq_f32(sums, bfloat16x8_t(a), bfloat16x8_t(b));
+#endif
+}
+#endif
+
+// Whether one instruction multiplies int16, or bytes, and adds the products to a sum.
+#if defined(__AVX512VNNI__) || (defined(__AVXVNNI__) && !defined(__AVX512F__))
+constexpr bool dots_halves = true, dots_bytes = true;
+#elif defined(__ARM_FEATURE_DOTPROD)
+constexpr bool dots_halves = false, dots_bytes = true;
+#else
+constexpr bool dots_halves = false, dots_bytes = false;
+#endif
+
+// The sum of the two products of int16 in each lane.
+RNNOPS_INLINE Ints multiply_halves(Bits a, Bits b) {
+#if defined(__AVX512BW__)
+  return Ints(_mm512_madd_epi16(__m512i(a), __m512i(b)));
+#elif defined(__AVX512F__)
+  return (Ints(a << 16) >> 16) * (Ints(b << 16) >> 16) + (Ints(a) >> 16) * (Ints(b) >> 16);
+#elif defined(__AVX2__)
+  return Ints(_mm256_madd_epi16(__m256i(a), __m256i(b)));
+#elif defined(__x86_64__)
+  return Ints(_mm_madd_epi16(__m128i(a), __m128i(b)));
+#else
+  const int16x8_t c = int16x8_t(a), d = int16x8_t(b);
+  return Ints(vpaddq_s32(vmull_s16(vget_low_s16(c), vget_low_s16(d)), vmull_high_s16(c, d)));
+#endif
+}
+
+// Adds at once. Compilers would make all of a tile's products first, and spill them.
+RNNOPS_INLINE Ints add_now(Ints sums, Ints products) {
+#if defined(__AVX2__)
+  asm volatile("vpaddd %1, %0, %0" : "+v"(sums) : "v"(products));
+  return sums;
+#else
+  return sums + products;
+#endif
+}
+
+// Adds the two products of int16 in each lane to its sum, exactly.
+RNNOPS_INLINE Ints dot_halves(Bits inputs, Bits weights, Ints sums) {
+#if defined(__AVX512VNNI__)
+  // Through the intrinsic and its casts, GCC 12 keeps two copies of each sum, and spills them.
+  asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(inputs), "v"(weights));
+  return sums;
+#elif defined(__AVXVNNI__) && !defined(__AVX512F__)
+  asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums) : "x"(inputs), "x"(weights));
+  return sums;
+#else
+  return add_now(sums, multiply_halves(inputs, weights));
 #endif
 }
 
@@ -73,10 +159,17 @@ constexpr int least_input_byte = 0;
 constexpr int least_input_byte = -128;
 #endif
 
+// Without VNNI, x86 adds each two products in 16 bits, which saturate. They cannot if each even
+// weight and the next add up to at most 128 in size.
+#if defined(__AVX512BW__) || (defined(__AVX2__) && !defined(__AVX512F__))
+constexpr bool pairs_of_bytes_saturate = !dots_bytes;
+#else
+constexpr bool pairs_of_bytes_saturate = false;
+#endif
+
 // Adds the four products in each lane to its sum, exactly. The weights are signed.
 RNNOPS_INLINE Ints dot_bytes(Bits inputs, Bits weights, Ints sums) {
 #if defined(__AVX512VNNI__)
-  // Through the intrinsic and its casts, GCC 12 keeps two copies of each sum, and spills them.
   asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(inputs), "v"(weights));
   return sums;
 #elif defined(__AVXVNNI__) && !defined(__AVX512F__)
@@ -89,22 +182,16 @@ RNNOPS_INLINE Ints dot_bytes(Bits inputs, Bits weights, Ints sums) {
   // Two products fit 16 bits, since no weight is -128.
   const int16x8_t pairs = vpaddq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b));
   return Ints(vpadalq_s16(int32x4_t(sums), pairs));
+#elif defined(__AVX512BW__)
+  const Bits pairs = Bits(_mm512_maddubs_epi16(__m512i(inputs), __m512i(weights)));
+  return dot_halves(pairs, Bits{} + 0x00010001, sums);
+#elif defined(__AVX2__) && !defined(__AVX512F__)
+  const Bits pairs = Bits(_mm256_maddubs_epi16(__m256i(inputs), __m256i(weights)));
+  return dot_halves(pairs, Bits{} + 0x00010001, sums);
 #else
-  // In 16 bits, since the instruction that multiplies bytes saturates.
   using Shorts = std::int16_t __attribute__((vector_size(4 * lanes)));
-  const auto pairs = [](Bits a, Shorts b) {
-#if defined(__AVX512BW__)
-    return Ints(_mm512_madd_epi16(__m512i(a), __m512i(b)));
-#elif defined(__AVX512F__)
-    return Ints(a & 0xFFFF) * (Ints(Bits(b) << 16) >> 16) + Ints(a >> 16) * (Ints(b) >> 16);
-#elif defined(__AVX2__)
-    return Ints(_mm256_madd_epi16(__m256i(a), __m256i(b)));
-#else
-    return Ints(_mm_madd_epi16(__m128i(a), __m128i(b)));
-#endif
-  };
-  return sums + pairs(inputs & 0x00FF00FF, Shorts(weights << 8 & 0xFF00FF00) >> 8) +
-         pairs(inputs >> 8 & 0x00FF00FF, Shorts(weights) >> 8);
+  sums = dot_halves(inputs & 0x00FF00FF, Bits(Shorts(weights << 8 & 0xFF00FF00) >> 8), sums);
+  return dot_halves(inputs >> 8 & 0x00FF00FF, Bits(Shorts(weights) >> 8), sums);
 #endif
 }
 

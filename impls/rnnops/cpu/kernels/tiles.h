@@ -11,8 +11,7 @@
 namespace rnnops {
 namespace tiles {
 
-constexpr int most_rows = registers == 32 ? 6 : 4, most_strips = 8;
-constexpr int most_narrow_rows = registers == 32 ? 8 : 4;  // of a tile with few strips
+constexpr int most_rows = registers == 32 ? 8 : 6, most_strips = 8;
 
 // Upcoming lines are asked for between tiles, since a short one could not afford that in its loop.
 constexpr Index asked_lines = 48;
@@ -20,46 +19,87 @@ constexpr Index asked_lines = 48;
 // From this depth on, L2 delivers one stream of bundles faster than two; L3 and memory, two.
 constexpr Index long_stream = 128;
 
-// A tile holds its sums, a vector of each strip and one element of A in registers.
-constexpr int widest(int rows) { return std::min(most_strips, (registers - 1) / (rows + 1)); }
-
-constexpr int tallest(Index strips) {
-  return strips <= widest(most_narrow_rows) ? most_narrow_rows : most_rows;
+// A tile keeps in registers its sums, a vector for each strip or for each row, and one of the
+// other.
+constexpr bool fits(int rows, int strips, int kept) {
+  return rows * strips + kept + 1 + format.spare <= registers;
 }
 
-// Where the rows of a tile start. Finding them in each tile would lengthen the build.
-struct Band {
-  const float* a[most_narrow_rows];
-  float* c[most_narrow_rows];
+// Tables, since these are asked for in every product.
+constexpr auto widest = [] {
+  std::array<int, most_rows + 1> strips{};
+  for (int rows = 1; rows <= most_rows; ++rows) {
+    int& count = strips[rows] = most_strips;
+    while (!fits(rows, count, std::min(rows, count))) --count;
+  }
+  return strips;
+}();
+
+constexpr auto tallest = [] {
+  std::array<int, most_strips + 1> rows{};
+  for (int strips = 1; strips <= most_strips; ++strips) {
+    for (rows[strips] = most_rows; widest[rows[strips]] < strips;) --rows[strips];
+  }
+  return rows;
+}();
+
+// A product with strips to spare is cut for tiles of this width, or of a bundle's.
+constexpr int usual_strips = registers == 32 ? 4 : tallest[3] >= 4 ? 3 : 2;
+
+// Of the strips that are always used `together`, so many lie side by side.
+constexpr int bundle_for(Index together) {
+  if (together == 3 || (together == 4 && registers == 32)) return together;
+  return registers == 16 && together % 2 == 0 ? 2 : 1;
+}
+
+// Where the rows of a tile start. Finding them in each tile would lengthen the build, and slow it.
+struct Row {
+  const float* a;
+  float* c;
 };
+constexpr Index listed_rows = 384;
 
 template <int Height, int Width, int Bundle>
-void tile(const Product& p, const Band& band, Index bundle) {
+void tile(const Product& p, const Row* band, Index bundle) {
   const Index column = bundle * Bundle * lanes;
   const float* a[Height];
   Sums sums[Height][Width];
   RNNOPS_EACH(r, Height) {
-    a[r] = band.a[r];
+    a[r] = band[r].a;
     RNNOPS_EACH(s, Width) sums[r][s] = Sums{};
   }
   const Vec* b = p.b.data + bundle * p.b.across;
   const Index depth = p.depth, a_step = Bundle == 1 ? p.a_step : 1, b_stride = p.b.across;
   const Vec* const end = b + depth * Bundle;
-  for (Index k = 0; b != end; k += a_step, b += Bundle) {
-    Vec weights[Width];
-    RNNOPS_EACH(s, Width) {
-      weights[s] = b[s / Bundle * b_stride + s % Bundle];
-      if (Height > 1) weights[s] = in_register(weights[s]);
-    }
-    RNNOPS_EACH(r, Height) {
-      const Vec element = broadcast_word(a[r] + k);
-      RNNOPS_EACH(s, Width) sums[r][s] = dot(element, weights[s], sums[r][s]);
+  constexpr int parts = format.parts;
+  for (Index k = 0; b != end; k += a_step * parts, b += Bundle) {
+    RNNOPS_EACH(part, parts) {
+      if (part) b = afresh(b);
+      const auto weights_of = [&](int s) RNNOPS_INLINED {
+        const Vec weights = unpack(b[s / Bundle * b_stride + s % Bundle], part, Height > 1);
+        return Height > 1 ? in_register(weights) : weights;
+      };
+      if constexpr (Height > 1 && fits(Height, Width, Width)) {
+        Vec weights[Width];
+        RNNOPS_EACH(s, Width) weights[s] = weights_of(s);
+        RNNOPS_EACH(r, Height) {
+          const Vec element = broadcast_word(a[r] + k + part);
+          RNNOPS_EACH(s, Width) sums[r][s] = dot(element, weights[s], sums[r][s]);
+        }
+      } else {
+        Vec elements[Height];
+        RNNOPS_EACH(r, Height) elements[r] = broadcast_word(a[r] + k + part);
+        RNNOPS_EACH(s, Width) {
+          const Vec weights = weights_of(s);
+          RNNOPS_EACH(r, Height) sums[r][s] = dot(elements[r], weights, sums[r][s]);
+        }
+      }
     }
   }
   const bool accumulate = !narrows && p.accumulate;
   const Index last = Bundle == 1 ? p.columns - column - (Width - 1) * lanes : lanes;
   float* c[Height];
-  RNNOPS_EACH(r, Height) c[r] = band.c[r] + column;
+  RNNOPS_EACH(r, Height) c[r] = band[r].c + column;
   RNNOPS_EACH(s, Width) {
     const Index count = s == Width - 1 ? last : lanes;
     const Vec* const b_trailer = b + s / Bundle * b_stride + s % Bundle;
@@ -75,7 +115,7 @@ void tile(const Product& p, const Band& band, Index bundle) {
 template <int Bundle, int Height, int... Count>
 constexpr auto tiles_of_height(std::integer_sequence<int, Count...>) {
   return std::array{
-      &tile<Height, std::min(Count + 1, widest(Height) / Bundle) * Bundle, Bundle>...};
+      &tile<Height, std::min(Count + 1, widest[Height] / Bundle) * Bundle, Bundle>...};
 }
 
 template <int Bundle, int... Height>
@@ -86,30 +126,33 @@ constexpr auto tabulate(std::integer_sequence<int, Height...>) {
 
 // [rows - 1][bundles - 1]
 template <int Bundle>
-constexpr auto by_shape = tabulate<Bundle>(std::make_integer_sequence<int, tallest(Bundle)>{});
+constexpr auto by_shape =
+    tabulate<Bundle>(std::make_integer_sequence<int, tallest[std::max(Bundle, 2)]>{});
 
 template <int Bundle>
-RNNOPS_OUTLINE void cover(const Product& p) {
-  if constexpr (Bundle <= widest(most_rows)) {
-    const EvenCut down(p.rows, tallest(Bundle > 1 ? Bundle : vectors_for(p.columns)));
+RNNOPS_OUTLINE void cover(const Product& p, Index first, Index rows) {
+  if constexpr (bundle_for(Bundle) == Bundle) {
+    const Index strips = vectors_for(p.columns);
+    const EvenCut down(rows,
+                       tallest[Bundle > 1 ? Bundle : std::clamp<Index>(strips, 2, usual_strips)]);
+    // With narrower vectors, one bundle has too few sums to keep the multipliers busy.
     const bool one_stream =
-        Bundle > 1 && !narrows && p.near && p.rows == 1 && p.depth >= long_stream;
-    const EvenCut across(vectors_for(p.columns) / Bundle,
-                         one_stream ? 1 : widest(down.longest()) / Bundle);
-    Band band;
+        Bundle > 1 && lanes == 16 && !narrows && p.near && rows == 1 && p.depth >= long_stream;
+    const EvenCut across(strips / Bundle, one_stream ? 1 : widest[down.longest()] / Bundle);
+    Row list[listed_rows];
+    for (Index r = 0; r < rows; ++r) list[r] = {p.a[first + r], p.c[first + r]};
     for (Index j = 0; j < across.parts; ++j) {
       const Range bundles = across[p.backwards ? across.parts - 1 - j : j];
+      const Row* band = list;
       for (Index i = 0; i < down.parts; ++i) {
-        const Index row = down[i].begin, height = down[i].size();
-        for (Index r = 0; (j == 0 || down.parts > 1) && r < height; ++r) {
-          band.a[r] = p.a[row + r], band.c[r] = p.c[row + r];
-        }
+        const Index height = down.shortest + (i < down.longer);
         for (Index r = 0; p.cold && height > 1 && r < height; ++r) {
-          prefetch<true>(band.c[r] + bundles.begin * Bundle * lanes,
+          prefetch<true>(band[r].c + bundles.begin * Bundle * lanes,
                          bundles.size() * Bundle * lanes);
         }
         if (p.upcoming) p.upcoming->ask_for(asked_lines);
         by_shape<Bundle>[height - 1][bundles.size() - 1](p, band, bundles.begin);
+        band += height;
       }
     }
   }
@@ -120,16 +163,17 @@ RNNOPS_OUTLINE void cover(const Product& p) {
 // Single strips suit a tile of any width. Those that are always used `together` are bundled: that
 // makes fewer streams, which L2 delivers faster to a product of one or two rows.
 inline Strips lay_out_strips(Arena& arena, Index strips, Index depth, Index together = 1) {
-  const Index bundle = together >= 3 && together <= tiles::widest(tiles::most_rows) ? together : 1;
+  const Index bundle = tiles::bundle_for(together);
   const Grid grid = arena.grid(strips / bundle, depth * bundle);
   return {grid.data, grid.stride, bundle, bundle};
 }
 
 RNNOPS_INLINE void multiply(const Product& p) {
-  if (!p.rows || !p.columns) return;
-  if (p.b.bundle == 4) return tiles::cover<4>(p);
-  if (p.b.bundle == 3) return tiles::cover<3>(p);
-  tiles::cover<1>(p);
+  using namespace tiles;
+  constexpr std::array by_bundle{cover<1>, cover<2>, cover<3>, cover<4>};
+  for (Index row = 0; p.columns && row < p.rows; row += listed_rows) {
+    by_bundle[p.b.bundle - 1](p, row, std::min(p.rows - row, listed_rows));
+  }
 }
 
 }  // namespace rnnops
