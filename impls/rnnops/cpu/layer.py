@@ -13,7 +13,14 @@ from rnnops.cells import options_record
 from rnnops.cpu.build import Library
 from rnnops.cpu.machine import l2_bytes
 from rnnops.cpu.openmp import LENT_THREADS
-from rnnops.cpu.plan import Packing, Shape, plan_inference, plan_packing, plan_training
+from rnnops.cpu.plan import (
+    Packing,
+    Shape,
+    plan_inference,
+    plan_packing,
+    plan_training,
+    repays_packing,
+)
 from rnnops.driver import HostStack, LayerPullback
 from rnnops.errors import UnsupportedError
 from rnnops.implementation import KernelOutputs, KernelPullback
@@ -53,6 +60,12 @@ class Source(NamedTuple):
         choices = finite, lasting, *packing, for_backward, unpacked
         description = _DESCRIPTION.pack(*self.description, *choices)
         return partial(self.library.pack, _lent(), description, self.options)
+
+    def packer_for_one_call(self, steps: int, batch: int) -> Callable[..., object]:
+        """For inference. A call too small to repay packing reads the weights where they lie."""
+        if repays_packing(self.shape, steps, batch):
+            return self.packer(plan_packing(self.shape))
+        return self.packer(Packing(threads=1, copies=1), unpacked=True)
 
 
 class FusedStack(HostStack):
@@ -145,7 +158,12 @@ class FusedLayer:
         if x.shape != x_shape:
             y_shape, plan = self._plan(*x.shape[:2])
             self._recent = (x.shape, y_shape, plan)
-        y, packed = np.empty(y_shape, _FLOAT), self.packed or self._pack_for_inference()
+        y, packed = np.empty(y_shape, _FLOAT), self.packed
+        if packed is None and self._weights_change:
+            source = self.source  # held to the end, since its arrays may be read where they lie
+            packed = source.packer_for_one_call(*x.shape[:2])(*source.arrays)
+        elif packed is None:
+            packed = self._pack_for_inference()
         self._forward(packed, _lent(), plan, x, h0, c0, y, h, c, *_sorted(lengths))
         return y
 

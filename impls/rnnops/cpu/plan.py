@@ -136,6 +136,13 @@ def plan_packing(shape: Shape, groups: int = 1) -> Packing:
     return Packing(max(1, min(shape.threads, size // _PACKING_BYTES_PER_THREAD)), copies)
 
 
+def repays_packing(shape: Shape, steps: int, batch: int) -> bool:
+    """Packing costs by the weight. Doing without costs a sum across a vector for each output of
+    each entry, so the longer the rows of weights are, the more entries it takes."""
+    depths = [shape.inputs] * shape.multiplies_input + [shape.width] * shape.recurrent
+    return shape.per_word > 1 or steps * batch * shape.lanes * len(depths) > sum(depths)
+
+
 @lru_cache(maxsize=1024)
 def plan_inference(shape: Shape, steps: int, batch: int) -> Plan:
     division = _best_division(shape, steps, batch, training=False)
