@@ -20,7 +20,7 @@ REPORTS = "reports/local"
 VARIANTS = ["gcc", "clang", "avx2", "generic", "mkl", "clang-mkl"]
 VARIANTS += PROJECT["tool"].get("rnnbench", {}).get("variants", {})
 COMPARED = [f"--also={name}" for name in VARIANTS]
-CPU_PRECISIONS = ["float32", "bfloat16", "int8"]
+CPU_PRECISIONS = ["float32", "int16", "bfloat16", "int8"]
 CHROMIUMS = ["chromium", "chromium-browser", "google-chrome"]
 TREES = ["impls", "harness", "tests", "examples"]
 KERNEL_SUFFIXES = {".h", ".cpp", ".cu", ".cuh"}

@@ -20,7 +20,7 @@ jobs:
           fetch-depth: 0
           persist-credentials: false
       # What is checked out is the pull request, merged. Its first parent is the target branch.
-      - run: ci/gate --base HEAD^1 --budget 600 --precision float32 --precision bfloat16 --precision int8
+      - run: ci/gate --base HEAD^1 --budget 600 --precision float32 --precision int16 --precision bfloat16 --precision int8
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:

@@ -23,6 +23,7 @@ from rnnbench.results.doubts import impossible_times
 from rnnbench.results.limits import highest, with_limit
 from rnnbench.results.outcomes import CaseResult
 from rnnbench.results.records import Limit
+from rnnbench.results.standings import PEERS_INSTEAD
 from rnnbench.results.statistics import by_process
 from rnnbench.roster import Roster
 from rnnbench.timing.checking import Table
@@ -122,14 +123,18 @@ class Benchmark:
         """`thread_counts` are those below the ceiling that every implementation is timed at too."""
         programme, extras = self._programme, self._roster.extras
         runners = runners_for(self._roster.present, self._effort.threads, thread_counts)
-        tasks = [
+        instead = [PEERS_INSTEAD[each] for each in precisions if each in PEERS_INSTEAD]
+        for_peers = [each for each in instead if each not in precisions]
+        tasks = [  # a workload's precisions follow one another, since ratios are taken between them
             Task(each, precision)
-            for precision in precisions
             for each in programme.workloads
+            for precision in (*precisions, *for_peers)
             if precision == precisions[0] or programme.compares(each)
         ]
 
         def takes_part(task: Task, runner: Runner) -> bool:
+            if task.precision in for_peers:
+                return runner.is_rival
             if not programme.compared_on or runner.contestant.impl not in extras:
                 return True
             return task.precision == precisions[0] and programme.compares(task.workload)

@@ -206,5 +206,5 @@ def _require_backward_pass(implementation: Implementation, problem: Problem) -> 
     if not hasattr(small.kernel, "vjp"):
         raise UnsupportedError(f"{implementation.name} has no backward pass")
     through_numpy = device_of(implementation) == "cpu"  # which takes no bfloat16 from PyTorch
-    if problem.precision == "int8" or (problem.precision == "bfloat16" and through_numpy):
+    if problem.precision.startswith("int") or (problem.precision == "bfloat16" and through_numpy):
         raise UnsupportedError(f"its training is not timed in {problem.precision}")
