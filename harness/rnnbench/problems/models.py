@@ -161,7 +161,7 @@ def _layers_of(path: Path, options: ModelOptions) -> tuple[list[FoundLayer], dic
     """Those that were read; and by name, why each other one was not."""
     if _is_darknet(path):
         return list(_darknet_layers(path, options)), {}
-    layers, found = read_file(path, options.nonlinearity), []
+    layers, found = read_file(path, options.nonlinearity, None), []
     for name, rnn in layers.items():
         chosen = options.nonlinearity if isinstance(rnn.cell, VanillaCell) else None
         found.append(FoundLayer(path.name, name, rnn, {"nonlinearity": chosen} if chosen else {}))

@@ -19,6 +19,10 @@ ZIP = b"PK\x03\x04"  # the first bytes of one
 MOST_UNPACKED = 20  # times a zip's size. Weights hardly compress, and the formats store them as is
 
 
+class OtherFormatError(FormatError):
+    """The file is of no format that is read, or too damaged to tell."""
+
+
 class UnreadableLayerError(FormatError):
     """The model is sound, but this layer is no RNN of the library. Others may still be read."""
 
@@ -55,7 +59,7 @@ def inspect(path: Path) -> tuple[int, bytes]:
     if not stat.S_ISREG(status.st_mode):
         raise FormatError("it is a folder or a device; expected a file")
     with path.open("rb") as file:
-        head = file.read(64)
+        head = file.read(512)
     if not head:
         raise FormatError("it is empty")
     if head.startswith(b"version https://git-lfs"):

@@ -1,38 +1,32 @@
 """The recurrent layers among PyTorch's named tensors, found by their names and shapes."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, TypeAlias
 
-import numpy as np
-
-from rnnops.arrays import Array
 from rnnops.cells import Cell, VanillaCell
 from rnnops.errors import FormatError, InputError, InputTypeError
-from rnnops.formats.found import Layers
-from rnnops.formats.reading import UnreadableLayerError, float_copy
-from rnnops.formats.torch import MODES, parameter_name, tensor_copy
+from rnnops.formats.found import Layers, Use
+from rnnops.formats.packed import WAYS, Ways, unpacked
+from rnnops.formats.reading import UnreadableLayerError
+from rnnops.formats.tensors import (
+    OTHER_CELL,
+    PARAMETER,
+    RECURRENT_MARK,
+    Opener,
+    Tensors,
+    leaves_of,
+    tensors_among,
+)
+from rnnops.formats.torch import MODES, parameter_name
 from rnnops.rnn import RNN, Direction, Weights
 
 # For every plain RNN, or for each by its name.
 Nonlinearity: TypeAlias = str | Mapping[str, str] | None
-# Each name with the function that reads it, which is called only for a recurrent layer's tensors.
-Tensors: TypeAlias = dict[str, Callable[[], Array]]
 
-_PARAMETER = re.compile(
-    r"(weight_ih|weight_hh|bias_ih|bias_hh|weight_hr)(?:_l([0-9]{1,6})(_reverse)?)?"
-    r"(?P<altered>_orig|_raw|_g|_v|\.original[0-9]?)?$"
-)
-_RECURRENT = re.compile(r"rnnops_cell_(\w+)$")  # the mark of an rnnops.torch.Recurrent
-_QUANTISED = re.compile(r"_all_weight_values|_packed_weight_ih")
-# What cells that people write themselves call the matrix that multiplies the state.
-_OTHER_CELL = re.compile(
-    r"(?<![^._/])(?:weight_hh|w_?hh|h2h|recurrent_kernel|recurrent_weights?)"
-    r"(?:_l?[0-9]+)?(?:[._]weight)?$",
-    re.IGNORECASE,
-)
+# What goes with an `h2h`, if that is a cell's: `i2h`, `x2h`, `in_to_h`, `w_ih` and the like.
+_INPUT_MATRIX = re.compile(r"(?!h2h)[a-z]+(?:2|_to_)[hg]|w(?:eight)?_?[ix]h", re.IGNORECASE)
 _PLAIN = {"tanh": MODES["RNN_TANH"], "relu": MODES["RNN_RELU"]}
 _GATED = {4: MODES["LSTM"], 3: MODES["GRU"]}
 
@@ -51,41 +45,32 @@ class _Module:
         return {name for fields in self.places.values() for name in fields.values()}
 
 
-def from_state_dict(state: Mapping[str, Any], nonlinearity: Nonlinearity = None) -> Layers:
+def from_state_dict(
+    state: Mapping[str, Any], nonlinearity: Nonlinearity = None, *, direction: Ways = None
+) -> Layers:
     """A copy of each RNN, LSTM and GRU module or cell, under its prefix, however deeply nested.
 
     The tensors of a plain RNN do not say whether it is "tanh" or "relu": `nonlinearity` must.
+    Those of a quantised layer may not say whether it is "bidirectional": `direction` then must.
     Layers that cannot be read are named in a warning, and in the result's `unread`.
     """
     if not isinstance(state, Mapping):
         raise InputTypeError(
             f"state is a {type(state).__name__}; expected a state dict, such as model.state_dict()"
         )
-    layers = find_layers(tensors_of(state), nonlinearity)
+    require_choices(nonlinearity, direction)
+    layers = find_layers(tensors_of(state, direction), nonlinearity)
     layers.warn_of_unread("state")
     return layers
 
 
-def tensors_of(state: Any) -> Tensors:
+def tensors_of(state: Any, direction: Ways, opened: Opener = lambda value: value) -> Tensors:
     """The tensors in nested containers, by dotted name."""
-    leaves = dict(_leaves(state))
-    in_lists = any(isinstance(each, list | tuple) for each in leaves.values())  # as JSON has them
-
-    def is_tensor(name: str, value: Any) -> bool:
-        if _PARAMETER.search(name) or _QUANTISED.search(name):
-            return True
-        if isinstance(value, float | np.generic):
-            return in_lists and name[-1:].isdigit()
-        return hasattr(value, "shape")
-
-    return {
-        name: partial(_array, name, each) for name, each in leaves.items() if is_tensor(name, each)
-    }
+    return tensors_among(unpacked(leaves_of(state, opened), direction, opened))
 
 
 def find_layers(tensors: Tensors, nonlinearity: Nonlinearity) -> Layers:
-    require_nonlinearity(nonlinearity)
-    layers = Layers()
+    layers = Layers("PyTorch")
     modules = _modules(tensors)
     for prefix, module in modules.items():
         if isinstance(chosen := nonlinearity, Mapping):
@@ -93,58 +78,40 @@ def find_layers(tensors: Tensors, nonlinearity: Nonlinearity) -> Layers:
         with layers.reading(prefix):
             _require_standard(module, tensors, modules.values())
             rnn = _assemble(module.places, tensors, chosen)
-            layers[prefix or ("" if rnn.cell.name in modules else rnn.cell.name)] = rnn
+            name = prefix or ("" if rnn.cell.name in modules else rnn.cell.name)
+            first = module.places[0, 0]["weight_hh"]
+            layers[name] = rnn
+            # Only a cell's names have no layer's number, and a cell takes one step in a call.
+            layers.uses[name] = Use(int(first.endswith("_hh")), is_int8=tensors[first].is_int8)
     return layers.require_some(
         "no recurrent layer was found: no tensor's name ends in weight_ih_l0 or weight_ih"
     )
 
 
-def require_nonlinearity(nonlinearity: Nonlinearity) -> None:
-    for each in nonlinearity.values() if isinstance(nonlinearity, Mapping) else [nonlinearity]:
-        if each not in (None, *_PLAIN):
-            raise InputError(f"nonlinearity is {each!r}; expected tanh or relu")
+def require_choices(nonlinearity: Nonlinearity, direction: Ways) -> None:
+    choices = [("nonlinearity", nonlinearity, tuple(_PLAIN)), ("direction", direction, WAYS)]
+    for option, given, known in choices:
+        for each in given.values() if isinstance(given, Mapping) else [given]:
+            if each not in (None, *known):
+                raise InputError(f"{option} is {each!r}; expected {' or '.join(known)}")
 
 
-def _leaves(state: Any) -> Iterator[tuple[str, Any]]:
-    """What is in the nested containers, by dotted name. A pickle's containers can form loops."""
-    waiting, seen = [("", state)], set()
-    while waiting:
-        name, value = waiting.pop()
-        # Under a parameter's name, a list is its values, and a dict is an optimiser's state.
-        if not isinstance(value, Mapping if _PARAMETER.search(name) else (Mapping, list, tuple)):
-            yield name, value
-        elif id(value) not in seen and not _is_optimiser(value):
-            seen.add(id(value))
-            items = value.items() if isinstance(value, Mapping) else enumerate(value)
-            waiting += [(f"{name}.{key}".lstrip("."), each) for key, each in items][::-1]
-
-
-def _is_optimiser(container: Any) -> bool:
-    return isinstance(container, Mapping) and container.keys() == {"state", "param_groups"}
-
-
-def _array(name: str, value: Any) -> Array:
-    return tensor_copy(name, value) if hasattr(value, "detach") else float_copy(name, value)
-
-
-def _modules(names: Iterable[str]) -> dict[str, _Module]:
+def _modules(names: Collection[str]) -> dict[str, _Module]:
     """The recurrent layers by prefix, whether or not they can be read."""
     modules: dict[str, _Module] = {}
-    altered = []
+    altered, others = [], []
 
     def owner(found: re.Match[str]) -> _Module:
         start = found.string[: found.start()].removesuffix("parametrizations.")
         return modules.setdefault(start.rstrip("./_"), _Module(start, {}))
 
     for name in names:
-        if found := _RECURRENT.search(name):
+        if found := RECURRENT_MARK.search(name):
             owner(found).refusal = (
                 f"it is an rnnops.torch.Recurrent ({found[1]}), whose tensors do not give its "
                 "equations. Build the layer, load the state dict and pass it to rnnops.from_torch"
             )
-        elif found := _QUANTISED.search(name):
-            owner(found).refusal = f"{name} belongs to a quantised layer; load the float model"
-        elif (found := _PARAMETER.search(name)) and found["altered"]:
+        elif (found := PARAMETER.search(name)) and found["altered"]:
             altered.append((owner(found), name))
         elif found:
             stem, layer, reverse = found.groups()[:3]
@@ -152,13 +119,25 @@ def _modules(names: Iterable[str]) -> dict[str, _Module]:
             field = "projection" if stem == "weight_hr" else stem
             if fields.setdefault(field, name) != name:
                 raise FormatError(f"{fields[field]} and {name} name the same weights")
-        elif found := _OTHER_CELL.search(name):
-            owner(found).refusal = f"{name} looks like part of a cell that is none of torch.nn's"
+        elif found := OTHER_CELL.search(name):
+            others.append(found)
+    has_layers = bool(modules)
+    for found in others:
+        if not (found["ordinary"] and has_layers) or _has_input_matrix(found, names):
+            owner(
+                found
+            ).refusal = f"{found.string} looks like part of a cell that is none of torch.nn's"
     for module, name in altered:
         # A wrapper that drops weights may keep the whole ones, and its `module` the last draw.
         for each in (module, modules.get(f"{module.start}module", module)):
             each.refusal = _why_altered(name)
     return modules
+
+
+def _has_input_matrix(h2h: re.Match[str], names: Iterable[str]) -> bool:
+    """Without one it is taken for an ordinary Linear, from one hidden layer to the next."""
+    start = h2h.string[: h2h.start()]
+    return any(name.startswith(start) and _INPUT_MATRIX.match(name, len(start)) for name in names)
 
 
 def _why_altered(name: str) -> str:
@@ -174,11 +153,12 @@ def _why_altered(name: str) -> str:
     )
 
 
-def _require_standard(module: _Module, names: Iterable[str], modules: Iterable[_Module]) -> None:
+def _require_standard(module: _Module, tensors: Tensors, modules: Iterable[_Module]) -> None:
     """One more tensor, such as a single bias or a normalisation's gain, means other equations."""
     if module.refusal:
         raise UnreadableLayerError(module.refusal)
-    # Every name starts with no prefix, those of the other layers too.
+    # Every name starts with no prefix, those of the other layers and of step counters too.
+    names = [name for name, each in tensors.items() if module.start or each.shape != ()]
     others = () if module.start else tuple(m.start for m in modules if m.start.endswith((".", "/")))
     own = module.names()
     extra = [n for n in names if n.startswith(module.start) and not n.startswith(others)]
@@ -200,7 +180,7 @@ def _assemble(
         for field in ("weight_ih", "weight_hh"):
             if field not in names:
                 raise FormatError(f"it lacks {parameter_name(field, layer, direction)}")
-        return Weights(**{field: tensors[name]() for field, name in names.items()})
+        return Weights(**{field: tensors[name].read() for field, name in names.items()})
 
     stack = tuple(
         tuple(weights(layer, direction) for direction in range(directions))

@@ -1,4 +1,7 @@
 import argparse
+import collections
+import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -79,30 +82,63 @@ class LeavesAMark:
 
 
 @pytest.mark.parametrize("kind", ["zip", "legacy"])
-def test_pickled_code_is_never_run(kind, path, tmp_path, monkeypatch):
-    monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")
+def test_pickled_code_is_never_run(kind, path, tmp_path):
     extra = argparse.Namespace(inside=LeavesAMark(tmp_path / "mark"))
     SAVERS[kind]({**nn.GRU(3, 4).state_dict(), "extra": extra}, path)
-    with refused(path, "pickled code is never run"):
-        rnnops.load(path)
+    assert list(rnnops.load(path)) == ["gru"]
     assert not (tmp_path / "mark").exists()
 
 
-@pytest.mark.parametrize("kind", ["zip", "legacy"])
-def test_what_training_scripts_save_beside_the_weights_is_passed_over(kind, path):
-    gru = nn.GRU(3, 4)
-    state = {
-        "args": argparse.Namespace(rate=np.float32(0.1), out=path),
-        "best": np.float64(0.25),
-        "random": np.random.RandomState(0).get_state(),
-        "model": gru.state_dict(),
+class Settings(dict):
+    class Inner:
+        __slots__ = ("weights",)
+
+
+@pytest.mark.parametrize("protocol", [2, 5])
+@pytest.mark.parametrize("is_zip", [True, False])
+def test_any_object_beside_the_weights_is_passed_over(is_zip, protocol, path):
+    gru, inner = nn.GRU(3, 4), Settings.Inner()
+    inner.weights = torch.ones(3)
+    settings = Settings(drop_weight_hh=0.5, inner=inner, by_default=collections.defaultdict(list))
+    settings.parent = settings
+    others = {
+        "args": argparse.Namespace(rate=np.float32(0.1), out=path, loss=nn.PReLU()),
+        "random": np.random.RandomState(0),
+        "optimiser": torch.optim.Adam(gru.parameters()),
+        "settings": [settings, {"drop_weight_hh": 0.5}, {1, 2}, b"\xff", torch.device("cpu")],
     }
-    SAVERS[kind](state, path)
-    with torch.serialization.safe_globals([argparse.Namespace]):  # the program's own choice
-        before = set(torch.serialization.get_safe_globals())
-        assert_same_rnn(rnnops.load(path)["model"], rnnops.from_torch(gru))
-        assert set(torch.serialization.get_safe_globals()) == before
-    assert list(rnnops.load(path)) == ["model"]
+    options = {"pickle_protocol": protocol, "_use_new_zipfile_serialization": is_zip}
+    torch.save(gru.state_dict() | others, path, **options)
+    layers = rnnops.load(path)
+    assert (list(layers), layers.unread) == (["gru"], {})
+    assert_same_rnn(layers["gru"], rnnops.from_torch(gru))
+
+
+def test_views_of_one_storage_and_tensors_with_attributes(path):
+    flat = torch.randn(100)
+    state = {
+        "weight_ih": flat[4:40].view(3, 12).T,
+        "weight_hh": nn.Parameter(flat[40:88].view(12, 4)),
+    }
+    state |= {"bias_ih": flat[:24:2], "bias_hh": torch.randn(12, dtype=torch.cfloat).conj().imag}
+    state["weight_hh"].note = state["bias_ih"].note = "kept"
+    torch.save(state, path)
+    plain = {name: each.detach().resolve_neg() for name, each in state.items()}
+    assert_same_rnn(rnnops.load(path)["gru"], rnnops.from_state_dict(plain)["gru"])
+
+
+def test_a_file_without_checksums_is_read_without_pytorch(path, monkeypatch):
+    torch.serialization.set_crc32_options(False)
+    try:
+        torch.save(nn.GRU(3, 4).state_dict(), path)
+    finally:
+        torch.serialization.set_crc32_options(True)
+    monkeypatch.setitem(sys.modules, "torch", None)
+    assert list(rnnops.load(path)) == ["gru"]
+
+
+class Own(nn.GRU):
+    pass
 
 
 def changed(**tensors):
@@ -113,8 +149,8 @@ def changed(**tensors):
 @pytest.mark.parametrize(
     ("state", "cause"),
     [
-        (nn.GRU(3, 4), "a pickled torch.nn.modules.rnn.GRU"),
-        (changed(arguments=argparse.Namespace(net=nn.ReLU())), "a pickled torch.nn"),
+        (Own(3, 4), r"it is a .*Own, whose code may compute anything"),
+        (changed(bias_ih_l1=np.ones(12), bias_hh_l1=np.ones(12)), "expected a floating type"),
         (changed(bias_hh_l1=np.ones(12)), "expected a floating type"),
         (nn.Linear(3, 4).state_dict(), "no recurrent layer"),
         (torch.ones(3), "no recurrent layer"),
@@ -138,18 +174,64 @@ def test_a_checkpoint_that_cannot_be_read_is_named_with_the_cause(state, cause, 
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_quantised_modules_and_torchscript(path):
-    quantised = torch.ao.nn.quantized.dynamic.LSTM(3, 4)
+def test_integers_without_a_scale_and_live_quantised_modules(path):
     with pytest.raises(rnnops.InputError, match="module is a quantised LSTM"):
-        rnnops.from_torch(quantised)
-    torch.save(quantised.state_dict(), path)
-    with refused(path, "quantised"):
-        rnnops.load(path)
+        rnnops.from_torch(torch.ao.nn.quantized.dynamic.LSTM(3, 4))
     save_file(changed(weight_hh_l0=torch.ones(12, 4, dtype=torch.int8)), path)
     with refused(path, "quantised to I8"):
         rnnops.load(path)
-    torch.jit.trace(nn.GRUCell(3, 4), torch.ones(1, 3)).save(path)
-    with refused(path, "TorchScript"):
+
+
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gru, self.cell = nn.GRU(3, 2, 2, bidirectional=True), nn.LSTMCell(4, 2, bias=False)
+
+    def forward(self, x):
+        return self.cell(self.gru(x)[0][0])
+
+
+MODULE_SAVERS = {
+    "script": lambda model, path: torch.jit.script(model).save(path),
+    "trace": lambda model, path: torch.jit.trace(model, torch.ones(2, 1, 3)).save(path),
+    "pickled": torch.save,
+    "legacy": SAVERS["legacy"],
+}
+
+
+@pytest.mark.filterwarnings("ignore", "error:.*cannot be read")
+@pytest.mark.parametrize("save", MODULE_SAVERS.values(), ids=MODULE_SAVERS)
+def test_torchscript_and_whole_modules(save, path):
+    save(model := Model(), path)
+    layers = rnnops.load(path)
+    assert {name: use.steps for name, use in layers.uses.items()} == {"gru": 0, "cell": 1}
+    for name, rnn in layers.items():
+        assert_same_rnn(rnn, rnnops.from_torch(model.get_submodule(name)))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_pytorchs_other_files_are_named_with_advice_that_works(path):
+    model = Model().eval()
+    torch.jit.freeze(torch.jit.trace(model, torch.ones(2, 1, 3))).save(path)
+    with pytest.warns(UserWarning, match="Save the module before it is frozen"):
+        assert list(rnnops.load(path)) == ["gru"]  # the cell's weights became constants
+    torch.jit.freeze(torch.jit.script(model.cell)).save(path)
+    with refused(path, "Save the module before it is frozen"):
+        rnnops.load(path)
+    path.write_bytes(pickle.dumps(model.state_dict()))
+    with refused(path, "a pickle that torch.save did not write"):
+        rnnops.load(path)
+    exported = path.with_suffix(".pt2")
+    torch.export.save(torch.export.export(model.cell, (torch.ones(1, 4),)), exported)
+    with refused(exported, "a program of torch.export"):
+        rnnops.load(exported)
+    torch.save(torch.export.load(exported).state_dict, path)
+    assert_same_rnn(rnnops.load(path)["lstm"], rnnops.from_torch(model.cell))
+
+
+def test_a_pickle_that_asks_for_much_memory_is_refused_first(path):
+    path.write_bytes(b"\x80\x02Nr\xff\xff\xff\x7f.")
+    with refused(path, "numbers more objects than it has"):
         rnnops.load(path)
 
 
@@ -181,12 +263,6 @@ def test_a_layer_without_a_prefix_hides_no_other_and_can_be_named():
     assert layers["vanilla"].cell.activation.kind == "relu"
 
 
-def test_a_later_pickle_protocol_is_not_called_damage(tmp_path):
-    torch.save(torch.nn.GRU(3, 4).state_dict(), tmp_path / "a.pt", pickle_protocol=4)
-    with pytest.raises(rnnops.FormatError, match="protocol 4 or later"):
-        rnnops.load(tmp_path / "a.pt")
-
-
 def under(prefix, state):
     return {prefix + name: tensor for name, tensor in state.items()}
 
@@ -197,7 +273,10 @@ UNREADABLE = {
     "gains": (CELL | under("norm.", nn.LayerNorm(16).state_dict()), "it also has own.norm."),
     "learned-state": (changed(h0=torch.ones(2, 1, 4)), "it also has own.h0,"),
     "dropped": (changed(weight_hh_l0_raw=torch.ones(12, 4)), "own.weight_hh_l0_raw holds"),
-    "other-names": (under("h2h.", nn.Linear(4, 16).state_dict()), "own.h2h.weight looks like"),
+    "other-names": (
+        {"i2h.weight": torch.ones(4, 3), "h2h.weight": torch.ones(4, 4)},
+        "own.h2h.weight looks like",
+    ),
     "diagonal": (CELL | {"weight_hh": torch.ones(16)}, "which no RNN, GRU or LSTM has"),
 }
 
@@ -214,6 +293,20 @@ def test_a_layer_with_other_equations_is_refused_by_name(save, state, cause, pat
     assert (list(layers), list(layers.unread)) == (["gru"], ["own"])
 
 
+def test_a_linear_layer_called_h2h_is_no_cell_beside_a_standard_layer():
+    model = nn.ModuleDict({"gru": nn.GRU(3, 4), "h2h": nn.Linear(4, 4), "h2o": nn.Linear(4, 2)})
+    assert rnnops.from_state_dict(model.state_dict()).unread == {}
+
+
+@each_kind
+def test_a_step_counter_counts_only_under_a_layers_prefix(save, path):
+    save(changed(step=torch.tensor(3)), path)
+    assert list(rnnops.load(path)) == ["gru"]
+    save(under("own.", changed(gain=torch.tensor(0.5))), path)
+    with refused(path, "it also has own.gain"):
+        rnnops.load(path)
+
+
 def test_the_last_draw_inside_a_wrapper_that_drops_weights_is_not_read():
     state = under("rnn.module.", changed()) | {"rnn.weight_hh_l0_raw": torch.ones(12, 4)}
     with pytest.raises(rnnops.FormatError, match=r"'rnn\.module': rnn\.weight_hh_l0_raw holds"):
@@ -226,6 +319,7 @@ def test_without_a_prefix_any_other_tensor_counts_but_an_optimisers():
     gru(torch.ones(1, 3))[0].sum().backward()
     optimiser.step()
     state = {**gru.state_dict(), "optimiser": optimiser.state_dict(), "losses": [0.5]}
+    state["step"] = torch.tensor(3)
     assert list(rnnops.from_state_dict(state)) == ["gru"]
     in_lists = {name: each.tolist() for name, each in UNREADABLE["one-bias"][0].items()}
     with pytest.raises(rnnops.FormatError, match="it also has bias"):

@@ -20,15 +20,27 @@ def assert_refused(path, cause):
         (b"", "it is empty"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n", "git lfs pull"),
         (b"PK\x03\x04archive/data.pkl", "truncated or damaged zip"),
-        (b"\x89HDF\r\n", "save it as .keras"),
+        (b"\x1c\0\0\0TFL3\x14\0", "a TFLite .* not read"),
+        (b"\x14\0\0\0ORTM", "own .ort format"),
+        (b'<?xml version="1.0"?>\n<net name="m">', "an OpenVINO IR model"),
+        (b"model.ckpt".ljust(257, b"\0") + b"ustar", "a tar archive"),
         (b"\x1f\x8b\x08", "gzip"),
-        (b"<!DOCTYPE html><title>Not found</title>", "not an ONNX model"),
+        (b"<!DOCTYPE html><title>Not found</title>", "a web page"),
         (b"\x08\x07", "not an ONNX model"),
     ],
 )
 def test_another_kind_of_file(contents, cause, tmp_path):
     (tmp_path / "model.onnx").write_bytes(contents)
     assert_refused(tmp_path / "model.onnx", cause)
+
+
+def test_a_name_tells_only_what_the_contents_do_not(tmp_path):
+    path = tmp_path / "saved_model.pb"
+    path.write_bytes(b"\nK\n\x01a\x12\x0bPlaceholder")
+    assert_refused(path, "by its name it is a TensorFlow graph")
+    assert_refused(tmp_path, "a TensorFlow SavedModel")
+    path.write_bytes(rnnops.to_onnx(COMMON["lstm"]).SerializeToString())
+    assert rnnops.load(path)
 
 
 def test_a_truncated_file(tmp_path):

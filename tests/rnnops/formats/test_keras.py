@@ -287,11 +287,20 @@ def rewrite(path, name, contents):
             archive.writestr(each, stored)
 
 
-def test_a_file_of_keras_2_whose_activations_differ(path):
-    save(path, layers.GRU(2))
-    rewrite(path, "metadata.json", '{"keras_version": "2.15.0"}')
-    with refused(path, "Keras 2.15.0 saved it"):
-        rnnops.load(path)
+@pytest.mark.filterwarnings("error:.*cannot be read")
+def test_the_h5_of_keras_3_has_its_hard_sigmoid_and_its_sizes(path):
+    both = layers.Bidirectional(layers.LSTM(2, "tanh", "hard_sigmoid", return_sequences=True))
+    inner = [layers.GRU(2, name=name, return_sequences=True) for name in ("first", "second")]
+    model = keras.Sequential([keras.Input((5, 2), 3), both, keras.Sequential(inner)])
+    model.save_weights(weights := path.with_suffix(".weights.h5"))
+    with refused(weights, r'only the weights .* model.save\("model.h5"\)'):
+        rnnops.load(weights)
+    for file in (path, path.with_suffix(".h5")):
+        model.save(file)
+        found = rnnops.load(file)
+        assert {(each.steps, each.batch) for each in found.uses.values()} == {(5, 3)}
+        for rnn, layer in zip(found.values(), (both, *inner), strict=True):
+            assert_same_rnn(rnn, rnnops.from_keras(layer))
 
 
 def test_damaged_files_give_nothing_but_clear_errors(path):

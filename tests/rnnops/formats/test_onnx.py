@@ -98,7 +98,6 @@ def set_weight(array):
             lambda graph: graph.initializer[0].dims.append(2**40),
             r"W \('W_l0'\): the tensor is damaged",
         ),
-        (lambda graph: setattr(graph.node[0], "op_type", "DynamicQuantizeLSTM"), "quantised"),
         (set_weight(np.ones((1, 16, 3), np.int8)), "W has type int8"),
         (set_weight(np.ones((16, 3), np.float32)), r"W has shape \(16, 3\)"),
         (set_attribute("hidden_size", 5), r"W has shape \(1, 16, 3\); expected \(1, 20, 3\)"),

@@ -141,7 +141,7 @@ LOOP = """y = Loop ("", "", R) <
 @pytest.mark.parametrize(
     ("body", "cause"),
     [
-        (f"W = DequantizeLinear (W0, R) {NODE}", "it is quantised"),
+        (f"W = DequantizeLinear (W0, R) {NODE}", "its DequantizeLinear node cannot be evaluated"),
         (f"W = RandomNormalLike (W0) {NODE}", "computed by a RandomNormalLike node"),
         (f"W = Mul (W0, x) {NODE}", "'x' is not stored in the file"),
         (LOOP, "'W0' is not stored in the file"),
@@ -238,7 +238,6 @@ SCAN = """last, all = Scan <num_scan_inputs = 1, body = b (float[] h, float[] v)
     [
         (SCAN.format("h", STEP), "scan", "a Scan whose state passes through a product"),
         ("z = own.AttnLSTM (x, W0, R)", "attnlstm", "its operator is own.AttnLSTM"),
-        ("z = own.DynamicQuantizeLSTM (x, W0, R)", "dynamicquantizelstm", "quantised"),
         (f"h = Neg (R) p = MatMul (h, R) {STEP}", "tanh", "looks like a step of an LSTM or GRU"),
         ("z = GRU (x, x, x)", "gru", "'x' is not stored in the file"),
     ],

@@ -6,7 +6,7 @@ import pytest
 import rnnops
 from rnnbench.peers.onnxruntime import import_onnxruntime
 from support.model_files import published, refused
-from support.specimens import arguments, assert_all_close
+from support.specimens import arguments, assert_all_close, assert_same_rnn
 
 onnx = pytest.importorskip("onnx")
 torch = pytest.importorskip("torch")
@@ -76,6 +76,15 @@ def test_silero_vads_safetensors_agree_with_pytorchs_cell(impl):
     for step in torch.from_numpy(x):
         last = model.lstm_cell(step, last)
     assert_all_close(rnnops.compile(rnn, impl)(x)[1:], [each[None].numpy() for each in last], 1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+def test_silero_vads_torchscript_has_the_weights_that_pytorch_finds():
+    layers = rnnops.load(silero(".jit"))
+    expected = rnnops.from_state_dict(torch.jit.load(silero(".jit")).state_dict())
+    assert list(layers) == list(expected) == ["_model.decoder.rnn", "_model_8k.decoder.rnn"]
+    for name, rnn in layers.items():
+        assert_same_rnn(rnn, expected[name])
 
 
 @each_impl

@@ -1,4 +1,4 @@
-"""Keras 3's recurrent layers, live or in a .keras file. Keras itself is never imported."""
+"""Keras's recurrent layers, live or in a .keras or .h5 file. Keras itself is never imported."""
 
 from rnnops.formats.keras.layers import from_keras
 

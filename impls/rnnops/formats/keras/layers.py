@@ -1,5 +1,7 @@
 """A layer's configuration and weights, as an RNN."""
 
+import json
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -17,6 +19,13 @@ from rnnops.rnn import RNN, Direction, Weights
 Description: TypeAlias = Mapping[str, Any]
 
 RECURRENT = ("SimpleRNN", "LSTM", "GRU", "RNN", "Bidirectional")
+MODELS = ("Sequential", "Functional", "Model")
+NONE_FOUND = "no LSTM, GRU or SimpleRNN layer was found"
+_OWN_CLASSES = (
+    *(*RECURRENT, *MODELS, "TimeDistributed", "StackedRNNCells"),
+    *("SimpleRNNCell", "LSTMCell", "GRUCell"),
+)
+_PACKAGES = ("keras", "tf_keras")
 
 _ACTIVATIONS = {
     **{
@@ -29,6 +38,7 @@ _ACTIVATIONS = {
     "hard_tanh": Activation("hardtan"),
     "selu": Activation("selu", 1.6732632423543772, 1.0507009873554805),
 }
+_ACTIVATIONS_OF_KERAS_2 = _ACTIVATIONS | {"hard_sigmoid": Activation("hard_sigmoid", 0.2, 0.5)}
 
 
 def from_keras(layer: Any) -> RNN:
@@ -52,7 +62,8 @@ def from_keras(layer: Any) -> RNN:
     ]
     if not all(side.weights for side in sides):
         raise InputError(f"layer {layer.name!r} has no weights yet; build or call it first")
-    rnn = read_layer(description | {"config": layer.get_config()}, arrays)
+    version = sys.modules[kind.__module__.partition(".")[0]].__version__
+    rnn = read_layer(description | {"config": layer.get_config()}, arrays, version)
     return replace(rnn, **_present_state(sides, rnn)) if sides[0].stateful else rnn
 
 
@@ -68,16 +79,43 @@ def _present_state(sides: Sequence[Any], rnn: RNN) -> dict[str, Any]:
     return {name: state for name, state in states.items() if state.any()}
 
 
+def parse_model(text: str | bytes) -> Description:
+    """Keras 2 often names no module, and at first gave a Sequential only its list of layers."""
+
+    def completed(value: dict[str, Any]) -> dict[str, Any]:
+        if value.get("class_name") not in _OWN_CLASSES or "config" not in value:
+            return value
+        is_list = isinstance(value["config"], list)
+        return {"module": "keras", **value} | (
+            {"config": {"layers": value["config"]}} if is_list else {}
+        )
+
+    model: Description = json.loads(text, object_hook=completed)
+    return model
+
+
 def class_of(description: Description) -> str:
     """The class's bare name if it is Keras's own. A subclass may compute anything."""
     module, name = str(description.get("module")), str(description.get("class_name"))
-    return name if module.partition(".")[0] == "keras" else f"{module}.{name}"
+    return name if module.partition(".")[0] in _PACKAGES else f"{module}.{name}"
+
+
+def not_keras_own(layer: Description) -> str:
+    """Why the cell inside this layer is not read."""
+    return (
+        f"its cell belongs to the class {layer['class_name']}, which is none of Keras's own "
+        f"{', '.join(RECURRENT)}. For a layer of Keras's own in it, load the model and call "
+        "rnnops.from_keras"
+    )
 
 
 def sides_of(layer: Description) -> list[Description]:
     """The layer of each direction."""
     if class_of(layer) == "Bidirectional":
-        return [layer["config"][side] for side in ("layer", "backward_layer")]
+        forward = layer["config"]["layer"]
+        # Keras 2 describes the backward layer only if it was given one.
+        turned = forward["config"] | {"go_backwards": not forward["config"].get("go_backwards")}
+        return [forward, layer["config"].get("backward_layer") or forward | {"config": turned}]
     return [layer]
 
 
@@ -88,10 +126,16 @@ def cells_of(side: Description) -> tuple[list[Description], bool]:
     return cell["config"]["cells"] if is_stack else [cell], is_stack
 
 
-def read_layer(description: Description, arrays: Sequence[Sequence[Sequence[Array]]]) -> RNN:
+def stacks_of(layer: Description, version: str) -> list[list[Cell]]:
+    """The cells of each direction, as that version of Keras computes them."""
+    return [[_cell(each, version) for each in cells_of(side)[0]] for side in sides_of(layer)]
+
+
+def read_layer(
+    description: Description, arrays: Sequence[Sequence[Sequence[Array]]], version: str
+) -> RNN:
     """`arrays[direction][cell]` is the kernel, the recurrent kernel and any bias."""
-    sides = sides_of(description)
-    stacks = [[_cell(each) for each in cells_of(side)[0]] for side in sides]
+    sides, stacks = sides_of(description), stacks_of(description, version)
     backwards = [bool(side["config"]["go_backwards"]) for side in sides]
     if backwards[:-1] == [True]:
         raise UnreadableLayerError(
@@ -115,17 +159,16 @@ def read_layer(description: Description, arrays: Sequence[Sequence[Sequence[Arra
     return RNN(first, tuple(zip(*weights, strict=True)), direction=direction, reverse_cell=last)
 
 
-def _cell(description: Description) -> Cell:
+def _cell(description: Description, version: str) -> Cell:
     kind, config = class_of(description), description["config"]
+    known = _ACTIVATIONS_OF_KERAS_2 if version.startswith("2.") else _ACTIVATIONS
 
     def activation(option: str) -> Activation:
         name = config[option]
-        if not isinstance(name, str) or name not in _ACTIVATIONS:
+        if not isinstance(name, str) or name not in known:
             shown = name.get("config") if isinstance(name, dict) else name
-            raise UnreadableLayerError(
-                f"{option} is {shown!r}; expected one of {', '.join(_ACTIVATIONS)}"
-            )
-        return _ACTIVATIONS[name]
+            raise UnreadableLayerError(f"{option} is {shown!r}; expected one of {', '.join(known)}")
+        return known[name]
 
     match kind.removesuffix("Cell"):
         case "SimpleRNN":
@@ -140,10 +183,11 @@ def _cell(description: Description) -> Cell:
             return GRUCell(
                 gate_activation=activation("recurrent_activation"),
                 candidate_activation=activation("activation"),
-                reset_after=bool(config["reset_after"]),
+                reset_after=bool(config.get("reset_after")),  # Keras 2.0 had no such option
             )
     raise UnreadableLayerError(
-        f"its cell is a {kind}; expected Keras's own SimpleRNN, LSTM or GRU cell"
+        f"its cell is a {description['class_name']}; "
+        "expected Keras's own SimpleRNN, LSTM or GRU cell"
     )
 
 

@@ -3,11 +3,23 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from rnnops.arrays import Array
-from rnnops.errors import FormatError, import_extra
+from rnnops.errors import Error, FormatError, import_extra
 from rnnops.formats.keras.layers import Description
+from rnnops.formats.reading import first_line
+
+
+@contextmanager
+def damage_named() -> Iterator[None]:
+    try:
+        yield
+    except Error:
+        raise
+    except Exception as error:  # zip, JSON and HDF5 each have many ways to say so
+        raise FormatError(f"it is a damaged Keras file ({first_line(error)})") from None
 
 
 def groups_in(group: str, layers: Iterable[Description]) -> Iterator[str]:
@@ -51,9 +63,15 @@ class Store:
                 found.append(group)
         return found
 
+    def attributes(self, group: str) -> Any:
+        return self._member(group).attrs
+
     def arrays(self, group: str) -> list[Array]:
         count = len(self._member(f"{group}vars/"))
-        datasets = [self._member(f"{group}vars/{index}/") for index in range(count)]
+        return self.datasets([f"{group}vars/{index}/" for index in range(count)])
+
+    def datasets(self, paths: Iterable[str]) -> list[Array]:
+        datasets = list(map(self._member, paths))
         if any(each.external or each.is_virtual for each in datasets):
             raise FormatError("its weights are kept outside the file")
         if sum(each.nbytes for each in datasets) > self._size:

@@ -3,12 +3,9 @@
 Where the file fixes them, they are part of the layer.
 """
 
-from typing import Any
-
 import numpy as np
 
 from rnnops.arrays import Array
-from rnnops.errors import FormatError, import_extra
 from rnnops.formats.onnx.flow import Value, is_zero, made_at_run_time
 from rnnops.formats.reading import UnreadableLayerError, float_copy
 
@@ -37,14 +34,16 @@ def stored_state(
     return states[0] if states[0].any() else None
 
 
-def require_no_stored_lengths(lengths: Value, x: Value, batch_first: bool, model: Any) -> None:
-    """An RNN carries no lengths, so those in a file must say only that every row is whole."""
+def require_no_stored_lengths(lengths: Value, steps: int) -> None:
+    """An RNN carries no lengths, so those in a file must say only that every row is whole.
+
+    `steps` are those of the node's input, or 0 if they are free.
+    """
     if made_at_run_time(lengths):
         return
     trials = _trials("sequence_lens", lengths)
     if all((each == size).all() for each, size in zip(trials, _TRIAL_SIZES, strict=True)):
         return  # taken from the input's shape
-    steps = _fixed_size(model, x, axis=int(batch_first))
     if not steps or any((each != steps).any() for each in trials):
         raise UnreadableLayerError(
             f"the file fixes its sequence_lens at {trials[0].ravel()[:8].tolist()}, and an RNN "
@@ -57,17 +56,3 @@ def _trials(role: str, value: Value) -> list[Array]:
         return [value.scope.value(value.name, size) for size in _TRIAL_SIZES]
     except UnreadableLayerError as error:
         raise UnreadableLayerError(f"the file fixes its {role}, but {error}") from None
-
-
-def _fixed_size(model: Any, x: Value, axis: int) -> int:
-    """That of one axis of a value in the main graph; 0 if it is free or unknown."""
-    onnx = import_extra("onnx", "onnx")
-    try:
-        graph = onnx.shape_inference.infer_shapes(model).graph
-    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError) as error:
-        raise FormatError(f"the model's shapes cannot be worked out: {error}") from None
-    scope, name = x.scope.source(x.name)
-    for each in (*graph.input, *graph.value_info, *graph.output) if scope.is_main else ():
-        if each.name == name and len(sizes := each.type.tensor_type.shape.dim) == 3:
-            return int(sizes[axis].dim_value)
-    return 0

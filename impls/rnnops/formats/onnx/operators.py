@@ -9,6 +9,7 @@ import numpy as np
 
 from rnnops.arrays import Array
 from rnnops.errors import import_extra
+from rnnops.formats.reading import UnreadableLayerError
 
 
 @dataclass(frozen=True)
@@ -99,9 +100,49 @@ def _constant_of_shape(call: Call) -> Array:
     return _spread(call, value.reshape(()), call.integers("shape", 0))
 
 
-def _cast(call: Call) -> Array:
-    helper = import_extra("onnx", "onnx").helper
-    return call.data.astype(helper.tensor_dtype_to_np_dtype(call.attributes["to"]))
+def _numpy_type(number: int) -> Any:
+    return import_extra("onnx", "onnx").helper.tensor_dtype_to_np_dtype(number)
+
+
+def _scale_and_zero(call: Call) -> tuple[Array, Array]:
+    """Of a quantisation by tensor, by axis or by block, in shapes that broadcast with the data."""
+    data, axis, block = call.data, call.axis(1), call.attributes.get("block_size")
+
+    def spread(values: Array) -> Array:
+        if values.size == 1:
+            return values.reshape(())
+        if block:
+            return np.take(values, np.arange(data.shape[axis]) // block, axis)
+        shape = [1] * data.ndim
+        shape[axis] = data.shape[axis]
+        return values.reshape(shape)
+
+    scale, zero = (*call.inputs[1:], None)[:2]
+    if block and not np.array_equal(*np.delete([scale.shape, data.shape], axis, 1)):
+        raise ValueError(f"its scale has shape {scale.shape}, which does not fit {data.shape}")
+    return spread(scale), np.zeros(()) if zero is None else spread(zero).astype(np.float64)
+
+
+def _dequantize(call: Call) -> Array:
+    scale, zero = _scale_and_zero(call)
+    kind = call.attributes.get("output_dtype")
+    values: Array = (call.data.astype(np.float64) - zero) * scale.astype(np.float64)
+    return values.astype(_numpy_type(kind) if kind else scale.dtype)
+
+
+def _quantize(call: Call) -> Array:
+    """Training for quantisation leaves float weights, and this before each DequantizeLinear."""
+    scale, zero = _scale_and_zero(call)
+    typed = (*call.inputs[2:], None)[0]
+    kind = call.attributes.get("output_dtype")
+    dtype = np.dtype(_numpy_type(kind) if kind else np.uint8 if typed is None else typed.dtype)
+    if dtype.kind not in "iu":
+        raise UnreadableLayerError(
+            f"it is quantised to {dtype} at run time, which is not evaluated"
+        )
+    limits = np.iinfo(dtype)
+    values: Array = np.clip(np.rint(call.data / scale) + zero, limits.min, limits.max)
+    return values.astype(dtype)
 
 
 def _shape(call: Call) -> Array:
@@ -141,7 +182,9 @@ OPERATORS: dict[str, Callable[[Call], Array | list[Array]]] = {
     "Constant": _constant,
     "ConstantOfShape": _constant_of_shape,
     "Identity": lambda call: call.data,
-    "Cast": _cast,
+    "Cast": lambda call: call.data.astype(_numpy_type(call.attributes["to"])),
+    "QuantizeLinear": _quantize,
+    "DequantizeLinear": _dequantize,
     "CastLike": lambda call: call.data.astype(call.inputs[1].dtype),
     "Shape": _shape,
     "Reshape": _reshape,

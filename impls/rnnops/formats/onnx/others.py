@@ -5,6 +5,7 @@ from typing import Any
 
 from rnnops.formats.onnx.attributes import OPERATORS
 from rnnops.formats.onnx.flow import Value, upstream
+from rnnops.formats.onnx.quantised import is_quantised_lstm
 from rnnops.formats.onnx.scopes import Scope, is_standard
 
 SPELLED_OUT = "A cell that is spelled out in other operators cannot be read"
@@ -13,7 +14,7 @@ _RECURRENT_NAME = re.compile(r"LSTM|GRU|RNN|(?<![a-z])(?:lstm|gru|rnn)(?![a-z])|
 
 
 def is_recurrent(node: Any) -> bool:
-    return node.op_type in OPERATORS.values() and is_standard(node)
+    return (node.op_type in OPERATORS.values() and is_standard(node)) or is_quantised_lstm(node)
 
 
 def holds_recurrent(node: Any, scope: Scope) -> bool:
@@ -22,8 +23,6 @@ def holds_recurrent(node: Any, scope: Scope) -> bool:
 
 def why_unreadable(node: Any, scope: Scope) -> str | None:
     """None for a node that is no recurrent layer, or that only holds recurrent nodes."""
-    if node.op_type == "DynamicQuantizeLSTM":
-        return "it is a quantised LSTM; load the float model"
     if not is_standard(node):
         if _RECURRENT_NAME.search(str(node.op_type)) and not holds_recurrent(node, scope):
             return f"its operator is {node.domain}.{node.op_type}; expected RNN, LSTM or GRU"

@@ -1,5 +1,6 @@
 """The recurrent nodes of an ONNX model, wherever they stand."""
 
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from rnnops.arrays import Array
 from rnnops.errors import FormatError, import_extra
-from rnnops.formats.found import Layers
+from rnnops.formats.found import Layers, Use
 from rnnops.formats.gates import GATE_ORDERS, OWN, reorder_weights
 from rnnops.formats.onnx.attributes import ATTRIBUTE_TYPES, read_cells
 from rnnops.formats.onnx.flow import Value
@@ -19,8 +20,10 @@ from rnnops.formats.onnx.others import (
     is_unrolled_step,
     why_unreadable,
 )
+from rnnops.formats.onnx.quantised import SCALE_INPUTS, dequantised, is_quantised_lstm
 from rnnops.formats.onnx.scopes import Model, Scope
-from rnnops.formats.reading import blaming, float_copy, printable
+from rnnops.formats.onnx.sizes import Sizes
+from rnnops.formats.reading import OtherFormatError, blaming, float_copy, printable
 from rnnops.rnn import DIRECTIONS, RNN, Weights
 
 LARGEST_FILE = 2**31 - 1  # bytes: the most that one protocol buffer can hold
@@ -33,9 +36,9 @@ def read_layers(path: Path, size: int) -> Layers:
     """One RNN for each recurrent node, by its name, in the file's order."""
     proto = _parse(path, size)
     model = Model(path, {(each.domain, each.name, each.overload): each for each in proto.functions})
-    layers = Layers()
+    layers = Layers("ONNX")
     named: set[int] = set()  # nodes whose insides need no name of their own
-    unrolled = []
+    unrolled, sizes, numbers = [], Sizes(proto), count()
 
     def name_of(node: Any) -> str:
         name = str(node.name or node.op_type.lower())
@@ -47,7 +50,7 @@ def read_layers(path: Path, size: int) -> Layers:
         for scope, node in Scope.of_graph(model, proto.graph).walk(named):
             if is_recurrent(node):
                 with layers.reading(name := name_of(node)):
-                    layers[name] = _read_node(node, scope, proto)
+                    layers[name], layers.uses[name] = _read_node(node, scope, sizes, next(numbers))
             elif reason := why_unreadable(node, scope):
                 layers.unread[name_of(node)] = printable(reason)
                 if not holds_recurrent(node, scope):
@@ -68,15 +71,15 @@ def _parse(path: Path, size: int) -> Any:
         raise FormatError(f"it has {size} bytes; an ONNX model has under 2 GiB")
     onnx = import_extra("onnx", "onnx")
     damaged = (
-        "it is not an ONNX model, a checkpoint, safetensors or .keras, "
+        "it is not an ONNX model, a checkpoint, safetensors or a Keras model, "
         "or it is truncated or damaged"
     )
     try:
         model = onnx.load_model_from_string(path.read_bytes())
     except import_extra("google.protobuf.message", "onnx").DecodeError:
-        raise FormatError(damaged) from None
+        raise OtherFormatError(damaged) from None
     if not model.HasField("graph"):
-        raise FormatError(damaged)
+        raise OtherFormatError(damaged)
     return model
 
 
@@ -103,12 +106,14 @@ def _plain(value: Any) -> Any:
     return float(str(np.float32(value))) if isinstance(value, float) else value
 
 
-def _read_node(node: Any, scope: Scope, proto: Any) -> RNN:
+def _read_node(node: Any, scope: Scope, sizes: Sizes, number: int) -> tuple[RNN, Use]:
     attributes = _read_attributes(node, scope)
     direction = attributes.get("direction", "forward")
     if direction not in DIRECTIONS:
         raise FormatError(f"direction is {direction!r}; expected one of {', '.join(DIRECTIONS)}")
-    cells = read_cells(node.op_type, attributes, 2 if direction == "bidirectional" else 1)
+    is_int8 = is_quantised_lstm(node)
+    operator = "LSTM" if is_int8 else node.op_type
+    cells = read_cells(operator, attributes, 2 if direction == "bidirectional" else 1)
     names = dict(enumerate(node.input))
     arrays = {}
     for role, index in _WEIGHT_INPUTS.items():
@@ -116,6 +121,8 @@ def _read_node(node: Any, scope: Scope, proto: Any) -> RNN:
             with blaming(f"{role} ({names[index]!r})"):
                 value = scope.value(names[index])
                 scope.model.claim(value.size)
+                if is_int8 and role in SCALE_INPUTS:
+                    value = dequantised(role, value, node, scope)
             arrays[role] = float_copy(role, value)
     _check_shapes(arrays, len(cells), len(cells[0].gates), attributes.get("hidden_size"))
 
@@ -127,16 +134,16 @@ def _read_node(node: Any, scope: Scope, proto: Any) -> RNN:
 
     given = {index: Value(scope, name) for index, name in names.items() if scope.is_given(name)}
     batch_first = bool(attributes.get("layout"))
+    use = Use(*sizes.steps_and_batch(Value(scope, names[0]), batch_first), is_int8, number)
     if _LENGTHS_INPUT in given:
-        x = Value(scope, names[0])
-        require_no_stored_lengths(given[_LENGTHS_INPUT], x, batch_first, proto)
+        require_no_stored_lengths(given[_LENGTHS_INPUT], use.steps)
     states: dict[str, Any] = {
         name: stored_state(role, given[index], len(cells), arrays["R"].shape[2], batch_first)
         for name, (role, index) in _STATE_INPUTS.items()
         if index in given
     }
     layer = tuple(map(weights, range(len(cells))))
-    return RNN(cells[0], (layer,), direction=direction, reverse_cell=cells[-1], **states)
+    return RNN(cells[0], (layer,), direction=direction, reverse_cell=cells[-1], **states), use
 
 
 def _check_shapes(

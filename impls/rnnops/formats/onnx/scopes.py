@@ -17,6 +17,7 @@ MOST_NODES = 2_000_000  # with every call of a function written out
 MOST_VISITS = 10 * MOST_NODES  # to values, in following where others come from
 _MOST_AXES = 8
 _DOMAINS = ("", "ai.onnx")
+RUNTIME_DOMAIN = "com.microsoft"  # ONNX Runtime's, which has its own QuantizeLinear and inverse
 
 
 def is_standard(node: Any) -> bool:
@@ -198,9 +199,8 @@ class Scope:
         return self
 
     def _evaluate(self, node: Any, trial_size: int) -> None:
-        if node.op_type == "DequantizeLinear":
-            raise UnreadableLayerError("it is quantised; load the float model")
-        if node.op_type not in OPERATORS or not is_standard(node):
+        is_known = is_standard(node) or node.domain == RUNTIME_DOMAIN
+        if node.op_type not in OPERATORS or not is_known:
             raise UnreadableLayerError(
                 f"it is computed by a {node.op_type} node, which is not evaluated"
             )
