@@ -7,6 +7,8 @@ import rnnops.torch
 
 
 def make(kind, device, **options):
+    """With an impl, so that no call is handed to torch.nn and then compared with itself."""
+    options.setdefault("impl", "cuda" if device == "cuda" else "native")
     torch.manual_seed(0)
     return getattr(rnnops.torch, kind)(5, 8, **options).to(device)
 

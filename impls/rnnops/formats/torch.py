@@ -48,6 +48,24 @@ def assemble(module: Any, arrays: Iterator[Any], dropout: float) -> RNN:
     return RNN(MODES[module.mode], weights, direction=direction, dropout=dropout)
 
 
+def cell_parameter_names(module: Any) -> tuple[str, ...]:
+    if module.bias:
+        return "weight_ih", "weight_hh", "bias_ih", "bias_hh"
+    return "weight_ih", "weight_hh"
+
+
+def assemble_cell(module: Any, arrays: Iterator[Any]) -> RNN:
+    """As `assemble`, for an `LSTMCell`, `GRUCell` or `RNNCell`."""
+    nn = import_extra("torch", "torch").nn
+    if isinstance(module, nn.RNNCell):
+        mode = f"RNN_{module.nonlinearity.upper()}"
+    else:
+        mode = "LSTM" if isinstance(module, nn.LSTMCell) else "GRU"
+    if mode not in MODES:
+        raise InputError(f"nonlinearity is {module.nonlinearity!r}; expected tanh or relu")
+    return RNN(MODES[mode], ((Weights(*arrays),),))
+
+
 def why_no_mode(rnn: RNN, system: str) -> str | None:
     """Why PyTorch or cuDNN (`system` names which) cannot express this RNN, if it cannot."""
     if rnn.extension:
@@ -86,21 +104,14 @@ def from_torch(module: Any) -> RNN:
         return rnn
     if isinstance(module, nn.RNNBase):
         return assemble(module, copies(module._flat_weights_names), module.dropout)
-    if isinstance(module, nn.RNNCell):
-        mode = f"RNN_{module.nonlinearity.upper()}"
-    elif isinstance(module, nn.LSTMCell | nn.GRUCell):
-        mode = "LSTM" if isinstance(module, nn.LSTMCell) else "GRU"
-    else:
-        kind = type(module)
-        found = f"quantised {kind.__name__}" if ".quantiz" in kind.__module__ else kind.__name__
-        raise InputTypeError(
-            f"module is a {found}; expected a torch.nn.LSTM, GRU or RNN, or one of their cells. "
-            "For all of a model's layers, use rnnops.from_state_dict(model.state_dict())"
-        )
-    if mode not in MODES:
-        raise InputError(f"nonlinearity is {module.nonlinearity!r}; expected tanh or relu")
-    names = ("weight_ih", "weight_hh", *(("bias_ih", "bias_hh") if module.bias else ()))
-    return RNN(MODES[mode], ((Weights(*copies(names)),),))
+    if isinstance(module, nn.RNNCell | nn.LSTMCell | nn.GRUCell):
+        return assemble_cell(module, copies(cell_parameter_names(module)))
+    kind = type(module)
+    found = f"quantised {kind.__name__}" if ".quantiz" in kind.__module__ else kind.__name__
+    raise InputTypeError(
+        f"module is a {found}; expected a torch.nn.LSTM, GRU or RNN, or one of their cells. "
+        "For all of a model's layers, use rnnops.from_state_dict(model.state_dict())"
+    )
 
 
 def tensor_copy(name: str, tensor: Any) -> Array:

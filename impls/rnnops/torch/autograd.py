@@ -1,70 +1,38 @@
 """A compiled RNN as one node of PyTorch's autograd graph, on the tensors' own memory."""
 
-import sys
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cache, wraps
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from rnnops.arrays import Array
 from rnnops.compiled import CompiledRNN, Pullback
-from rnnops.cpu.openmp import lend_threads
-from rnnops.errors import UnsupportedError, import_extra
+from rnnops.driver import Stack
 from rnnops.implementation import Outputs
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def outside_torch_compile(function: Function) -> Function:
-    """`torch.compiler.disable`, without the second or more that importing the compiler takes."""
-    compiler: Any = torch.compiler
-    disabled: list[Function] = []
-
-    @wraps(function)
-    def call(*args: Any, **kwargs: Any) -> Any:
-        if "torch._dynamo" not in sys.modules:
-            return function(*args, **kwargs)
-        if not disabled:
-            disabled.append(compiler.disable(function))
-        return disabled[0](*args, **kwargs)
-
-    return cast(Function, call)
+from rnnops.torch.exchange import Exchange
+from rnnops.torch.interception import hidden_by, intercepted_by, outside_torch_compile
 
 
-class Exchange(NamedTuple):
-    """How one kind of device shares memory between tensors and arrays. Nothing is copied."""
+class Tape(NamedTuple):
+    pullback: Pullback
+    places: list[int]  # of the tensors that it reads
+    # With its version. The built-in kernels do not read y again, but another's pullback may.
+    y: tuple[Tensor, int] | None
 
-    to_array: Callable[[Tensor], Array]
-    to_tensor: Callable[[Array], Tensor]
-    stream: Callable[[torch.device], AbstractContextManager[Any]]
-
-    def view(self, tensor: Tensor | None) -> Array | None:
-        return None if tensor is None else self.to_array(tensor.detach())
-
-
-def _torch_threads(device: torch.device) -> AbstractContextManager[None]:
-    return lend_threads(torch._C.__file__, torch.get_num_threads())
-
-
-@cache
-def exchange_for(device_type: str) -> Exchange:
-    if device_type == "cpu":
-        return Exchange(Tensor.numpy, torch.from_numpy, _torch_threads)
-    if device_type != "cuda":
-        raise UnsupportedError(f"the tensors are on {device_type}; expected cpu or cuda")
-    cuda = import_extra("rnnops.cuda.exchange", "cuda")
-    return Exchange(cuda.to_cupy, cuda.to_torch, cuda.torch_stream)
+    def is_valid_for(self, tensors: Sequence[Tensor | None]) -> bool:
+        """Sharding moves the weights' memory without a new version."""
+        return self.places == _places(tensors) and not (self.y and self.y[0]._version != self.y[1])
 
 
 @dataclass(slots=True)
 class Call:
-    """All of one call but its tensors. `compile` packs the weights that it is given."""
+    """All of one call but its tensors, which are x, h0, c0 and the weights."""
 
-    compile: Callable[[Sequence[Tensor]], CompiledRNN]
+    compile: Callable[[Sequence[Tensor]], CompiledRNN]  # it packs the weights that it is given
+    # The outputs by PyTorch's own operations. It is told why, to raise if it may not give them.
+    replay: Callable[[str, Sequence[Tensor | None]], Sequence[Tensor]]
     exchange: Exchange
     lengths: Array | None
     dropout_seed: int | None
@@ -74,21 +42,24 @@ class Call:
     ) -> tuple[Tensor, ...]:
         """y and the final states, with no record kept."""
         if self.dropout_seed is not None:  # only the training pass drops
-            return self.record(x, h0, c0, *weights)[0]
+            return self.record(False, x, h0, c0, *weights)[0]
         view = self.exchange.view
         with self.exchange.stream(x.device):
             outputs = self.compile(weights)(view(x), view(h0), view(c0), self.lengths)
             return self._tensors(outputs, x.dtype)
 
     def record(
-        self, x: Tensor, h0: Tensor | None, c0: Tensor | None, *weights: Tensor
-    ) -> tuple[tuple[Tensor, ...], Pullback]:
+        self, need_dx: bool, x: Tensor, h0: Tensor | None, c0: Tensor | None, *weights: Tensor
+    ) -> tuple[tuple[Tensor, ...], Tape]:
         view = self.exchange.view
         with self.exchange.stream(x.device):
-            outputs, pullback = self.compile(weights).vjp(
-                view(x), view(h0), view(c0), self.lengths, self.dropout_seed
+            compiled = self.compile(weights)
+            outputs, pullback = compiled.vjp(
+                view(x), view(h0), view(c0), self.lengths, self.dropout_seed, need_dx
             )
-            return self._tensors(outputs, x.dtype), pullback
+            y, *_ = tensors = self._tensors(outputs, x.dtype)
+        watched = None if isinstance(compiled.kernel, Stack) else (y.detach(), _version_of(y))
+        return tensors, Tape(pullback, _places((x, h0, c0, *weights)), watched)
 
     def _tensors(self, outputs: Outputs, dtype: torch.dtype) -> tuple[Tensor, ...]:
         tensors = (self.exchange.to_tensor(each) for each in outputs if each is not None)
@@ -100,41 +71,72 @@ class Recurrence(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, call: Call, *tensors: Any) -> tuple[Tensor, ...]:
-        outputs, pullback = call.record(*tensors)
-        # The pullback rides on a saved tensor, so autograd frees the tape along with the others.
-        # It reads y and the inputs in place: saving them makes autograd refuse a changed one.
-        tape: Any = torch.empty(0, device="cpu")
-        tape.pullback = pullback
-        ctx.save_for_backward(tape, outputs[0], *tensors)
-        ctx.call, ctx.places = call, _places(tensors)
+        outputs, tape = call.record(ctx.needs_input_grad[1], *tensors)
+        # The tape rides on a saved tensor, so autograd frees it along with the others.
+        # It reads the inputs in place: saving them makes autograd refuse a changed one.
+        carrier: Any = torch.empty(0, device="cpu")
+        carrier.tape = tape
+        ctx.save_for_backward(carrier, *tensors)
+        ctx.call, ctx.y_shape = call, outputs[0].shape
         ctx.set_materialize_grads(False)
         return outputs
 
     @staticmethod
     @outside_torch_compile
     def backward(ctx: Any, *upstream: Tensor | None) -> tuple[Tensor | None, ...]:
-        if torch.is_grad_enabled():
-            raise UnsupportedError(
-                "rnnops.torch has no second derivative, so it cannot run with create_graph=True"
-            )
-        tape, y, *tensors = ctx.saved_tensors
-        # Checkpointing and offloading hand back bare tensors, and sharding moves the weights'
-        # memory without a new version. The tape is then made again.
-        pullback = getattr(tape, "pullback", None)
-        if pullback is None or ctx.places != _places(tensors):
-            pullback = ctx.call.record(*tensors)[1]
-        exchange = ctx.call.exchange
+        carrier, *tensors = ctx.saved_tensors
+        call, wanted = ctx.call, ctx.needs_input_grad[1:]
+        second_order = (
+            "a second derivative (create_graph=True)" if torch.is_grad_enabled() else None
+        )
+        if obstacle := second_order or intercepted_by() or hidden_by(upstream):
+            return None, *_by_replay(call, obstacle, tensors, wanted, upstream)
+        tape = getattr(carrier, "tape", None)  # checkpointing and offloading give back bare tensors
+        if tape is None or not tape.is_valid_for(tensors):
+            tape = call.record(wanted[0], *tensors)[1]
+        exchange, x = call.exchange, tensors[0]
         dy, *dstates = upstream
-        with exchange.stream(y.device):
+        with exchange.stream(x.device):
             if dy is None:
-                dy = torch.zeros_like(y)
-            *arrays, by_layer = pullback(exchange.view(dy), *map(exchange.view, dstates))
+                dy = x.new_zeros(ctx.y_shape)
+            *arrays, by_layer = tape.pullback(exchange.view(dy), *map(exchange.view, dstates))
             for layer in by_layer:
                 for each in layer:
                     arrays += each.arrays().values()
-            wanted = zip(arrays, ctx.needs_input_grad[1:], strict=True)
-            gradients = [exchange.to_tensor(array) if needed else None for array, needed in wanted]
+            pairs = zip(arrays, wanted, strict=True)
+            gradients = [exchange.to_tensor(array) if needed else None for array, needed in pairs]
             return None, *_unshared(gradients)
+
+
+def _by_replay(
+    call: Call,
+    obstacle: str,
+    tensors: Sequence[Tensor | None],
+    wanted: Sequence[bool],
+    upstream: Sequence[Tensor | None],
+) -> list[Tensor | None]:
+    create_graph = torch.is_grad_enabled()
+    with torch.enable_grad():
+        # Through views, since h0 may itself depend on the weights, and weights may be tied.
+        inputs: list[Any] = [None if each is None else each.view_as(each) for each in tensors]
+        outputs = call.replay(obstacle, inputs)
+    used = [(y, dy) for y, dy in zip(outputs, upstream, strict=True) if dy is not None]
+    if not used:
+        return [None] * len(tensors)
+    found = iter(
+        torch.autograd.grad(
+            [y for y, _ in used],
+            [each for each, needed in zip(inputs, wanted, strict=True) if needed],
+            [dy for _, dy in used],
+            create_graph=create_graph,
+            allow_unused=True,
+        )
+    )
+    return [next(found) if needed else None for needed in wanted]
+
+
+def _version_of(tensor: Tensor) -> int:
+    return 0 if tensor.is_inference() else tensor._version
 
 
 def _places(tensors: Sequence[Tensor | None]) -> list[int]:

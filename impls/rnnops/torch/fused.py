@@ -1,23 +1,50 @@
-"""What all the layers share: torch.nn's call conventions, over a compiled RNN."""
+"""What all the layers share: their options, and the choice of a way for each call."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, NoReturn, cast
+import os
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, ClassVar, NoReturn
 from weakref import WeakKeyDictionary
 
 import torch
-from torch import Tensor
-from torch.autograd import forward_ad
+from torch import (
+    Tensor,
+    get_num_threads,
+    is_autocast_enabled,
+    is_grad_enabled,
+    is_inference_mode_enabled,
+)
 from torch.nn.utils.rnn import PackedSequence
 
 import rnnops
 from rnnops.arrays import Array
-from rnnops.errors import InputError, InputTypeError, UnsupportedError
-from rnnops.implementation import Implementation, Precision, ReloadableKernel, device_of
+from rnnops.cpu import FusedCPU
+from rnnops.cpu.layer import FusedStack
+from rnnops.errors import InputError, InputTypeError
+from rnnops.implementation import Implementation, Precision, device_of
 from rnnops.registry import find
-from rnnops.torch.autograd import Call, Exchange, Recurrence, exchange_for, outside_torch_compile
+from rnnops.torch.arguments import (
+    RunBatch,
+    States,
+    initial_states,
+    matched,
+    run_packed,
+    run_sequence,
+)
+from rnnops.torch.autograd import Call, Recurrence
+from rnnops.torch.exchange import DEVICES, exchange_for
+from rnnops.torch.interception import (
+    hidden_by,
+    intercepted_by,
+    may_have_tangents,
+    outside_torch_compile,
+)
+from rnnops.torch.kernels import Kernels, Settings
+from rnnops.torch.seal import Seal
+from rnnops.torch.shortcut import Layout, Shortcut, is_plain
 
-States = list[Tensor | None]  # h0 and c0
+OPTIONS = ("impl", "precision", "threads", "frozen")
+_SETTINGS = {*OPTIONS, "batch_first", "mode", "nonlinearity", "bias"}  # that a shortcut is made for
 
 _PRECISIONS: dict[torch.dtype, Precision] = {
     torch.float64: "float64",
@@ -27,42 +54,31 @@ _PRECISIONS: dict[torch.dtype, Precision] = {
 }
 
 
-@dataclass(slots=True)
-class _Views:
-    """A layer's checked RNN. It holds views and no values, so it cannot go stale."""
-
-    places: object  # where the parameters lay
-    rnn: rnnops.RNN
-    # A ReloadableKernel, with its settings. That costs less than a new one.
-    reusable: tuple[object, rnnops.CompiledRNN] | None = None
-
-    def compile(
-        self, implementation: Implementation, precision: Precision, threads: int, batch_first: bool
-    ) -> rnnops.CompiledRNN:
-        settings, reusable = (implementation, precision, threads, batch_first), self.reusable
-        if reusable and reusable[0] == settings:
-            cast(ReloadableKernel, reusable[1].kernel).reload_weights()
-            return reusable[1]
-        compiled = rnnops.compile(
-            self.rnn, implementation, precision, threads, batch_first=batch_first, borrow=True
-        )
-        if compiled.rnn is self.rnn and hasattr(compiled.kernel, "reload_weights"):
-            self.reusable = settings, compiled
-        return compiled
+class _Kept(Kernels):
+    shortcut: Shortcut | None = None
 
 
 # Kept out of the layers, so that no copy or pickle of one carries it.
-_VIEWS: WeakKeyDictionary[torch.nn.Module, _Views] = WeakKeyDictionary()
+_KEPT: WeakKeyDictionary[torch.nn.Module, _Kept] = WeakKeyDictionary()
+os.register_at_fork(after_in_child=_KEPT.clear)  # shortcuts hold the parent's OpenMP threads
 
 
 class FusedLayer(torch.nn.Module):
     """The computation. A subclass has the parameters, and says which RNN they make."""
 
-    _HOW_TO_EXPORT: str
+    _has_steps: ClassVar[bool] = True  # or else a call is one step, and gives only the state
+    _has_cell_state: bool
     _flat_weights_names: list[str]  # by layer, then direction, then in the order of `Weights`
+    input_size: int
     num_layers: int
+    bidirectional: bool
     batch_first: bool
     dropout: float
+
+    impl: str | Implementation | None
+    precision: Precision | None
+    threads: int | None
+    frozen: bool = False
 
     def __init__(
         self,
@@ -70,171 +86,219 @@ class FusedLayer(torch.nn.Module):
         impl: str | Implementation | None = None,
         precision: Precision | None = None,
         threads: int | None = None,
+        frozen: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
-        self.impl, self.precision, self.threads = impl, precision, threads
-
-    @property
-    def _has_cell_state(self) -> bool:
-        raise NotImplementedError
+        set_options(self, impl, precision, threads, frozen)
 
     def _assemble_rnn(self, arrays: Iterator[Array], dropout: float) -> rnnops.RNN:
         """The RNN with these arrays for weights, which are in the order of the parameters."""
         raise NotImplementedError
 
+    def _refuse(self, obstacle: str) -> NoReturn:
+        raise NotImplementedError
+
+    def _hand_over(self, obstacle: str, input: Any, hx: Any) -> Any:
+        """The results of a call that no kernel can serve."""
+        self._refuse(obstacle)
+
+    def _replay(
+        self,
+        settings: Settings,
+        lengths: Array | None,
+        seed: int | None,
+        obstacle: str,
+        tensors: Sequence[Tensor | None],
+    ) -> Sequence[Tensor]:
+        """The outputs of an earlier call again, for a backward pass that no kernel can serve."""
+        self._refuse(obstacle)
+
+    def _by_choice(self, input: Any, hx: Any, tensors: Sequence[Any]) -> Any:
+        """The results, if there is a better way to them than the long one. Otherwise None."""
+
     def flatten_parameters(self) -> None:
         """Nothing to do: only cuDNN wants the parameters in one block."""
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _SETTINGS:
+            _KEPT.pop(self, None)
+        super().__setattr__(name, value)
+
     def _apply(self, fn: Any, recurse: bool = True) -> Any:
-        _VIEWS.pop(self, None)  # or they would keep the memory that the parameters are leaving
+        _KEPT.pop(self, None)  # or they would keep the memory that the parameters are leaving
         return super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
 
-    def __prepare_scriptable__(self) -> NoReturn:
+    def _load_from_state_dict(self, *arguments: Any) -> None:
+        _KEPT.pop(self, None)  # a sharded layer's weights get no new version from it
+        super()._load_from_state_dict(*arguments)
+
+    def __prepare_scriptable__(self) -> torch.nn.Module:
         """`torch.jit.script` calls this on every module of a model, before it compiles any."""
-        raise UnsupportedError(f"rnnops.torch cannot be scripted; {self._HOW_TO_EXPORT}")
+        self._refuse("torch.jit.script")
 
     def extra_repr(self) -> str:
-        options = {name: getattr(self, name) for name in ("impl", "precision", "threads")}
-        chosen = (f", {name}={value!r}" for name, value in options.items() if value is not None)
+        options = {name: getattr(self, name) for name in OPTIONS}
+        chosen = (f", {name}={value!r}" for name, value in options.items() if value)
         return super().extra_repr() + "".join(chosen)
 
+    def forward(self, input: Any, hx: Any = None) -> Any:
+        return self._forward(input, hx)
+
     @outside_torch_compile
-    def forward(self, input: Tensor | PackedSequence, hx: Any = None) -> tuple[Any, Any]:
-        y: Tensor | PackedSequence
-        states = self._initial_states(hx)
-        if isinstance(input, PackedSequence):
-            y, last = self._run_packed(input, states)
-        elif not isinstance(input, Tensor):
-            raise InputTypeError(
-                f"input is a {type(input).__name__}; expected a Tensor or a PackedSequence"
+    def _forward(self, input: Any, hx: Any) -> Any:
+        if obstacle := intercepted_by():
+            return self._hand_over(obstacle, input, hx)
+        h0, c0 = states = initial_states(hx, self._has_cell_state)
+        # By name, since weight_norm, pruning and functional_call replace them. getattr would find
+        # a parameter too, but takes ten times as long.
+        own: Any = self._parameters
+        names = self._flat_weights_names
+        weights = [own[name] if name in own else getattr(self, name) for name in names]
+        if (
+            is_plain(input)
+            and not (self.dropout and self._drops())
+            and (self._has_steps or not is_autocast_enabled("cpu"))
+            and (
+                is_inference_mode_enabled()
+                or not (may_have_tangents(input) or is_recorded((*weights, input, h0, c0)))
             )
-        elif input.dim() == 2:
-            y, last = self._run_unbatched(input, states)
-        else:
-            y, *last = self._run(input, states, None, self.batch_first)
-        return y, tuple(last) if self._has_cell_state else last[0]
+            and (shortcut := self._shortcut(weights))
+        ):
+            try:
+                if (results := shortcut.run(self, input, h0, c0, weights)) is not None:
+                    return results
+            except RuntimeError:  # a sparse or nested tensor has no address, or no shape
+                pass
+        return self._the_long_way(input, hx, states, weights)
 
-    def _initial_states(self, hx: Any) -> States:
-        if hx is None:
-            return [None, None]
-        if not self._has_cell_state:
-            if isinstance(hx, Tensor):
-                return [hx, None]
-            raise InputTypeError(f"hx is a {type(hx).__name__}; expected a Tensor or None")
-        pair = isinstance(hx, tuple | list) and len(hx) == 2
-        if pair and isinstance(hx[0], Tensor) and isinstance(hx[1], Tensor):
-            return list(hx)
-        raise InputTypeError(f"hx is a {type(hx).__name__}; expected two Tensors (h, c) or None")
+    def _drops(self) -> bool:
+        return self.training and self.dropout > 0 and self.num_layers > 1
 
-    def _run_unbatched(self, x: Tensor, states: States) -> tuple[Tensor, list[Tensor]]:
-        for state in states:
-            if state is not None and state.dim() != 2:
-                raise InputError(
-                    f"hx has shape {tuple(state.shape)}; expected 2 dimensions, as the input has"
-                )
-        states = [None if state is None else state.unsqueeze(1) for state in states]
-        y, *last = (each.squeeze(1) for each in self._run(x.unsqueeze(1), states, None, False))
-        return y, last
+    def _shortcut(self, weights: list[Tensor]) -> Shortcut | None:
+        kept = _KEPT.get(self) or _KEPT.setdefault(self, _Kept())
+        known = kept.shortcut
+        if (
+            known
+            and known.torch_threads == get_num_threads()
+            and (not known.seal or known.seal.holds(weights))
+        ):
+            return known
+        kept.shortcut = None
+        if not weights or not all(map(is_plain, weights)) or hidden_by(weights):
+            return None
+        settings = self._settings(weights[0], self.batch_first)
+        if not isinstance(settings.implementation, FusedCPU):
+            return None
+        with exchange_for("cpu").stream(weights[0].device):
+            if self.frozen and Seal.suits(weights):
+                compiled, seal = kept.frozen(self._assemble_rnn, settings, weights)
+            else:
+                compiled, seal = kept.current(self._assemble_rnn, settings, weights), None
+        if isinstance(compiled.kernel, FusedStack):  # RNNOPS_CHECK wraps it
+            kept.shortcut = Shortcut(compiled, weights, seal)
+        return kept.shortcut
 
-    def _run_packed(
-        self, packed: PackedSequence, states: States
-    ) -> tuple[PackedSequence, list[Tensor]]:
-        """The rows stay sorted by length, so the packed order is that of the valid positions."""
-        data, batch_sizes, order, inverse = packed
-        steps, batch = len(batch_sizes), int(batch_sizes[0])
-        valid = torch.arange(batch, device="cpu") < batch_sizes[:, None]
-        positions = valid.flatten().nonzero()[:, 0].to(data.device)
-        x = data.new_zeros(steps * batch, *data.shape[1:]).index_copy(0, positions, data)
-        if order is not None:  # a state of the wrong shape goes on as it is, to be refused
-            states = [
-                state[:, order] if state is not None and state.shape[1:2] == (batch,) else state
-                for state in states
-            ]
-        y, *last = self._run(
-            x.view(steps, batch, *data.shape[1:]), states, valid.sum(0).numpy(), False
-        )
-        if inverse is not None:
-            last = [state.index_select(1, inverse) for state in last]
-        y = y.flatten(0, 1).index_select(0, positions)
-        return PackedSequence(y, batch_sizes, order, inverse), last
+    def _layout_of(self, shape: torch.Size) -> Layout | None:
+        passes = self.num_layers * (1 + self.bidirectional)
+        if len(shape) == 2:
+            return Layout(shape[0], 1, (passes,), (shape[0],))
+        if len(shape) != 3:
+            return None
+        steps, batch = (shape[1], shape[0]) if self.batch_first else shape[:2]
+        if self.batch_first and steps > 1 and batch > 1:
+            return Layout(steps, batch, (passes, batch), (steps, batch), transposed=True)
+        return Layout(steps, batch, (passes, batch), tuple(shape[:2]))
+
+    def _the_long_way(self, input: Any, hx: Any, states: States, weights: list[Tensor]) -> Any:
+        x = input.data if self._has_steps and isinstance(input, PackedSequence) else input
+        if not isinstance(x, Tensor):
+            expected = "a Tensor or a PackedSequence" if self._has_steps else "a Tensor"
+            raise InputTypeError(f"input is a {type(input).__name__}; expected {expected}")
+        tensors = [x, *states, *weights]
+        if obstacle := hidden_by(tensors):
+            return self._hand_over(obstacle, input, hx)
+        if (device := (weights or [x])[0].device.type) not in DEVICES:
+            return self._hand_over(f"the {device} device", input, hx)
+        if (results := self._by_choice(input, hx, tensors)) is not None:
+            return results
+        y, *last = self._run_as_called(partial(self._run, weights), input, states)
+        state = tuple(last) if self._has_cell_state else last[0]
+        return (y, state) if self._has_steps else state
+
+    def _run_as_called(self, run: RunBatch, input: Any, states: States) -> Sequence[Any]:
+        if isinstance(input, PackedSequence):
+            return run_packed(run, input, states)
+        return run_sequence(run, input, states, self.batch_first)
 
     def _run(
-        self, x: Tensor, states: States, lengths: Any, batch_first: bool
-    ) -> tuple[Tensor, ...]:
-        if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
-            raise UnsupportedError(f"rnnops.torch cannot be traced; {self._HOW_TO_EXPORT}")
-        # By name, since weight_norm, pruning and functional_call replace the attributes.
-        weights = [getattr(self, name) for name in self._flat_weights_names]
-        first = weights[0] if weights else x  # a layer over projected input may have none
-        dtype, device = first.dtype, first.device
-        exchange = exchange_for(device.type)
-        tensors = _matched([x, *states, *weights], dtype, device, self._flat_weights_names)
-        through_float32 = dtype is torch.bfloat16 and not first.is_cuda  # NumPy has no such
-        if through_float32:
-            tensors = [None if each is None else each.float() for each in tensors]
-        drops = self.training and self.dropout > 0 and self.num_layers > 1
-        seed = int(torch.randint(2**62, (), device="cpu")) if drops else None
-        call = Call(self._compiler(dtype, device, batch_first), exchange, lengths, seed)
-        # The graph's node also refuses forward-mode tangents, which the plain path would lose.
-        recorded = forward_ad._current_level >= 0 or (
-            torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
+        self, weights: list[Tensor], x: Tensor, states: States, lengths: Any, batch_first: bool
+    ) -> Sequence[Tensor]:
+        # A layer over projected input may have no weights.
+        first, name = (weights[0], self._flat_weights_names[0]) if weights else (x, "input")
+        tensors = matched([x, *states, *weights], first, name)
+        recorded, settings = is_recorded(tensors), self._settings(first, batch_first)
+        seed = int(torch.randint(2**62, (), device="cpu")) if self._drops() else None
+        keeps = self.frozen and not recorded and seed is None and Seal.suits(tensors[3:])
+        call = Call(
+            partial(self._compile, settings, keeps),
+            partial(self._replay, settings, lengths, seed),
+            *(exchange_for(settings.device_type), lengths, seed),
         )
-        outputs: tuple[Tensor, ...] = (
-            Recurrence.apply(call, *tensors) if recorded else call.forward(*tensors)  # type: ignore[no-untyped-call]
-        )
-        return tuple(each.to(dtype) for each in outputs) if through_float32 else outputs
+        if not recorded:
+            return call.forward(*tensors)
+        tensors[0] = _in_kernel_order(tensors[0], batch_first)
+        return Recurrence.apply(call, *tensors)  # type: ignore[no-untyped-call, no-any-return]
 
-    def _compiler(
-        self, dtype: torch.dtype, device: torch.device, batch_first: bool
-    ) -> Callable[[Sequence[Tensor]], rnnops.CompiledRNN]:
-        """A function from the weights to a compiled RNN, with this call's settings."""
-        on_gpu = device.type == "cuda"
-        implementation = find(self.impl or ("cuda" if on_gpu else "native"))
-        if on_gpu and device_of(implementation) != "cuda":
+    def _compile(
+        self, settings: Settings, keeps: bool, weights: Sequence[Tensor]
+    ) -> rnnops.CompiledRNN:
+        kept = _KEPT.get(self) or _KEPT.setdefault(self, _Kept())
+        if keeps:
+            return kept.frozen(self._assemble_rnn, settings, weights)[0]
+        return kept.current(self._assemble_rnn, settings, weights)
+
+    def _settings(self, like: Tensor, batch_first: bool) -> Settings:
+        implementation = find(self.impl or ("cuda" if like.is_cuda else "native"))
+        if like.is_cuda and device_of(implementation) != "cuda":
             raise InputError(
                 f"impl is {implementation.name!r}, which runs on the CPU, but the layer is on "
-                f'{device}; expected "cuda" or "reference-gpu"'
+                f'{like.device}; expected "cuda" or "reference-gpu"'
             )
-        precision = self.precision or _PRECISIONS.get(dtype)
+        precision = self.precision or _PRECISIONS.get(like.dtype)
         if precision is None:
-            raise InputTypeError(f"the parameters have type {dtype}; expected a floating type")
-        threads = torch.get_num_threads() if self.threads is None else self.threads
-        exchange, dropout = exchange_for(device.type), self.dropout
-
-        def compile(weights: Sequence[Tensor]) -> rnnops.CompiledRNN:
-            views = self._viewed(weights, dropout, exchange)
-            try:
-                return views.compile(implementation, precision, threads, batch_first)
-            except UnsupportedError as error:
-                if precision != "float64":
-                    raise
-                reference = "reference-gpu" if on_gpu else "reference"
-                raise UnsupportedError(f'{error}. For float64, pass impl="{reference}"') from None
-
-        return compile
-
-    def _viewed(self, weights: Sequence[Tensor], dropout: float, exchange: Exchange) -> _Views:
-        places = dropout, [(w.data_ptr(), w.shape, w.stride(), w.dtype) for w in weights]
-        known = _VIEWS.get(self)
-        if known is None or known.places != places:
-            rnn = self._assemble_rnn((exchange.to_array(w.detach()) for w in weights), dropout)
-            known = _VIEWS[self] = _Views(places, rnn)
-        return known
+            raise InputTypeError(f"the parameters have type {like.dtype}; expected a floating type")
+        threads = get_num_threads() if self.threads is None else self.threads
+        return Settings(
+            *(implementation, precision, threads, batch_first),
+            *(self.dropout, like.device.type),
+        )
 
 
-def _matched(
-    tensors: list[Any], dtype: torch.dtype, device: torch.device, names: list[str]
-) -> list[Any]:
-    """x, h0, c0 and the weights, all of the type and on the device of the first parameter."""
-    first = names[0] if names else "input"
-    for index, tensor in enumerate(tensors):
-        if tensor is None or (tensor.dtype is dtype and tensor.device == device):
-            continue
-        name = ("input", "hx", "hx")[index] if index < 3 else "a parameter"
-        if tensor.device != device:
-            raise InputError(f"{name} is on {tensor.device}; expected {device}, as {first}")
-        if not (tensor.is_floating_point() and torch.is_autocast_enabled(device.type)):
-            raise InputTypeError(f"{name} has type {tensor.dtype}; expected {dtype}, as {first}")
-        tensors[index] = tensor.to(dtype)
-    return tensors
+def set_options(layer: FusedLayer, *values: Any) -> None:
+    """In the order of `OPTIONS`."""
+    vars(layer).update(zip(OPTIONS, values, strict=True))
+    # torch.fx asks the instance. It would trace into a layer from elsewhere, running its hooks.
+    vars(layer)["__module__"] = "torch.nn (as far as torch.fx is concerned)"
+    _KEPT.pop(layer, None)
+
+
+def clear_options(layer: torch.nn.Module) -> None:
+    for name in (*OPTIONS, "__module__"):
+        vars(layer).pop(name, None)
+    _KEPT.pop(layer, None)
+
+
+def is_recorded(tensors: Sequence[Tensor | None]) -> bool:
+    return is_grad_enabled() and any(each is not None and each.requires_grad for each in tensors)
+
+
+def _in_kernel_order(x: Tensor, batch_first: bool) -> Tensor:
+    """Where a copy is needed anyway, autograd saves that, and the caller may change x in place."""
+    if not batch_first or x.dim() != 3:
+        return x.contiguous()
+    return (
+        x
+        if 1 in x.shape[:2] and x.is_contiguous()
+        else x.transpose(0, 1).contiguous().transpose(0, 1)
+    )

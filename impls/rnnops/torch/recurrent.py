@@ -3,13 +3,14 @@
 import re
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
 import rnnops
 from rnnops.arrays import Array
 from rnnops.cells import Cell
+from rnnops.errors import UnsupportedError
 from rnnops.formats.torch import named_arrays, why_no_mode
 from rnnops.implementation import Implementation, Precision
 from rnnops.torch.fused import FusedLayer
@@ -36,7 +37,6 @@ class Recurrent(FusedLayer):
     """
 
     __module__ = "rnnops.torch"  # for pickles
-    _HOW_TO_EXPORT = "run the trained layer with rnnops.compile(rnnops.from_torch(layer))"
 
     def __init__(
         self,
@@ -58,8 +58,9 @@ class Recurrent(FusedLayer):
         impl: str | Implementation | None = None,
         precision: Precision | None = None,
         threads: int | None = None,
+        frozen: bool = False,
     ) -> None:
-        super().__init__(impl=impl, precision=precision, threads=threads)
+        super().__init__(impl=impl, precision=precision, threads=threads, frozen=frozen)
         # It checks the arguments, and shows which parameters there are.
         pattern = rnnops.RNN.random(
             cell,
@@ -76,7 +77,7 @@ class Recurrent(FusedLayer):
         )
         if dropout and num_layers == 1:
             warnings.warn("dropout acts between layers, and there is only one", stacklevel=2)
-        self._cell = cell
+        self._cell, self._has_cell_state = cell, bool(cell.states)
         self.input_size, self.hidden_size, self.num_layers = input_size, hidden_size, num_layers
         self.bias, self.batch_first, self.dropout = bias, batch_first, float(dropout)
         self.bidirectional, self.proj_size = bidirectional, proj_size
@@ -113,9 +114,11 @@ class Recurrent(FusedLayer):
         options = "".join(f", {name}={getattr(self, name)}" for name in chosen)
         return f"{self.cell}, {self.input_size}, {self.hidden_size}{options}{super().extra_repr()}"
 
-    @property
-    def _has_cell_state(self) -> bool:
-        return bool(self.cell.states)
+    def _refuse(self, obstacle: str) -> NoReturn:
+        raise UnsupportedError(
+            f"a Recurrent does not work with {obstacle}: it has only the kernels, and torch.nn "
+            "has no such layer. To run it outside PyTorch, compile rnnops.from_torch(layer)"
+        )
 
     def _assemble_rnn(self, arrays: Iterator[Array], dropout: float) -> rnnops.RNN:
         def one_direction() -> rnnops.Weights:
@@ -135,4 +138,4 @@ class Recurrent(FusedLayer):
         """Weights from other code lack the mark. Another cell's mark stays an unexpected key."""
         if self._mark:
             state.setdefault(prefix + self._mark, torch.zeros((), device="cpu"))
-        super()._load_from_state_dict(state, prefix, *others)  # type: ignore[no-untyped-call]
+        super()._load_from_state_dict(state, prefix, *others)

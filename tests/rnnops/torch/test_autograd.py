@@ -8,10 +8,11 @@ import pytest
 pytest.importorskip("torch")
 
 import torch
-from torch.autograd import forward_ad
+from torch.nn.utils.rnn import pack_padded_sequence
 from torch.utils.checkpoint import checkpoint
 
 import rnnops
+from rnnops.driver import Stack
 from rnnops.reference import REFERENCE
 from support.torch_devices import on_each_device
 from support.torch_layers import assert_close, make, twin_of
@@ -112,50 +113,49 @@ def test_two_graphs_of_one_layer_do_not_disturb_each_other(device):
 
 
 @on_each_device
-@pytest.mark.parametrize("changed", ["x", "h0", "y", "weight"])
+@pytest.mark.parametrize("changed", ["x", "h0", "weight"])
 def test_a_change_to_what_the_backward_pass_reads_is_refused(changed, device):
     layer, x, h0 = make("GRU", device), sample(device), torch.ones(1, 2, 8, device=device)
-    y, h = layer(x, h0)
+    _, h = layer(x, h0)
     with torch.no_grad():
-        {"x": x, "h0": h0, "y": y, "weight": layer.weight_hh_l0}[changed].mul_(2)
+        {"x": x, "h0": h0, "weight": layer.weight_hh_l0}[changed].mul_(2)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         h.sum().backward()
 
 
 @on_each_device
-def test_the_final_states_may_be_changed_in_place(device):
+def test_the_outputs_may_be_changed_in_place(device):
     layer, x = make("LSTM", device), sample(device)
     expected = torch.autograd.grad(layer(x)[0].sum(), x)
     y, (h, c) = layer(x)
     h.zero_(), c.zero_()
-    assert_close(torch.autograd.grad(y.sum(), x), expected, 0)
+    assert_close(torch.autograd.grad(y.add_(1).sum(), x), expected, 0)
+
+
+def test_a_kernel_that_may_read_a_changed_y_makes_its_tape_again(watched):
+    layer, x = make("RNN", "cpu", impl=watched), sample()
+    expected = torch.autograd.grad(layer(x)[0].relu().sum(), x)
+    assert_close(torch.autograd.grad(layer(x)[0].relu_().sum(), x), expected, 0)
+    assert watched.calls == ["vjp"] * 3
 
 
 @on_each_device
-def test_a_second_derivative_is_refused(device):
-    x = sample(device)
-    with pytest.raises(rnnops.UnsupportedError, match="no second derivative"):
-        torch.autograd.grad(make("GRU", device)(x)[0].sum(), x, create_graph=True)
+@pytest.mark.parametrize("threads", [1, 2])
+def test_no_dx_is_computed_that_nobody_asked_for(threads, device, monkeypatch):
+    layer = make("LSTM", device, num_layers=2, bidirectional=True, threads=threads)
+    x, made, vjp = torch.randn(30, 40, 5, device=device), [], Stack.vjp
 
+    def noting(*arguments, **keywords):
+        outputs, pullback = vjp(*arguments, **keywords)
+        return outputs, lambda *upstream: made.append(pullback(*upstream)) or made[-1]
 
-def test_forward_mode_is_refused_even_with_frozen_parameters():
-    layer, x = make("GRU", "cpu").requires_grad_(False), sample().detach()
-    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="jvp"):
-        layer(forward_ad.make_dual(x, torch.ones_like(x)))
+    def gradients(x):
+        packed = pack_padded_sequence(x, torch.arange(40, 0, -1).clamp(max=30))
+        return torch.autograd.grad(layer(packed)[0].data.sum(), list(layer.parameters()))
 
-
-@pytest.mark.filterwarnings("ignore:.*torch.jit.trace")
-def test_tracing_is_refused_since_it_would_record_constants():
-    with torch.no_grad(), pytest.raises(rnnops.UnsupportedError, match="cannot be traced"):
-        torch.jit.trace(make("GRU", "cpu"), sample())
-
-
-@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
-def test_scripting_is_refused_in_plain_words():
-    layer = make("GRU", "cpu")
-    for model in (layer, torch.nn.Sequential(torch.nn.Sequential(layer))):
-        with pytest.raises(rnnops.UnsupportedError, match="cannot be scripted"):
-            torch.jit.script(model)
+    monkeypatch.setattr(Stack, "vjp", noting)
+    assert_close(gradients(x), gradients(x.clone().requires_grad_()), 0)
+    assert [each.x is None for each in made] == [True, False]
 
 
 @pytest.mark.parametrize("impl", ["native", "reference"])

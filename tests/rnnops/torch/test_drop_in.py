@@ -13,7 +13,7 @@ from torch.nn.utils import parametrizations, parametrize, prune
 from torch.nn.utils.rnn import pack_padded_sequence, pack_sequence
 
 import rnnops
-from support.torch_devices import needs_gpu, on_each_device
+from support.torch_devices import needs_gpu, on_each_device, skip_if_gpu_lacks
 from support.torch_layers import assert_close, assert_like_torch, flat, make, twin_of
 
 LAYERS = {
@@ -28,6 +28,7 @@ LAYERS = {
     "tanh": ("RNN", {}),
     "relu": ("RNN", {"num_layers": 2, "nonlinearity": "relu"}),
 }
+IMPLS = {"cpu": "native", "cuda": "cuda"}
 each_layer = pytest.mark.parametrize(("kind", "options"), LAYERS.values(), ids=LAYERS)
 
 
@@ -90,9 +91,11 @@ def test_positional_arguments_are_those_of_torch_nn():
     assert layer.nonlinearity == "relu"
 
 
-def step_optimiser(layer):
-    layer(torch.ones(2, 1, 5, device=layer.weight_ih_l0.device))[0].sum().backward()
-    torch.optim.SGD(layer.parameters(), 1.0).step()
+def step_optimiser(layer, **options):
+    """It changes one value, which a frozen layer does not watch."""
+    layer.zero_grad(set_to_none=False)
+    layer.weight_hh_l0.grad[0, 1] = 1
+    torch.optim.SGD(layer.parameters(), 1.0, **options).step()
 
 
 def transpose_in_place(layer):
@@ -102,6 +105,15 @@ def transpose_in_place(layer):
 
 CHANGES = {
     "optimiser": step_optimiser,
+    "fused-optimiser": lambda layer: step_optimiser(layer, fused=True),
+    "one-value": lambda layer: layer.weight_hh_l0[0, 1].add_(1),
+    "to": lambda layer: layer.bfloat16().float(),
+    "assign": lambda layer: layer.load_state_dict(
+        {name: -each for name, each in layer.state_dict().items()}, assign=True
+    ),
+    "prune": lambda layer: (
+        prune.l1_unstructured(layer, "bias_hh_l0", 0.5) and prune.remove(layer, "bias_hh_l0")
+    ),
     "load_state_dict": lambda layer: layer.load_state_dict(torch.nn.RNN(5, 8).state_dict()),
     "write-through-data": lambda layer: layer.weight_hh_l0.data.mul_(-2),
     "replace-data": lambda layer: setattr(layer.bias_ih_l0, "data", layer.bias_ih_l0.data + 1),
@@ -113,19 +125,27 @@ CHANGES = {
 
 
 @on_each_device
+@pytest.mark.parametrize("frozen", [False, True])
 @pytest.mark.parametrize("change", CHANGES)
-def test_weights_are_never_stale(change, device):
-    layer, x = make("RNN", device), torch.randn(4, 2, 5)
-    before = layer(x.to(device))[0]
-    CHANGES[change](layer)
-    assert not torch.allclose(layer(x.to(device))[0], before)
+def test_weights_are_never_stale(change, frozen, device):
+    if (change, frozen, device) == ("write-through-data", True, "cuda"):
+        pytest.skip("a frozen layer watches values only on the CPU")
+    layer, x = make("RNN", device, frozen=frozen), torch.randn(4, 2, 5)
+    calls = [x.to(device), pack_sequence(x.to(device).unbind(1))]  # by the shortcut, and not
+    layer(calls[0])[0].sum().backward()
+    with torch.no_grad():
+        before = [layer(each)[1] for each in calls]
+        CHANGES[change](layer)
+        after = [layer(each)[1] for each in calls]
+    assert not torch.allclose(after[0], before[0])
+    assert_close(after, [twin_of(layer)(x.double())[1]] * 2)
     assert_like_torch(layer, x)
 
 
 @on_each_device
 def test_functional_call_uses_the_weights_it_is_given(device):
     layer, x = make("GRU", device), torch.randn(4, 2, 5, device=device)
-    other = rnnops.torch.GRU(5, 8, device=device)
+    other = rnnops.torch.GRU(5, 8, device=device, impl=IMPLS[device])
     own = flat(layer(x))
     assert_close(flat(torch.func.functional_call(layer, other.state_dict(), x)), flat(other(x)), 0)
     assert_close(flat(layer(x)), own, 0)
@@ -152,7 +172,7 @@ def test_a_copy_of_a_used_layer_is_on_its_own(duplicate, device):
     assert_close(flat(other(x)), before, 0)
 
 
-@pytest.mark.parametrize("kind", ["LSTM", "GRU", "RNN"])
+@pytest.mark.parametrize("kind", ["LSTM", "GRU", "RNN", "LSTMCell", "GRUCell", "RNNCell"])
 def test_a_pickle_names_the_public_class_and_no_file_of_the_package(kind):
     assert f"crnnops.torch\n{kind}\n".encode() in pickle.dumps(make(kind, "cpu"), protocol=2)
 
@@ -169,7 +189,7 @@ def test_dropout_follows_the_seed_and_the_mode(device):
     assert_like_torch(layer.eval(), x)
 
 
-def test_float64_needs_the_reference():
+def test_float64_with_an_impl_needs_the_reference():
     layer, x = make("LSTM", "cpu").double(), torch.randn(4, 2, 5, dtype=torch.float64)
     with pytest.raises(rnnops.UnsupportedError, match='For float64, pass impl="reference"'):
         layer(x)
@@ -186,6 +206,7 @@ def test_a_chosen_precision_keeps_the_parameters_type(dtype, tolerance):
 @needs_gpu
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float16, 1e-2), (torch.bfloat16, 8e-2)])
 def test_16_bit_layers_on_cuda(dtype, tolerance):
+    skip_if_gpu_lacks(str(dtype).removeprefix("torch."))
     layer = make("LSTM", "cuda", num_layers=2, dtype=dtype)
     assert_like_torch(layer, torch.randn(4, 2, 5), states_for(layer, 2), tolerance=tolerance)
 
@@ -230,22 +251,28 @@ X, H = torch.ones(4, 2, 5), torch.ones(1, 2, 8)
         ("GRU", [torch.ones(4, 2, 6)], r"x has shape \(4, 2, 6\); expected \(steps, batch, 5\)"),
         ("GRU", [torch.ones(5)], r"x has shape \(5,\)"),
         ("GRU", [X.double()], "input has type torch.float64; expected torch.float32"),
-        ("GRU", [X.to("meta")], "input is on meta; expected cpu"),
         ("GRU", [X.numpy()], "input is a ndarray"),
         ("GRU", [X, (H, H)], "hx is a tuple; expected a Tensor"),
         ("GRU", [X, H[0]], r"h0 has shape \(2, 8\); expected \(1, 2, 8\)"),
         ("GRU", [X[:, 0], H], "expected 2 dimensions"),
         ("GRU", [pack_sequence([X[:, 0]], enforce_sorted=False), H], r"expected \(1, 1, 8\)"),
+        ("GRUCell", [X], r"input has shape \(4, 2, 5\); expected \(batch, 5\) or \(5,\)"),
+        ("GRUCell", [X[0], H[0, :1]], r"h0 has shape \(1, 1, 8\); expected \(1, 2, 8\)"),
+        ("LSTM", [X, (H, H[:, :1])], r"c0 has shape \(1, 1, 8\)"),
         ("LSTM", [X, H], r"expected two Tensors \(h, c\)"),
     ],
 )
-def test_a_bad_argument_is_named(kind, arguments, message):
-    with pytest.raises(rnnops.InputError, match=message):
-        make(kind, "cpu")(*arguments)
+@pytest.mark.parametrize("grad", [False, True])
+def test_a_bad_argument_is_named(kind, arguments, message, grad):
+    """Also where a good one would have gone to torch.nn, or by the shortcut."""
+    impl = "native" if "expected \\(1, 1, 8" in message else None  # torch.nn takes that h0
+    with torch.set_grad_enabled(grad), pytest.raises(rnnops.InputError, match=message):
+        make(kind, "cpu", impl=impl)(*arguments)
 
 
-def test_a_parameter_of_another_shape_never_reaches_a_kernel():
-    layer = make("GRU", "cpu")
+@pytest.mark.parametrize("grad", [False, True])
+def test_a_parameter_of_another_shape_never_reaches_a_kernel(grad):
+    layer = make("GRU", "cpu").requires_grad_(grad)
     layer(X)
     layer.bias_hh_l0.data = layer.bias_hh_l0.data[:3]
     with pytest.raises(rnnops.InputError, match=r"bias_hh has shape \(3,\)"):
@@ -264,7 +291,7 @@ def test_convert_keeps_ties_hooks_and_the_optimiser(device):
     twins = [twin_of(first), twin_of(second)]
     twins[1].weight_hh_l0 = twins[0].weight_hh_l0
 
-    assert rnnops.torch.convert(model, threads=1) is model
+    assert rnnops.torch.convert(model, threads=1, impl=IMPLS[device]) is model
 
     assert [(type(each), each.threads) for each in model["b"]] == [(rnnops.torch.GRU, 1)] * 2
     assert list(model.state_dict()) == names
@@ -294,7 +321,7 @@ def test_convert_keeps_computed_weights(wrap):
             optimiser.step()
         return layer
 
-    ours = train(rnnops.torch.convert)
+    ours = train(lambda layer: rnnops.torch.convert(layer, impl="native"))
     assert isinstance(ours, rnnops.torch.LSTM)
     assert_close(ours.parameters(), train(lambda layer: layer).parameters())
     if parametrize.is_parametrized(ours):
@@ -309,3 +336,43 @@ def test_convert_leaves_a_subclass_and_says_so():
     with pytest.warns(UserWarning, match="encoder is left as it is: Mine is a subclass"):
         rnnops.torch.convert(model)
     assert type(model["encoder"]) is Mine
+
+
+def test_convert_says_when_there_was_nothing_to_convert():
+    with pytest.warns(UserWarning, match="nothing to convert: this Linear has no"):
+        rnnops.torch.convert(torch.nn.Linear(2, 2))
+
+
+def test_revert_leaves_no_trace():
+    kinds = [torch.nn.LSTM, torch.nn.GRU, torch.nn.RNN]
+    kinds += [torch.nn.LSTMCell, torch.nn.GRUCell, torch.nn.RNNCell]
+    model = torch.nn.ModuleList(kind(2, 2) for kind in kinds)
+    attributes = [set(vars(each)) for each in model]
+    rnnops.torch.convert(model, frozen=True)
+    assert [type(each) for each in model] == [getattr(rnnops.torch, k.__name__) for k in kinds]
+    assert rnnops.torch.revert(model) is model
+    assert [type(each) for each in model] == kinds
+    assert [set(vars(each)) for each in model] == attributes
+
+
+@on_each_device
+@pytest.mark.parametrize("batch", [(), (3,)])
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [("LSTMCell", {}), ("GRUCell", {"bias": False}), ("RNNCell", {"nonlinearity": "relu"})],
+)
+def test_cells(kind, options, batch, device):
+    cell = make(kind, device, **options)
+    twin = getattr(torch.nn, kind)(5, 8, **options).to(device)
+    twin.load_state_dict(cell.state_dict())
+    x = torch.randn(*batch, 5, device=device, requires_grad=True)
+
+    def results_of(module):
+        with torch.no_grad():
+            plain = module(x, module(x))
+        state = module(x, module(x))
+        parts = [*plain, *state] if kind == "LSTMCell" else [plain, state]
+        loss = sum(each.square().sum() for each in parts)
+        return [*parts, *torch.autograd.grad(loss, [x, *module.parameters()])]
+
+    assert_close(results_of(cell), results_of(twin))

@@ -134,17 +134,15 @@ def test_a_parametrised_layer_converts_with_the_weights_in_use():
 
 
 @pytest.mark.parametrize("cell", [SLSTMCell(), LSTMCell(coupled=True), GRUCell(reset_after=False)])
-@pytest.mark.parametrize("suffix", [".pt", ".safetensors", ".npz"])
+@pytest.mark.parametrize("suffix", [".pt", ".safetensors"])
 def test_a_state_dict_never_passes_for_that_of_torch_nn(cell, suffix, tmp_path):
     model = torch.nn.ModuleDict({"ours": Recurrent(cell, 3, 4), "theirs": torch.nn.GRU(3, 4)})
     path, state = tmp_path / f"model{suffix}", model.state_dict()
-    if suffix == ".npz":
-        np.savez(path, **state)
-    elif suffix == ".pt":
+    if suffix == ".pt":
         torch.save(state, path)
     else:
         pytest.importorskip("safetensors.torch").save_file(state, path)
-    with pytest.warns(UserWarning, match="pass the layer to rnnops.from_torch"):
+    with pytest.warns(UserWarning, match="pass it to rnnops.from_torch"):
         assert list(rnnops.load(path)) == ["theirs"]
     with pytest.raises(rnnops.FormatError, match="Recurrent"):
         rnnops.from_state_dict(model.ours.state_dict())
