@@ -7,6 +7,7 @@ import numpy as np
 
 from rnnbench.problems.cells import NamedCell, find_cell
 from rnnbench.problems.deepbench import deepbench_tokens
+from rnnbench.problems.layer_sweep import layer_tokens, single_step_tokens
 from rnnbench.problems.shapes import Shape, check_size
 from rnnbench.problems.sweep import sweep_tokens
 from rnnbench.problems.tokens import read_token
@@ -87,9 +88,10 @@ _TABLE = {
         "lstm-t300-n20-i800-h800-train": "MXNet",
     },
 }
+_LAYER_SWEEPS = {"layers": layer_tokens, "single-steps": single_step_tokens}
 SUITES = tuple(_TABLE)  # those whose tokens stand above, where the gate looks for them
 USUAL_SUITES = ("latency", "batched", "training")
-ALL_SUITES = (*SUITES, "deepbench", "deepbench-training", "sweep")
+ALL_SUITES = (*SUITES, "deepbench", "deepbench-training", "sweep", *_LAYER_SWEEPS)
 
 # What follows the name of a user's cell.
 _FOR_ANY_CELL = {
@@ -198,12 +200,14 @@ def with_full_twins(workloads: Sequence[Workload]) -> list[Workload]:
 
 
 def suite(name: str, seed: int = 0) -> list[Workload]:
-    """All of it, even what is too large to run. Only the sweep depends on the seed."""
+    """All of it, even what is too large to run. Only the sweeps depend on the seed."""
     require_suite(name)
     if name in _TABLE:
         tokens = _TABLE[name]
     elif name == "sweep":
         tokens = dict.fromkeys(sweep_tokens(seed), "")
+    elif name in _LAYER_SWEEPS:
+        tokens = dict.fromkeys(_LAYER_SWEEPS[name](seed), "")
     else:
         tokens = dict.fromkeys(deepbench_tokens(training=name != "deepbench"), "DeepBench")
     return [_workload(token, name, about) for token, about in tokens.items()]

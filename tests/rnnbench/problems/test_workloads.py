@@ -21,6 +21,8 @@ def test_the_table_holds_canonical_tokens():
         "deepbench": 71,
         "deepbench-training": 53,
         "sweep": 60,
+        "layers": 57,
+        "single-steps": 24,
     }
     for workload in choose(SUITES):
         assert parse(workload.token).token == workload.token
