@@ -1,6 +1,7 @@
 """Judging one case: its inputs and bounds are made once, for any number of implementations."""
 
 import math
+import re
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -11,12 +12,13 @@ import numpy as np
 
 from rnnbench.conformance import checks, diagnosis, shrinking
 from rnnbench.conformance.checks import Observation
-from rnnbench.problems.case_arrays import expectation_of, problems_of
+from rnnbench.conformance.covering import covering_error
+from rnnbench.problems.case_arrays import expectation_of, forgets, problems_of
 from rnnbench.problems.cases import Case
 from rnnbench.problems.cells import CellLike
 from rnnbench.problems.problem import Problem
-from rnnbench.problems.tokens import Values
-from rnnbench.results.outcomes import IN_SHRUNK_CASE, CaseResult, NoResult, Outcome
+from rnnbench.problems.tokens import Check, Values
+from rnnbench.results.outcomes import IN_SHRUNK_CASE, CaseResult, NoResult, Outcome, Symptom
 from rnnbench.workers.blame import line_of_kernel
 from rnnops import Implementation, Precision
 from rnnops.reference.bounds import Expectation, Judgement
@@ -24,6 +26,10 @@ from rnnops.registry import BUILT_IN
 
 # Trying every known mistake takes a hundred runs of the reference; larger cases are shrunk first.
 _EXPLAINABLE_SIZE, _EXPLAINABLE_STEPS = 2_000_000, 40
+_BAD_ADDRESS = re.compile("Segmentation fault|Bus error|SEGV")
+_OUTSIDE = "it reads or writes outside an array that it was given"
+_APPROXIMATE = (Symptom.NEAR_MISS, Symptom.VALUES, Symptom.NEAR_MISS_IN_GRADIENTS)
+_SYSTEMATIC = "a systematic error, as from a wrong scale or zero point"
 
 
 class Subject(Protocol):
@@ -42,8 +48,10 @@ class InProcess:
         self._implementation = implementation
 
     def observe(self, trial: "Trial") -> list[Observation]:
+        check = trial.case.check
+        if check.manner == Check.GUARDED:
+            raise NoResult(Outcome.UNSUPPORTED, "only a worker is given an unreadable page")
         try:
-            check = trial.case.check
             seen = checks.perform(self._implementation, trial.precision, check, trial.problems)
             # As through a worker, so that a result of the wrong structure raises here too.
             return [Observation.decode(each.encode()) for each in seen]
@@ -58,6 +66,7 @@ class Trial:
     def __init__(self, case: Case, precision: Precision) -> None:
         self.case = case
         self.precision = precision
+        self._allowing: dict[float, Trial] = {}
 
     @cached_property
     def problems(self) -> list[Problem]:
@@ -67,6 +76,13 @@ class Trial:
     def expectations(self) -> list[Expectation]:
         return list(map(expectation_of, self.problems))
 
+    def allowing(self, activation_error: float) -> "Trial":
+        """The same inputs, with the bounds of an implementation that declares this error."""
+        if activation_error and activation_error not in self._allowing:
+            other = self._allowing[activation_error] = Trial(self.case, self.precision)
+            other.problems = [replace(e, activation_error=activation_error) for e in self.problems]
+        return self._allowing.get(activation_error, self)
+
     def run(self, subject: Subject, *, strict: bool = False, explain: bool = True) -> CaseResult:
         """`strict` counts another convention as wrong, as it always is for the project's own."""
         started = time.monotonic()
@@ -74,11 +90,28 @@ class Trial:
             observations = subject.observe(self)
         except NoResult as error:
             found: dict[str, Any] = {"outcome": error.outcome, "message": str(error)}
+            if self._was_the_guard(error, subject):
+                found = {"outcome": Outcome.WRONG, "message": str(error), "diagnosis": _OUTSIDE}
         else:
-            found = self._judge(observations, strict or subject.name in BUILT_IN, explain)
+            declared, strict = observations[0].activation_error, strict or subject.name in BUILT_IN
+            found = self.allowing(declared)._judge(observations, strict, explain)
+            found["activation_error"] = declared
         identity = (subject.name, self.precision, self.case.token, self.case.features)
         seconds = round(time.monotonic() - started, 4)
         return CaseResult(*identity, **found, seconds=seconds, cell_spec=self.case.named_cell.spec)
+
+    def _was_the_guard(self, error: NoResult, subject: Subject) -> bool:
+        """Whether it died of a bad address, and does not on ordinary arrays."""
+        is_guarded = self.case.check.manner == Check.GUARDED
+        if not (
+            is_guarded and error.outcome is Outcome.CRASHED and _BAD_ADDRESS.search(str(error))
+        ):
+            return False
+        try:
+            subject.observe(Trial(replace(self.case, check=self.case.check.plain), self.precision))
+        except NoResult:
+            return False
+        return True
 
     def _judge(
         self, observations: list[Observation], strict: bool, explain: bool
@@ -87,9 +120,14 @@ class Trial:
             if seen.complaint:
                 text = seen.complaint
                 return {"outcome": Outcome.WRONG, "message": text, "diagnosis": text}
+        if not self._forgets:
+            message = "the cell remembers too long for its steps to be tiled"
+            return {"outcome": Outcome.UNJUDGED, "message": message}
+        unfinished = next((seen.unfinished for seen in observations if seen.unfinished), "")
         judged = [
             (seen, self.expectations[seen.problem].judge(seen.outputs, seen.gradients))
             for seen in observations
+            if not seen.unfinished
         ]
         judgements = [judgement for _, judgement in judged]
         figures = _figures(judgements)
@@ -97,20 +135,34 @@ class Trial:
         if self._is_undefined:
             return {"outcome": Outcome.UNJUDGED, "message": "the cell's equations give only NaN"}
         if not failed:
-            if all(judgement.passed for judgement in judgements):
+            if all(judgement.passed for judgement in judgements) and not unfinished:
                 return {"outcome": Outcome.PASSED, **figures}
-            return {"outcome": Outcome.UNJUDGED, "message": "too sensitive to rounding"}
+            return {
+                "outcome": Outcome.UNJUDGED,
+                "message": unfinished or "too sensitive to rounding",
+            }
         conventions = [self._convention(seen) for seen, _ in failed]
         first = conventions.index("") if "" in conventions else 0
         (seen, judgement), cause = failed[first], conventions[first]
         outcome = Outcome.CONVENTION if cause and not strict else Outcome.WRONG
-        if explain and not cause:
-            right = {each.problem for each, verdict in judged if verdict.passed}
-            cause = self._cause(seen, judgement, right)
-        message = f"{seen.label}: {judgement.account}" if seen.label else judgement.account
         symptom = diagnosis.symptom(seen, judgement, self.expectations[seen.problem])
+        if not cause and seen.mask_fault and self._has_own_mask(seen):
+            cause = seen.mask_fault
+        elif explain and not cause:
+            right = {each.problem for each, verdict in judged if verdict.passed}
+            cause, is_specific = self._cause(seen, judgement, right)
+            if not is_specific and symptom in _APPROXIMATE:
+                missed = [
+                    e for (e, _), excuse in zip(failed, conventions, strict=True) if not excuse
+                ]
+                figures["covering_error"] = covering_error(self.problems, missed)
+        message = f"{seen.label}: {judgement.account}" if seen.label else judgement.account
         about = {"message": message, "diagnosis": cause, "symptom": symptom}
         return {"outcome": outcome, **about, **figures}
+
+    @cached_property
+    def _forgets(self) -> bool:
+        return not self.case.tiling or forgets(self.problems[0], self.expectations[0])
 
     @cached_property
     def _is_undefined(self) -> bool:
@@ -121,42 +173,47 @@ class Trial:
 
     def _convention(self, seen: Observation) -> str:
         problem, expectation = self.problems[seen.problem], self.expectations[seen.problem]
-        if _has_own_dropout_mask(seen, problem, expectation, self.precision):
-            return "dropout draws a mask of its own, so only the first layer was judged"
+        if self._has_own_mask(seen):
+            own = "dropout draws a mask of its own, so only the first layer was judged"
+            return "" if seen.mask_fault else own
         return diagnosis.convention_of(seen, problem, expectation, seen.cuts)
 
-    def _cause(self, seen: Observation, judgement: Judgement, right: set[int]) -> str:
-        """`right` holds the problems that some call of the check solved."""
+    def _has_own_mask(self, seen: Observation) -> bool:
+        """The first layer is right. The others are neither as expected nor as without dropout."""
         problem, expectation = self.problems[seen.problem], self.expectations[seen.problem]
-        if near := diagnosis.rounding_sized(seen, judgement, expectation):
-            small = _explainable(self.case)
-            return (small and diagnosis.explain(seen, judgement, problem, expectation)) or near
-        fits = [each.judge(seen.outputs).passed for each in self.expectations]
-        if any(fits) and not fits[seen.problem]:
-            return f"gives another call's results {seen.label}".strip()
-        if seen.label and seen.problem in right:
-            return f"wrong only {seen.label}"
-        if not _explainable(self.case):
-            return ""
-        known = diagnosis.explain(seen, judgement, problem, expectation)
-        return known or diagnosis.describe(seen, problem, expectation)
+        if problem.dropout_seed is None or not 0 < problem.rnn.dropout < 1:
+            return False
+        part = expectation.judge(seen.outputs).part
+        if part is None or not part.layer or not np.isfinite(seen.outputs[0]).all():
+            return False
+        without = replace(problem, upstream=None, dropout_seed=None).expect()
+        return not without.judge(seen.outputs).passed
+
+    def _cause(self, seen: Observation, judgement: Judgement, right: set[int]) -> tuple[str, bool]:
+        """It, and whether it is more than a description of the errors.
+
+        `right` holds the problems that some call of the check solved.
+        """
+        problem, expectation = self.problems[seen.problem], self.expectations[seen.problem]
+        if judgement.systematic:
+            return _SYSTEMATIC, True
+        near, small = (
+            diagnosis.rounding_sized(seen, judgement, expectation),
+            _explainable(self.case),
+        )
+        if not near:
+            fits = [each.judge(seen.outputs).passed for each in self.expectations]
+            if any(fits) and not fits[seen.problem]:
+                return f"gives another call's results {seen.label}".strip(), True
+            if seen.label and seen.problem in right:
+                return f"wrong only {seen.label}", True
+        if small and (known := diagnosis.explain(seen, judgement, problem, expectation)):
+            return known, True
+        return near or (diagnosis.describe(seen, problem, expectation) if small else ""), False
 
 
 def _explainable(case: Case) -> bool:
     return case.size <= _EXPLAINABLE_SIZE and case.cell_steps <= _EXPLAINABLE_STEPS
-
-
-def _has_own_dropout_mask(
-    seen: Observation, problem: Problem, expectation: Expectation, precision: Precision
-) -> bool:
-    """The first layer is right, and the others are neither as expected nor as without dropout."""
-    if problem.dropout_seed is None or not 0 < problem.rnn.dropout < 1:
-        return False
-    part = expectation.judge(seen.outputs).part
-    if part is None or not part.layer or not np.isfinite(seen.outputs[0]).all():
-        return False
-    without = replace(problem, upstream=None, dropout_seed=None).expect(precision)
-    return not without.judge(seen.outputs).passed
 
 
 def _figures(judgements: Sequence[Judgement]) -> dict[str, float | None]:

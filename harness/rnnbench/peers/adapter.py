@@ -1,8 +1,10 @@
 """What rnnbench's own adapters offer, so that a runtime is timed without them."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, cast
 
+from rnnops import Implementation
 from rnnops.arrays import Array
 
 
@@ -25,3 +27,25 @@ class Adapter:
     def runtime_stream(self, x: Array) -> RuntimeCall:
         """Each run starts from the state that the last one left, and the first from zeros."""
         raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Modes:
+    """Those of a runtime that conformance tries, and that are never timed."""
+
+    dropout: bool = False  # the runtime is told of it, and draws masks of its own
+    batch_first: bool = False
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """An implementation over another runtime, which has modes."""
+
+    modes: Modes = field(default=Modes(), kw_only=True)
+
+
+def in_modes(implementation: Implementation, batch_first: bool = False) -> Implementation:
+    """As conformance runs it. Its kernels' arguments and results stay time-major."""
+    if not isinstance(implementation, Runtime):
+        return implementation
+    return cast(Implementation, replace(implementation, modes=Modes(True, batch_first)))

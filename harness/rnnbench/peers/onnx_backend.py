@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rnnbench.peers.adapter import Adapter, RuntimeCall
+from rnnbench.peers.adapter import Adapter, Runtime, RuntimeCall
 from rnnbench.peers.availability import why_missing, why_not_importable
 from rnnbench.peers.onnx_kernel import OnnxKernel, Runner
 from rnnops.arrays import Array
@@ -68,7 +68,7 @@ def _why_unsupported(rnn: RNN, precision: Precision) -> str | None:
 
 
 @dataclass(frozen=True)
-class OnnxBackend:
+class OnnxBackend(Runtime):
     """`onnx:MODULE`. It claims whatever ONNX can express."""
 
     name: str
@@ -87,11 +87,11 @@ class OnnxBackend:
     def prepare(self, rnn: RNN, precision: Precision, threads: int) -> OnnxKernel:
         if reason := self.unavailable():
             raise UnavailableError(reason)
-        return _BackendKernel(rnn, precision, threads, self.module)
+        return _BackendKernel(rnn, precision, threads, self.module).in_modes(self.modes)
 
 
 @dataclass(frozen=True)
-class OnnxReference:
+class OnnxReference(Runtime):
     name: str = "onnx-reference"
 
     def unavailable(self) -> str | None:
@@ -104,7 +104,7 @@ class OnnxReference:
         return _why_unsupported(rnn, precision)
 
     def prepare(self, rnn: RNN, precision: Precision, threads: int) -> OnnxKernel:
-        return _EvaluatorKernel(rnn, precision, threads)
+        return _EvaluatorKernel(rnn, precision, threads).in_modes(self.modes)
 
 
 ONNX_REFERENCE = OnnxReference()

@@ -1,10 +1,13 @@
 """What the peers that read ONNX share: the graph, its inputs, and its outputs in our shapes."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Self, TypeAlias
 
 import numpy as np
 
+from rnnbench.peers.adapter import Modes
+from rnnbench.peers.onnx_layout import batch_major, refusal_of_layout
 from rnnops.arrays import Array
 from rnnops.formats.onnx import GraphInputs, to_node_chain
 from rnnops.implementation import KernelOutputs, Precision
@@ -22,6 +25,8 @@ MOST_GRAPHS = 16  # each holds a copy of the weights
 class OnnxKernel:
     """One graph for each set of inputs, so that an omitted state is omitted for the runtime too."""
 
+    modes = Modes()
+
     def __init__(
         self, rnn: RNN, precision: Precision, threads: int, fixed_shapes: bool = False
     ) -> None:
@@ -33,10 +38,20 @@ class OnnxKernel:
         self._fixed_shapes = fixed_shapes
         self._runners: dict[tuple[GraphInputs, tuple[int, int] | None], Runner] = {}
 
+    def in_modes(self, modes: Modes) -> Self:
+        self.modes = modes
+        return self
+
     def load(self, model: "ModelProto") -> Runner:
         raise NotImplementedError
 
     def __call__(
+        self, x: Array, h0: Array | None, c0: Array | None, lengths: Array | None
+    ) -> KernelOutputs:
+        with refusal_of_layout() if self.modes.batch_first else nullcontext():
+            return self._run(x, h0, c0, lengths)
+
+    def _run(
         self, x: Array, h0: Array | None, c0: Array | None, lengths: Array | None
     ) -> KernelOutputs:
         inputs = GraphInputs(h0 is not None, c0 is not None, lengths is not None)
@@ -45,7 +60,8 @@ class OnnxKernel:
         if runner is None:
             if len(self._runners) >= MOST_GRAPHS:
                 self._runners.clear()
-            runner = self.load(to_node_chain(self.rnn, inputs, self.graph_type, shape))
+            model = to_node_chain(self.rnn, inputs, self.graph_type, shape)
+            runner = self.load(batch_major(model) if self.modes.batch_first else model)
             self._runners[inputs, shape] = runner
         return self.outputs(runner(self._feeds(x, h0, c0, lengths)))
 

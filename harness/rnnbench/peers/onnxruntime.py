@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rnnbench.peers.adapter import Adapter, RuntimeCall
+from rnnbench.peers.adapter import Adapter, Runtime, RuntimeCall
 from rnnbench.peers.availability import why_missing
 from rnnbench.peers.onnx_kernel import Feeds, OnnxKernel, Runner
 from rnnops import Cell, LSTMCell
@@ -139,8 +139,9 @@ class _Kernel(OnnxKernel, Adapter):
 
 
 @dataclass(frozen=True)
-class OnnxRuntime:
+class OnnxRuntime(Runtime):
     name: str = "onnxruntime"
+    thread_safe = True
 
     def unavailable(self) -> str | None:
         return why_missing("onnxruntime", "onnxruntime", "onnx")
@@ -168,7 +169,7 @@ class OnnxRuntime:
 
     def prepare(self, rnn: RNN, precision: Precision, threads: int) -> OnnxKernel:
         import_onnxruntime()
-        return _Kernel(rnn, precision, threads)
+        return _Kernel(rnn, precision, threads).in_modes(self.modes)
 
 
 ONNXRUNTIME = OnnxRuntime()

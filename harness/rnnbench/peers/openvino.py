@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
-from rnnbench.peers.adapter import Adapter, RuntimeCall
+from rnnbench.peers.adapter import Adapter, Runtime, RuntimeCall
 from rnnbench.peers.availability import why_missing
 from rnnbench.peers.onnx_kernel import Feeds, OnnxKernel, Runner
 from rnnops.arrays import Array
@@ -93,7 +93,7 @@ class _Kernel(OnnxKernel, Adapter):
 
 
 @dataclass(frozen=True)
-class OpenVino:
+class OpenVino(Runtime):
     """OpenVINO is at its best when it compiles for each shape, and held to float32.
 
     With free shapes it takes other code paths, and by default it uses bfloat16 on the CPUs that
@@ -103,6 +103,7 @@ class OpenVino:
     name: str = "openvino"
     true_float32: bool = True
     fixed_shapes: bool = True
+    thread_safe = True
 
     def unavailable(self) -> str | None:
         return why_missing("openvino", "openvino", "onnx")
@@ -127,7 +128,7 @@ class OpenVino:
 
     def prepare(self, rnn: RNN, precision: Precision, threads: int) -> OnnxKernel:
         _core()
-        return _Kernel(self, rnn, precision, threads)
+        return _Kernel(self, rnn, precision, threads).in_modes(self.modes)
 
 
 OPENVINO = OpenVino()

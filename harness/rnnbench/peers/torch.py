@@ -7,6 +7,7 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
+from rnnbench.peers.adapter import Modes, Runtime
 from rnnbench.peers.availability import why_missing, why_not_importable
 from rnnops.errors import UnavailableError, UnsupportedError, import_extra
 from rnnops.formats.torch import mode_of, why_no_mode
@@ -19,7 +20,7 @@ _STOCK_ONLY = ("bfloat16", "int8")  # on a CPU. Other classes cannot say whether
 
 
 @dataclass(frozen=True)
-class TorchLayers:
+class TorchLayers(Runtime):
     """The classes `LSTM`, `GRU` and `RNN` of one module, on one device.
 
     PyTorch itself, on the CPU, also runs every declared cell, as a loop over the steps.
@@ -58,13 +59,15 @@ class TorchLayers:
         elif self.module == "torch.nn":
             from rnnbench.peers.torch_cuda import cudnn_details
 
-            details |= cudnn_details(PRECISIONS["cuda"])
+            details |= cudnn_details(each for each in PRECISIONS["cuda"] if not _gpu_lacks(each))
         return details
 
     def unsupported(self, rnn: RNN, precision: Precision) -> str | None:
         precisions = PRECISIONS[self.device] + (_STOCK_ONLY if self._is_stock_on_cpu else ())
         if precision not in precisions:
             return f"{self.name} is run in {', '.join(precisions)}, not {precision}"
+        if self.device == "cuda" and (reason := _gpu_lacks(precision)):
+            return reason
         if self._loops(rnn):
             return "PyTorch has no int8 for a declared cell" if precision == "int8" else None
         if reason := why_no_mode(rnn, "PyTorch"):
@@ -86,7 +89,8 @@ class TorchLayers:
 
             return LoopKernel(rnn, precision, threads)
         layer = _stock_layer(importlib.import_module(self.module), rnn)
-        return _kernel(layer, self.device, rnn, precision, threads)
+        layer = _in_modes(layer, rnn, self.modes)
+        return _kernel(layer, self.device, rnn, precision, threads, self.modes)
 
     def _loops(self, rnn: RNN) -> bool:
         extension = getattr(rnn, "extension", None)  # a gate's base may be rnnops 0.3.0
@@ -130,6 +134,14 @@ class AsTorchLayers:
         return _kernel(ours, self.device, rnn, precision, threads)
 
 
+def _gpu_lacks(precision: str) -> str | None:
+    from rnnops.cuda import availability
+
+    # A gate's base may be rnnops 0.3.0, which takes no GPU that lacks a precision.
+    why: Callable[[str], str | None] = getattr(availability, "why_gpu_lacks", lambda _: None)
+    return why(precision)
+
+
 def _stock_layer(module: ModuleType, rnn: RNN) -> Callable[..., Any]:
     """What makes the module's LSTM, GRU or RNN with this RNN's sizes."""
     options = _layer_options(rnn)
@@ -137,6 +149,23 @@ def _stock_layer(module: ModuleType, rnn: RNN) -> Callable[..., Any]:
         options["nonlinearity"] = "relu"
     layer_type = getattr(module, CLASS_NAMES[mode_of(rnn)])
     return partial(layer_type, rnn.input_size, rnn.hidden_size, **options)
+
+
+def _in_modes(make_layer: Callable[..., Any], rnn: RNN, modes: Modes) -> Callable[..., Any]:
+    """A class that will not be made with an option does not claim it."""
+    dropout = modes.dropout and rnn.num_layers > 1 and rnn.dropout
+    asked = {"batch_first": modes.batch_first, "dropout": dropout}
+    if not (options := {name: value for name, value in asked.items() if value}):
+        return make_layer
+
+    def make() -> Any:
+        try:
+            return make_layer(**options)
+        except (TypeError, ValueError, NotImplementedError, AssertionError) as error:
+            make_layer()  # which raises if the options are not to blame
+            raise UnsupportedError(f"its class refuses {' or '.join(options)}: {error}") from error
+
+    return make
 
 
 def _any_layer(module: ModuleType, rnn: RNN) -> Callable[..., Any]:
@@ -157,15 +186,25 @@ def _layer_options(rnn: RNN) -> dict[str, Any]:
 
 
 def _kernel(
-    make_layer: Callable[[], Any], device: str, rnn: RNN, precision: Precision, threads: int
+    make_layer: Callable[[], Any],
+    device: str,
+    rnn: RNN,
+    precision: Precision,
+    threads: int,
+    modes: Modes | None = None,
 ) -> Kernel:
     from rnnbench.peers.torch_cuda import CudaKernel
     from rnnbench.peers.torch_int8 import Int8Kernel
     from rnnbench.peers.torch_kernel import TorchKernel
 
-    if precision == "int8":
-        return Int8Kernel(make_layer, rnn, threads)
-    return (CudaKernel if device == "cuda" else TorchKernel)(make_layer, rnn, precision, threads)
+    kind = CudaKernel if device == "cuda" else TorchKernel
+    kernel = (
+        Int8Kernel(make_layer, rnn, threads)
+        if precision == "int8"
+        else kind(make_layer, rnn, precision, threads)
+    )
+    kernel.modes = modes or Modes()
+    return kernel
 
 
 TORCH = TorchLayers("torch", "torch.nn", "cpu")

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
 
-from rnnbench.peers.adapter import Adapter, RuntimeCall
+from rnnbench.peers.adapter import Adapter, Modes, RuntimeCall
 from rnnops.arrays import Array
 from rnnops.errors import UnsupportedError
 from rnnops.formats.torch import named_arrays, parameter_name
@@ -41,8 +42,18 @@ def _plain(results: Sequence[Any]) -> list[Tensor]:
     return list(results)
 
 
+def _seeded(forward: Callable[[], list[Tensor]], seed: int | None) -> list[Tensor]:
+    """Seeds 2k and 2k + 1 mean two calls in a row, which shows a generator that never moves on."""
+    if seed is None:
+        return forward()
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed // 2)
+        return [forward() for _ in range(1 + seed % 2)][-1]
+
+
 class TorchKernel(Adapter):
     device = "cpu"
+    modes = Modes()  # those that its layer was made in
 
     def __init__(self, make_layer: MakeLayer, rnn: RNN, precision: Precision, threads: int) -> None:
         self._rnn = rnn
@@ -71,12 +82,14 @@ class TorchKernel(Adapter):
         dropout_seed: int | None,
     ) -> tuple[KernelOutputs, KernelPullback]:
         rnn = self._rnn
-        if rnn.dropout and rnn.num_layers > 1 and dropout_seed is not None:
+        has_dropout = rnn.dropout and rnn.num_layers > 1
+        if has_dropout and self.modes.dropout != (dropout_seed is not None):
             raise UnsupportedError("PyTorch draws dropout masks of its own")
         with self._settings(), torch.enable_grad():
             inputs = self._tensor(x).requires_grad_()
             states = [state.requires_grad_() for state in self._states(inputs, h0, c0)]
-            outputs = self._forward(inputs, states, lengths, training=True)
+            forward = partial(self._forward, inputs, states, lengths, training=True)
+            outputs = _seeded(forward, dropout_seed if has_dropout else None)
             results = self._triple(outputs, x)
         parameters = dict(self._layer.named_parameters())
         leaves = [inputs, *states, *parameters.values()]
@@ -259,7 +272,7 @@ class TorchKernel(Adapter):
 
     def _packed(self, x: Tensor, lengths: Array | None) -> Any:
         if lengths is None:
-            return x
+            return x.transpose(0, 1) if self.modes.batch_first else x
         if not len(lengths) or not lengths.all():
             raise UnsupportedError("a PackedSequence cannot be empty or hold a row of length 0")
         return pack_padded_sequence(x, torch.tensor(lengths.tolist()), enforce_sorted=False)
@@ -276,6 +289,8 @@ class TorchKernel(Adapter):
             raise UnsupportedError(f"PyTorch refuses an input of no steps: {error}") from error
         if lengths is not None:
             y, _ = pad_packed_sequence(y, total_length=len(x))
+        elif self.modes.batch_first:
+            y = y.transpose(0, 1)
         return [y, *parts(last)]
 
     def _by_layer(self, arrays: dict[str, Array]) -> tuple[tuple[Weights, ...], ...]:

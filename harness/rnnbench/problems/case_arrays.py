@@ -14,10 +14,12 @@ from rnnbench.problems.problem import (
     Problem,
     reached_state,
 )
+from rnnbench.problems.tiling import OWN_STEPS, Tiling
 from rnnbench.problems.tokens import Check, Lengths, States, Values
 from rnnops import RNN, Precision, Weights
 from rnnops.arrays import Array
 from rnnops.reference.bounds import Expectation
+from rnnops.reference.parts import named_arrays
 from rnnops.rnn import weight_shapes
 
 RESTART_STEPS = 4
@@ -33,10 +35,18 @@ def expectation_of(problem: Problem) -> Expectation:
 
 def problems_of(case: Case, precision: Precision) -> list[Problem]:
     """The calls that the case's check makes, the case's own first."""
-    own = _draw(case, 0)
+    own = _tiled(case, case.tiling) if case.tiling else _draw(case, 0)
     match case.check:
-        case Check.REPEAT | Check.LIVE_PULLBACKS:
+        case Check.REPEAT | Check.LIVE_PULLBACKS | Check.SOAK | Check.SOAK_GRADIENTS:
             others = [replace(_draw(case, 1), rnn=own.rnn)]
+        case Check.CONCURRENT | Check.CONCURRENT_GRADIENTS:
+            shorter = replace(case, steps=(case.steps + 1) // 2)
+            others = [replace(_draw(each, 1), rnn=own.rnn) for each in (case, shorter)]
+            others.append(_draw(case, 2))
+        case Check.OWN_MASK:
+            others = [replace(own, dropout_seed=(own.dropout_seed or 0) ^ 1)]
+        case Check.AFTER_LONGER:
+            others = [replace(_draw(replace(case, steps=2 * case.steps + 3), 1), rnn=own.rnn)]
         case Check.AFTER_LARGER:
             steps, batch = 2 * case.steps + 3, 2 * case.batch + 5
             larger = replace(case, steps=steps, batch=batch, lengths=Lengths.OMITTED)
@@ -60,7 +70,7 @@ def problems_of(case: Case, precision: Precision) -> list[Problem]:
 def _draw(case: Case, variant: int) -> Problem:
     shape = [case.steps, case.batch, case.inputs, case.hidden]
     weights, inputs, ends, pulls = np.random.default_rng([case.seed, variant, *shape]).spawn(4)
-    rnn = _draw_rnn(case, weights)
+    rnn = case.given_rnn or _draw_rnn(case, weights)
     rows = (case.layers * case.directions, case.batch)
     gain = np.float32(_INPUT_GAIN.get(case.values, 1))
     x = inputs.standard_normal((case.steps, case.batch, rnn.input_size), np.float32) * gain
@@ -121,6 +131,9 @@ def _draw_rnn(case: Case, generator: np.random.Generator) -> RNN:
             arrays["bias_ih"] += FIRM_BIAS * np.sign(arrays["bias_ih"])
         if case.values is Values.MEMORY:
             arrays["bias_ih"][case.hidden : 2 * case.hidden] += 4  # the LSTM's f, the GRU's z
+        if case.values is Values.COUNTING:
+            i, f, g, _ = np.split(arrays["bias_ih"], 4)
+            i[...], f[...], g[...] = i + 4, f + 12, g + 3 * np.sign(g)
         return Weights(**{name: array for name, array in arrays.items() if not absent.get(name)})
 
     weights = tuple(
@@ -146,11 +159,12 @@ def _draw_lengths(case: Case, generator: np.random.Generator) -> Array | None:
         return None
     if case.lengths in (Lengths.FULL, Lengths.ALL_ZERO) or not steps:
         return np.full(batch, steps if case.lengths is Lengths.FULL else 0, np.int32)
-    longest = max(steps - 1, 1) if case.lengths is Lengths.SHORT else steps
+    is_short = case.lengths in (Lengths.SHORT, Lengths.SHORT_SOME_ZERO)
+    longest = max(steps - 1, 1) if is_short else steps
     lengths = generator.integers(1, longest, batch, np.int32, endpoint=True)
     # The first rows are in neither order, and sorting them is not its own inverse.
     first = [max(longest // 2, 1), 1, longest]
-    if case.lengths is Lengths.SOME_ZERO:
+    if case.lengths.has_zero:
         first = [0, longest, max(longest // 2, 1), 0]
     lengths[: len(first)] = first[:batch]
     return lengths
@@ -192,6 +206,42 @@ def _restarted(problem: Problem) -> Problem:
         for each in zip(*states, strict=True)
     )
     return Problem(problem.rnn, np.concatenate(pieces, axis=1), h0, c0)
+
+
+def _tiled(case: Case, tiling: Tiling) -> Problem:
+    """The small problem. Nothing pulls on what repeats, so the weights' gradients are its own."""
+    steps, rows = tiling
+    small = replace(case, steps=steps.small, batch=rows.small, check=case.check.plain)
+    problem = replace(_draw(small, 0), tiling=tiling)
+    pulls = [each for each in problem.upstream or () if each is not None]
+    for each in pulls:
+        each[:, rows.repeated] = 0
+    if not steps.added:
+        return problem
+    for dy in pulls[:1]:
+        dy[OWN_STEPS:-OWN_STEPS] = 0
+    ends = _draw_lengths(replace(small, steps=OWN_STEPS), np.random.default_rng(case.seed))
+    lengths = None if ends is None else np.where(ends, ends + steps.small - OWN_STEPS, 0)
+    return replace(problem, x=problem.x[np.arange(steps.small) % steps.period], lengths=lengths)
+
+
+def forgets(problem: Problem, expectation: Expectation) -> bool:
+    """Whether a tiled problem's answer stays the same when its steps are repeated."""
+    if not problem.tiling or not problem.tiling.steps.added:
+        return True
+    steps, rows = problem.tiling
+    tiling = Tiling(steps.with_copies(1), rows.with_copies(0))
+    longer, due = (
+        problem.spread(tiling).solve(),
+        named_arrays(expectation.outputs, expectation.gradients),
+    )
+    # Thousands of repeats could add up what one changes.
+    least = 2e-15 if problem.precision == "float64" else 1e-11
+    return all(
+        np.allclose(array, due[name], rtol=least, atol=least * np.abs(due[name]).max(initial=1))
+        for choose in (np.minimum, np.maximum)
+        for name, array in named_arrays(*problem.folded(longer, choose, tiling)).items()
+    )
 
 
 def _clear_of_kinks(problem: Problem) -> Problem:

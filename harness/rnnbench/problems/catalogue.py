@@ -95,6 +95,8 @@ _LONG = (
     "vanilla-t1025n3i4h18-bi-state-ragged",
     "gru-t260n2i8h40-before-state-memory",
     "lstm-t257n3i5h33-bi-ragged-memory",
+    "lstm-t300n1i3h16-counting",
+    "lstm-t80n2i3h16-state-counting",
     "lstm-t130n1i16h64-state-strong",
     "gru-t129n3i8h24-l2-strong",
     "darknet-t300n2i5h20-act.tanh.tanh-state",
@@ -103,6 +105,12 @@ _LONG = (
     "gru-t260n2i5h14-rev-state-grad",
     "vanilla-t520n3i4h9-ragged-grad",
 )
+
+# These need sizes or options of their own, and most take long.
+_STRAINS = (Check.TILED, Check.SOAK, Check.CONCURRENT)
+_QUICK_CHECKS = [e for e in Check if e.manner not in _STRAINS and e is not Check.OWN_MASK]
+# Past 65,535 steps, past 65,535 rows, and past 65,536 steps times rows with neither large.
+_MANY_STEPS, _MANY_ROWS, _MANY_OF_BOTH = "t66000n1i2h4", "t2n66000i2h4", "t64n1100i3h5"
 
 
 def default_cases(
@@ -116,7 +124,7 @@ def default_cases(
     given = named_cells(cells)
     chosen = {each.word: each for each in given} or shipped_cells()
     declared = (_of_declared(each) for each in chosen.values() if each.cell.traits.declared)
-    classic = (_small(), _plain(), _activations(), _gradients(), _sizes(), _LONG)
+    classic = (_small(), _plain(), _activations(), _gradients(), _sizes(), _LONG, _strains())
     tokens = itertools.chain(*classic, _HEADS_AND_PROJECTED_INPUT, *declared)
     recipes = dict.fromkeys(replace(read_token(token), seed=seed) for token in tokens)
     cases = (
@@ -145,6 +153,12 @@ def _small() -> Iterator[str]:
         for words in (
             *("", "state", "nobias", "nobias-state-short", "full", "rev-state", "bi-state"),
             *("ragged", "state-short", "rev-state-ragged", "bi-short", "bi-state-ragged-nanpad"),
+            *(
+                "state-zeroshort",
+                "bi-zeroshort",
+                "bi-state-ragged-guarded",
+                "l2-bi-state-batchfirst",
+            ),
             *("state-zerolen", "bi-l2-state-zerolen", "state-idle"),
             *("l2-state", "l2-rev-ragged", "l2-bi-state-ragged", "l3-bi-state", "l2-drop50"),
             *("state-saturated", "state-huge", "state-nan", "bi-ragged-nan"),
@@ -178,7 +192,7 @@ def _small() -> Iterator[str]:
 def _plain() -> Iterator[str]:
     """Many kernels claim only one forward layer, and they too must meet every check and border."""
     for form in _TRAINED_FORMS:
-        for check in Check:
+        for check in _QUICK_CHECKS:
             if check is not Check.RESTARTS:
                 yield _token(form, "t6n3i4h9", "state", check)
         yield _token(form, "t6n3i4h9", "resized")
@@ -186,6 +200,8 @@ def _plain() -> Iterator[str]:
         yield _token(form, "t5n4i3h6", "state-ragged-nanpad-grad")
         yield _token(form, "t5n19i9h66", "state-threads")
         yield _token(form, "t300n2i3h8", "state")
+        yield _token(form, "t4n4i4h4", "batchfirst")  # no shape gives a mix-up away
+        yield _token(form, "t3n1i17h33", "guarded")
         for turn, shape in enumerate(_BORDERS):
             if form in ("lstm", "gru") or turn % 2:
                 yield _token(form, _SHAPE.format(*shape), "state")
@@ -215,17 +231,23 @@ def _gradients() -> Iterator[str]:
             *("bi-state-ragged-nanpad-grad", "l2-state-zerolen-grad", "l3-bi-state-ragged-grad"),
             *("state-saturated-grad", "l3-bi-drop30-state-ragged-grad", "l2-drop100-grad"),
             *("l2-drop50-grad.eval", "l2-bi-state-ragged-grad.twice", "l2-state-ragged-grad.live"),
-            "bi-state-ragged-grad.strided",
+            *(
+                "bi-state-ragged-grad.strided",
+                "state-zeroshort-grad",
+                "state-ragged-grad.batchfirst",
+            ),
         ):
             yield _token(form, "t5n4i3h6", words)
         yield from (_token(form, shape, "state-grad") for shape in ("t0n2i3h4", "t3n0i3h4"))
         yield _token(form, "t1n1i5h6", "state-grad")
+        yield _token(form, "t4n6i3h8", "l2-drop50-state-grad.mask")
         yield _token(form, "t6n21i20h70", "bi-state-ragged-grad.threads")
         # Many short, narrow rows: at any precision, some stay clear of the kinks.
         yield _token(form, "t2n24i3h2", "bi-state-grad", _OWN_REVERSE_ACTIVATIONS[form])
         for option in _OPTIONS[form]:
             yield _token(form, "t2n24i3h4", option, "state-grad")
             yield _token(form, "t4n5i6h19", option, "l2-bi-state-ragged-grad")
+    yield "lstm-t4n6i3h5-l3-bi-drop30-state-ragged-grad.mask"
     yield "lstm-t2n24i3h3-act.sigmoid.relu.relu-state-grad"
     yield "lstm-t3n4i3h5-act.tanh.sigmoid.sigmoid-peep-c0-grad"
     yield "vanilla-t6n9i20h70-act.relu-bi-state-ragged-firm-grad"
@@ -243,6 +265,21 @@ def _sizes() -> Iterator[str]:
         yield from (token, f"{token}-grad")
 
 
+def _strains() -> Iterator[str]:
+    for form in _TRAINED_FORMS:
+        yield from (_token(form, each, "tiled") for each in (_MANY_STEPS, _MANY_OF_BOTH))
+        yield _token(form, _MANY_ROWS, "state-tiled")
+        yield _token(form, "t2n4i4h32", "soak")
+        yield _token(form, "t8n4i16h32", "state-concurrent")
+    yield f"gru-{_MANY_STEPS}-rev-ragged-tiled"
+    yield f"lstm-{_MANY_STEPS}-grad.tiled"
+    yield "lstm-t4n1100i3h5-l2-bi-state-ragged-tiled"
+    for form in ("lstm", "gru"):
+        yield _token(form, _MANY_OF_BOTH, "state-grad.tiled")
+        yield _token(form, "t2n4i4h32", "state-grad.soak")
+        yield _token(form, "t6n4i8h24", "state-grad.concurrent")
+
+
 def _of_declared(named: NamedCell) -> Iterator[str]:
     """A cell's cases, from its traits alone. Many are of one forward layer, as many kernels are."""
     cell, small = named.cell, "t5n4i3h6"
@@ -256,7 +293,7 @@ def _of_declared(named: NamedCell) -> Iterator[str]:
         *("l2-bi-drop30-state-zerolen-grad", "state-saturated-grad"),
     )
     words = [f"{small}-{each}" for each in (*forward, *backward)]
-    words += [f"t4n3i4h9-state-{check}" for check in Check if check]
+    words += [f"t4n3i4h9-state-{check}" for check in _QUICK_CHECKS if check]
     words += ["t1n1i5h6-state", "t0n2i3h4-state-grad", "t3n0i3h4-state-grad", "t0n2i3h4-resized"]
     words += ["t2n24i3h2-state-grad"]  # at any precision, some of these rows stay clear of kinks
     words += ["t5n4h6-noih-state", "t5n4h6-bi-noih-ragged-nanpad-grad"]
@@ -267,6 +304,9 @@ def _of_declared(named: NamedCell) -> Iterator[str]:
     words += ["t3n2i12h515-state", "t3n130i10h24-state-ragged", "t20n20i24h72-state-ragged"]
     words += ["t8n1i32h260-state-threads", "t4n19i9h66-bi-state-ragged-grad.threads"]
     words += ["t130n3i3h8-state", "t34n3i5h12-state-ragged-grad"]
+    words += [f"{small}-state-zeroshort", "t3n6i3h8-l2-drop50-grad.mask"]
+    words += [f"{_MANY_STEPS}-tiled", "t8n8300i2h4-tiled", "t1n4i4h32-soak", "t4n4i8h24-concurrent"]
+    words += ["t2n1100i2h4-grad.tiled", "t1n4i4h32-grad.soak", "t3n4i8h24-grad.concurrent"]
     if cell.states:
         words += [f"{small}-h0", f"{small}-c0"]
     if cell.recurrent:
@@ -296,7 +336,7 @@ def random_cases(seed: int, cells: Iterable[CellLike] = ()) -> Iterator[Case]:
         return max(1, pick([round(2**exponent), 2 ** int(exponent) + pick([-1, 0, 1])]))
 
     while True:
-        named, check = pick(candidates), pick([*Check, *[Check.GRADIENTS] * 8], 0.6)
+        named, check = pick(candidates), pick([*_QUICK_CHECKS, *[Check.GRADIENTS] * 8], 0.6)
         cell, direction, traits = named.cell, pick(DIRECTIONS), named.cell.traits
         heads = pick([1, 2, 3, 4, 8], 0.3) if cell.recurrent else 1
         hidden, projected = heads * size(600 // heads), pick([False, True], 0.2)

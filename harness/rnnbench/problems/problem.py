@@ -1,15 +1,17 @@
 """One call of an RNN, as a case or a workload poses it, and what the reference makes of it."""
 
-from dataclasses import dataclass
-from typing import TypeAlias
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from rnnbench.problems.tiling import Tiling
 from rnnops import RNN, Gradients, Outputs, Precision
 from rnnops.arrays import Array
 from rnnops.reference import Hook, ReferenceKernel
 from rnnops.reference.bounds import Expectation, Upstream, expect
-from rnnops.reference.parts import exact
+from rnnops.reference.parts import exact, named_arrays
 
 Answer: TypeAlias = tuple[Outputs, Gradients | None]
 
@@ -35,6 +37,7 @@ class Problem:
     fixed_state: bool = False  # h0 and c0 are from `reached_state`, and may not be varied
     requested: bool = False  # the user named its cell or token: see `Case.requested`
     activation_error: float = 0.0  # that the bounds allow for
+    tiling: Tiling | None = None  # then it stands for a huge call, which `spread` gives
 
     @property
     def dy(self) -> Array | None:
@@ -64,6 +67,37 @@ class Problem:
         c = (*states, width) if rnn.has_cell_state else None
         return [(steps, batch, rnn.output_size), (*states, rnn.state_size), c]
 
+    def fits(self, answer: tuple[Sequence[Any], Gradients | None]) -> bool:
+        """Whether every array of it has the right shape."""
+        y, h, c = (each and np.broadcast_to(0, each) for each in self.result_shapes())
+        gradients = answer[1] and Gradients(self.x, h, c, self.rnn.weights)  # type: ignore[arg-type]
+        got, due = named_arrays(*answer), named_arrays((y, h, c), gradients)
+        return _shapes(got) == _shapes(due)
+
+    def spread(self, tiling: Tiling | None = None) -> "Problem":
+        """The huge call, or one of another size."""
+        tiling = tiling or self.tiling
+        assert tiling
+        along = (tiling.spread, tiling.spread_state, tiling.spread_state, tiling.spread_lengths)
+        x, h0, c0, lengths = _each(along, self.arguments)
+        upstream: Any = self.upstream and tuple(_each(along, self.upstream))
+        return replace(self, x=x, h0=h0, c0=c0, lengths=lengths, upstream=upstream, tiling=None)
+
+    def folded(
+        self,
+        answer: tuple[Sequence[Any], Gradients | None],
+        choose: np.ufunc,
+        tiling: Tiling | None = None,
+    ) -> Answer:
+        """The answer to what `spread` gave, as one to this problem."""
+        tiling = tiling or self.tiling
+        assert tiling
+        along = (tiling.folded, tiling.folded_state, tiling.folded_state)
+        outputs, gradients = answer
+        return Outputs(*_each(along, outputs, choose)), gradients and Gradients._make(
+            [*_each(along, gradients[:3], choose), gradients.weights]
+        )
+
     def expect(self, precision: Precision | None = None) -> Expectation:
         """The right answer, with the bounds of the problem's own precision or of another."""
         x = np.concatenate([self.x] * CHECKED_CHUNKS) if self.streaming else self.x
@@ -87,6 +121,15 @@ class Problem:
             return kernel(x, h0, c0, self.lengths), None
         outputs, pullback = kernel.vjp(x, h0, c0, self.lengths, self.dropout_seed)
         return outputs, pullback(*upstream)  # type: ignore[arg-type]
+
+
+def _each(changes: Sequence[Callable[..., Array]], arrays: Sequence[Any], *more: Any) -> list[Any]:
+    pairs = zip(changes, arrays, strict=False)
+    return [None if array is None else change(array, *more) for change, array in pairs]
+
+
+def _shapes(arrays: dict[str, Any]) -> dict[str, Any]:
+    return {name: getattr(each, "shape", None) for name, each in arrays.items()}
 
 
 @np.errstate(over="ignore")

@@ -36,7 +36,12 @@ class Lengths(StrEnum):
     RAGGED = "ragged"  # unsorted, from 1 up to the steps
     SHORT = "short"  # all below the steps
     SOME_ZERO = "zerolen"
+    SHORT_SOME_ZERO = "zeroshort"
     ALL_ZERO = "idle"
+
+    @property
+    def has_zero(self) -> bool:
+        return self in (Lengths.SOME_ZERO, Lengths.SHORT_SOME_ZERO, Lengths.ALL_ZERO)
 
 
 class Values(StrEnum):
@@ -46,6 +51,7 @@ class Values(StrEnum):
     SATURATED = "saturated"  # pre-activations in the tails
     HUGE = "huge"  # pre-activations in the hundreds, and a cell state of 50
     MEMORY = "memory"  # gates that keep the state for many steps
+    COUNTING = "counting"  # an LSTM's gates that let its cell state grow by nearly 1 a step
     SILENCE = "silence"  # zero input after the first step
     FIRM = "firm"  # each unit well to one side of zero, and so of ReLU's kink
     NAN = "nan"  # in one valid step of one row
@@ -53,16 +59,25 @@ class Values(StrEnum):
     NAN_PADDING = "nanpad"  # in x and dy, past each row's length
 
 
+SOAK_CALLS, CONCURRENT_CALLS = 1100, 100
+
+
 class Check(StrEnum):
     FORWARD = ""
     REPEAT = "repeat"
     AFTER_LARGER = "resized"
+    AFTER_LONGER = "prolonged"
     OTHER_WEIGHTS = "reweighted"
     STRIDED = "strided"
     CHUNKS = "chunks"
     ROWS = "rows"
     THREADS = "threads"
     RESTARTS = "restarts"
+    GUARDED = "guarded"
+    BATCH_FIRST = "batchfirst"
+    TILED = "tiled"
+    SOAK = "soak"
+    CONCURRENT = "concurrent"
     GRADIENTS = "grad"
     DY_ONLY = "grad.dy"
     STRIDED_GRADIENTS = "grad.strided"
@@ -70,10 +85,31 @@ class Check(StrEnum):
     PULLBACK_TWICE = "grad.twice"
     LIVE_PULLBACKS = "grad.live"
     THEN_EVALUATE = "grad.eval"
+    OWN_MASK = "grad.mask"
+    GUARDED_GRADIENTS = "grad.guarded"
+    BATCH_FIRST_GRADIENTS = "grad.batchfirst"
+    TILED_GRADIENTS = "grad.tiled"
+    SOAK_GRADIENTS = "grad.soak"
+    CONCURRENT_GRADIENTS = "grad.concurrent"
 
     @property
     def trains(self) -> bool:
         return self.startswith("grad")
+
+    @property
+    def manner(self) -> str:
+        """What a check and its twin for gradients have in common."""
+        return self.removeprefix("grad.")
+
+    @property
+    def plain(self) -> "Check":
+        """One ordinary call, for gradients if this check is."""
+        return Check.GRADIENTS if self.trains else Check.FORWARD
+
+    @property
+    def is_conditional(self) -> bool:
+        """Whether it needs more than a claim on the case: `thread_safe`, or a worker."""
+        return self.manner in (Check.CONCURRENT, Check.GUARDED)
 
 
 @dataclass(frozen=True)
@@ -149,7 +185,7 @@ class Recipe:
             "dropout": self.dropout_percent,
             "initial-state": self.states,
             "lengths": self.lengths,
-            "zero-length": self.lengths in (Lengths.SOME_ZERO, Lengths.ALL_ZERO),
+            "zero-length": self.lengths.has_zero,
             "no-steps": not self.steps,
             "empty-batch": not self.batch,
             "long": self.steps >= 100,

@@ -41,6 +41,9 @@ class TimingDevice(Protocol):
     def peak_bytes(self, call: Callable[[], object]) -> int:
         """The most memory that a training step adds to what is in use now."""
 
+    def held_bytes(self) -> int:
+        """The memory that this process has in use."""
+
     def details(self) -> dict[str, str]: ...
 
 
@@ -94,18 +97,29 @@ class CpuDevice:
 
     def peak_bytes(self, call: Callable[[], object]) -> int:
         gc.collect()
-        ctypes.CDLL(None).malloc_trim(0)  # freed pages could be used again, unseen
+        _release_free_pages()
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak to the present size
-        before = self._peak_resident_bytes()
+        before = _resident_bytes("VmHWM")
         call()
-        return self._peak_resident_bytes() - before
+        return _resident_bytes("VmHWM") - before
+
+    def held_bytes(self) -> int:
+        _release_free_pages()
+        return _resident_bytes("VmRSS")
 
     def details(self) -> dict[str, str]:
         return {}
 
-    def _peak_resident_bytes(self) -> int:
-        (kibibytes,) = re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
-        return 1024 * int(kibibytes)
+
+def _release_free_pages() -> None:
+    """They could be used again, unseen. Only glibc keeps them, and only it has this function."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+
+
+def _resident_bytes(figure: str) -> int:
+    (kibibytes,) = re.findall(rf"{figure}:\s*(\d+) kB", Path("/proc/self/status").read_text())
+    return 1024 * int(kibibytes)
 
 
 class GpuDevice:
@@ -171,6 +185,10 @@ class GpuDevice:
         finally:
             self._cupy.cuda.set_allocator(pool.malloc)
         return int(cuda.max_memory_allocated() + max(used) - before)
+
+    def held_bytes(self) -> int:
+        """On the host, and in CuPy's pool."""
+        return CpuDevice().held_bytes() + int(self._cupy.get_default_memory_pool().used_bytes())
 
     def details(self) -> dict[str, str]:
         return gpu_details()

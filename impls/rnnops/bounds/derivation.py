@@ -9,6 +9,7 @@ from rnnops.bounds.arithmetic import ARITHMETIC, Arithmetic, finite_part
 from rnnops.bounds.classic import ClassicProbe
 from rnnops.bounds.declared import DeclaredProbe
 from rnnops.bounds.expectation import Expectation
+from rnnops.bounds.systematic import Drift
 from rnnops.implementation import Gradients, Outputs, Precision
 from rnnops.reference.parts import Part, exact, split
 from rnnops.reference.sequence import ReferenceKernel
@@ -75,7 +76,8 @@ def expect(
     largest = max(np.abs(finite_part(values)).max(initial=0) for values in want.values())
     may_overflow = bool(exploding.any() or largest > arithmetic.roomy)
     least_gradient = max(0.01 * max(map(_rms, pulls), default=0), _TINY)
-    bounds = {}
+    bounds, drifts = {}, {}
+    is_coarse = arithmetic.relative > ARITHMETIC["float32"].relative
     for part, values in want.items():
         unit = max(_rms(values), least_gradient) if part.is_gradient else 1.0
         rows = jumpy | exploding | (kinked & part.is_gradient)
@@ -85,7 +87,9 @@ def expect(
             deviations[part] += arithmetic.of_sum(steps * batch) * unit
         bound = _bound(part, values, deviations[part], unit, excused, backwards, arithmetic)
         bounds[part] = np.where(valid, bound, 0) if "step" in part.axes else bound
-    return Expectation(rnn, outputs, gradients, bounds, kinked, may_overflow)
+        if is_coarse and (drift := Drift.of(values, deviations[part], bounds[part], arithmetic)):
+            drifts[part] = drift
+    return Expectation(rnn, outputs, gradients, bounds, kinked, may_overflow, drifts)
 
 
 def _trials(steps: int, width: int, arithmetic: Arithmetic) -> int:

@@ -1,12 +1,13 @@
 """What a call should return, and how a result is held to that."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from rnnops.arrays import Array
+from rnnops.bounds.systematic import Drift
 from rnnops.implementation import Gradients, Outputs
 from rnnops.reference.parts import Part, named_arrays, split
 from rnnops.rnn import RNN
@@ -20,6 +21,7 @@ class Judgement:
     account: str  # where the first difference is; for a pass, how much was judged
     judged: float = 1.0  # the share of the outputs, or if less of the gradients, with a bound
     part: Part | None = None  # the part with the first difference
+    systematic: bool = False  # each value is within its bound, but their gain or bias is not
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,7 @@ class Expectation:
     bounds: dict[Part, Array]
     kinked_rows: Array  # [batch]: rows whose gradients rounding could make jump
     may_overflow: bool  # values outgrow the precision's range, so unjudged ones may be NaN
+    drifts: dict[Part, Drift] = field(default_factory=dict)  # below float32
 
     def judge(self, outputs: Sequence[Any], gradients: Gradients | None = None) -> Judgement:
         """Hold (y, h, c), and the gradients if given, to the bounds."""
@@ -56,6 +59,11 @@ class Expectation:
         )
         if first:
             return Judgement(False, margin, error, first[1], judged, first[0])
+        for part in (each for each in got if each in self.drifts):
+            ratio, text = self.drifts[part].worst(got[part], want[part])
+            if ratio > 1:
+                account = f"{part.tensor}, layer {part.layer}: {text}"
+                return Judgement(False, ratio, error, account, judged, part, systematic=True)
         if not judged:
             return Judgement(False, 0.0, 0.0, "nothing judged: too sensitive to rounding", 0.0)
         return Judgement(True, margin, error, f"{judged:.0%} of the values judged", judged)

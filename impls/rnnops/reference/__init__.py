@@ -13,6 +13,7 @@ __all__ = ["REFERENCE", "Hook", "Reference", "ReferenceKernel"]
 class Reference:
     name: str = "reference"
     extended = True
+    thread_safe = True
 
     def unsupported(self, rnn: RNN, precision: Precision) -> str | None:
         if precision not in ("float64", "float32"):

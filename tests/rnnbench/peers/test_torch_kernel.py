@@ -27,7 +27,7 @@ from support.specimens import (
     upstream_for,
     weight_arrays,
 )
-from support.torch_devices import needs_gpu
+from support.torch_devices import needs_gpu, skip_if_gpu_lacks
 
 pytestmark = pytest.mark.filterwarnings("ignore:LSTM with projections")
 each_peer = pytest.mark.parametrize(
@@ -143,6 +143,7 @@ def test_without_a_gpu_cudnn_says_what_is_missing():
     ("precision", "tolerance"), [("float32", 1e-5), ("float16", 1e-2), ("bfloat16", 8e-2)]
 )
 def test_cuda_has_flat_weights_and_the_precision_asked_for(precision, tolerance):
+    skip_if_gpu_lacks(precision)
     rnn = rnnops.RNN.random(rnnops.LSTMCell(), 256, 256, 2)
     given = arguments(rnn, lengths=None, batch=16)
     run = compiled(rnn, "torch-cuda", precision)

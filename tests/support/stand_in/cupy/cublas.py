@@ -1,0 +1,1 @@
+"""The library checks that this can be imported."""
