@@ -1,7 +1,7 @@
 """Other people's runtimes as Implementations. Importing this package imports none of them."""
 
 from rnnbench.peers import telemetry
-from rnnbench.peers.names import PEERS, TARGETS
+from rnnbench.peers.names import LAYER_TARGETS, PEERS, TARGETS
 from rnnops.errors import InputError
 from rnnops.implementation import Implementation
 from rnnops.registry import find, registered
@@ -16,16 +16,17 @@ def resolve(spec: str) -> Implementation:
     """The implementation that `--impl SPEC` means."""
     kind, colon, module = spec.partition(":")
     if not colon:
-        if spec not in TARGETS and spec not in registered():
+        targets = TARGETS | LAYER_TARGETS
+        if spec not in targets and spec not in registered():
             from rnnbench.peers import variants  # slow to import, and most workers do without
 
             if spec in (own := variants.defined()):
                 return own[spec]
             raise InputError(
                 f"impl is {spec!r}; expected MODULE:OBJECT, onnx:MODULE, torch:MODULE, "
-                f"torch-cuda:MODULE or one of {', '.join(registered() | TARGETS | own)}"
+                f"torch-cuda:MODULE or one of {', '.join(registered() | targets | own)}"
             )
-        return find(TARGETS.get(spec, spec))
+        return find(targets.get(spec, spec))
     if kind not in ("onnx", "torch", "torch-cuda"):
         return find(spec)
     if not all(part.isidentifier() for part in module.split(".")):

@@ -13,3 +13,10 @@ TARGETS = {
     "openvino-defaults": "rnnbench.peers.openvino:OPENVINO_DEFAULTS",
     "onnx-reference": "rnnbench.peers.onnx_backend:ONNX_REFERENCE",
 }
+
+# torch.nn's layers after rnnops.torch.convert. They are contestants, and no kernels for a program.
+CONVERTED, FROZEN = "torch-converted", "torch-frozen"
+LAYER_TARGETS = {
+    CONVERTED: "rnnbench.peers.torch_converted:TORCH_CONVERTED",
+    FROZEN: "rnnbench.peers.torch_converted:TORCH_FROZEN",
+}

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rnnbench import settings
-from rnnbench.peers.names import TARGETS
+from rnnbench.peers.names import LAYER_TARGETS, TARGETS
 from rnnops import InputError, UnavailableError
 from rnnops.cpu import NATIVE, FusedCPU, Variant, build
 from rnnops.registry import BUILT_IN, find
@@ -38,7 +38,7 @@ def startup_environment(spec: str, directory: Path) -> dict[str, str]:
 def _variant(name: str, table: Any) -> Variant:
     if not re.fullmatch(r"[A-Za-z0-9][\w.+-]*", name, re.ASCII):
         raise _bad("", f"has {name!r}; expected a name of letters, digits and hyphens")
-    if name in BUILT_IN or name in TARGETS:
+    if name in BUILT_IN or name in TARGETS | LAYER_TARGETS:
         raise _bad("", f"has {name!r}, which is built in; expected another name")
     if not isinstance(table, dict):
         raise _bad("", f"has {name} = {table!r}; expected a table of {', '.join(_EXPECTED)}")
