@@ -305,13 +305,20 @@ class Backward {
     // gradient (+)= the transpose of d, times what the matrix multiplied, for this piece's rows.
     const auto outer = [&](Rows d, Index rows, Strips operand, Index columns, float* gradient) {
       const Range own = at.piece.of(rows);
-      Product product{own.size(), at.chunk.size(),
-                      columns,    Rows{d.data + own.begin, 1},
-                      operand,    Rows{gradient + own.begin * columns, columns},
-                      accumulate};
-      product.a_step = d.stride;
-      product.cold = true;
-      multiply(product);
+      // Each entry of d is on a cache line of its own, which the next tile down should find in L1.
+      const EvenCut cut(at.chunk.size(), 192);
+      for (Index i = 0; i < cut.parts; ++i) {
+        Product product{own.size(),
+                        cut[i].size(),
+                        columns,
+                        Rows{d[cut[i].begin] + own.begin, 1},
+                        operand.from(0, cut[i].begin),
+                        Rows{gradient + own.begin * columns, columns},
+                        accumulate || i};
+        product.a_step = d.stride;
+        product.cold = true;
+        multiply(product);
+      }
     };
     const Record& record = at.chain.record;
     const Arrays to = layer_.of_head(at.s.gradients, at.chain.head);
