@@ -16,6 +16,7 @@ from rnnbench.report.speed import Board, boards, precision_order
 from rnnbench.results import Measurement, Run
 from rnnbench.results.doubts import impossible_times
 from rnnbench.results.outcomes import CaseResult
+from rnnbench.results.standings import left_out
 from rnnbench.wording import verdict
 
 
@@ -69,6 +70,16 @@ class Chapter:
     @property
     def timed(self) -> list[Run]:
         return list({board.run.id: board.run for board in self.boards}.values())
+
+    @property
+    def left_out_of_means(self) -> list[tuple[Board, str, str, str]]:
+        """Each with the implementation whose mean it is, the workload's token and the reason."""
+        return [
+            (board, name, *each)
+            for board in self.boards
+            for name in board.compared
+            for each in left_out(board.ranking, name).items()
+        ]
 
     @property
     def precisions(self) -> list[str]:

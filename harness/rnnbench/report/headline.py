@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyBboxPatch
 
-from rnnbench.report import drawing
+from rnnbench.report import cudnn, drawing
 from rnnbench.report.chapter import Chapter
 from rnnbench.report.drawing import FAINT, GRID, INK, LOSS
 from rnnbench.report.marks import Marks, marks_for
@@ -90,6 +90,7 @@ def draw(chapters: Sequence[Chapter]) -> str:
 def _titles(chapter: Chapter, own: Sequence[Bar]) -> tuple[str, str]:
     names = ", ".join(dict.fromkeys(name for _, _, name in own))
     peers = list(dict.fromkeys(peer for _, board, _ in own for peer in board.ranking.peers))
+    peers = [cudnn.IN_WORDS if each == cudnn.PEER else each for each in peers]
     threads = own[0][1].threads
     where = chapter.machine.partition(", ")[0] + (
         f", {plural(threads, 'thread')}" if threads else ""

@@ -6,7 +6,7 @@ from statistics import geometric_mean
 import jinja2
 
 from rnnbench import wording
-from rnnbench.report import changes, charts, headline, history, speed
+from rnnbench.report import changes, charts, cudnn, headline, history, speed
 from rnnbench.report.chapter import Chapter, SiteVerdict
 from rnnbench.report.findings import over_limit
 from rnnbench.report.marks import marks_for
@@ -54,6 +54,7 @@ def _environment(chapters: Sequence[Chapter]) -> jinja2.Environment:
         Outcome=Outcome,
         changes=changes,
         charts=charts,
+        cudnn=cudnn,
         headline=headline,
         history=history,
         speed=speed,

@@ -112,7 +112,7 @@ def rankings(run: Run, threads: int | None = None) -> list[Ranking]:
     for key, by_token in grouped.items():
         rows = tuple(_row(workloads[token], own, peers, timed) for token, own in by_token.items())
         if names := _worth_a_column(rows):
-            means = {name: mean for name in names if (mean := _mean(rows, name))}
+            means = {name: mean for name in names if (mean := mean_of(rows, name))}
             rivals = tuple(name for name in names if name in peers)
             found.append(Ranking(*key, names, rivals, rows, means))
     return found
@@ -128,6 +128,27 @@ def ragged_over_full(ranking: Ranking, name: str) -> dict[str, float]:
     """By token, the time of each ragged batch over that of its full twin."""
     own = ((row.workload.token, row.standings.get(name)) for row in ranking.rows)
     return {token: each.of_full for token, each in own if each and each.of_full}
+
+
+def left_out(ranking: Ranking, name: str) -> dict[str, str]:
+    """By token, why each workload that has no part in an implementation's mean has none."""
+    found = {}
+    for row in ranking.rows if name in ranking.means else ():
+        own = row.standings.get(name)
+        if not own or not own.speedup:
+            lacking = ranking.peers if own and own.seconds else [name]
+            reasons = (f"{each} {_why_no_time(row.standings.get(each))}" for each in lacking)
+            found[row.workload.token] = "; ".join(reasons)
+    return found
+
+
+def _why_no_time(standing: Standing | None) -> str:
+    if not standing:
+        return "was not run on it"
+    if standing.measurement.samples:
+        return "beats the machine's limit"
+    outcome = standing.measurement.outcome
+    return "was not timed" if outcome is Outcome.PASSED else f"has no time ({outcome})"
 
 
 def error_over_peers(row: Row, name: str) -> float | None:
@@ -216,7 +237,7 @@ def _worth_a_column(rows: Sequence[Row]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for name, _ in standings if name in shown))
 
 
-def _mean(rows: Sequence[Row], name: str) -> Mean | None:
+def mean_of(rows: Sequence[Row], name: str) -> Mean | None:
     own = [row.standings[name] for row in rows if name in row.standings]
     ratios = [standing.speedup for standing in own if standing.speedup]
     if not ratios:
