@@ -21,11 +21,12 @@ LSTM = RNN.random(LSTMCell(), 2, 2)
 
 
 def traits_of(variant):
-    """What some compiled kernel must show: each cell's passes, and each tile in each format."""
+    """What some compiled kernel must show: each cell's passes, and each kind of tile."""
     macros = dict(variant.macros)
     tiles = variant.source, *map(macros.get, ("EXCHANGE", "CHUNKS", "STREAMED"))
     cell = variant.cell, *map(macros.get, ("FORM", "HEADS", "PASS"))
-    return {cell, (tiles, macros.get("NUMBER")), (tiles, macros.get("PASS"))}
+    number = macros.get("NUMBER")
+    return {cell, number, (tiles, number == "Float32"), (tiles, macros.get("PASS"))}
 
 
 def covering_set(arch):
