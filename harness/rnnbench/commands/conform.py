@@ -1,24 +1,29 @@
 """`rnnbench conform`: the conformance suite."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, cast
 
 import typer
 
 from rnnbench import results as results_file
-from rnnbench.commands import options
+from rnnbench.commands import models, options
 from rnnbench.conformance import Case, CaseResult, Outcome, Shard
 from rnnbench.conformance.export import save_case
+from rnnbench.conformance.grouping import example_of, findings
 from rnnbench.conformance.in_worker import TIMEOUT
 from rnnbench.conformance.known import read_known_failures
 from rnnbench.conformance.suite import run_suites
-from rnnbench.conformance.summary import example_of, findings, junit_xml, text_summary
+from rnnbench.conformance.summary import junit_xml, text_summary
 from rnnbench.exit_codes import ExitCode, worst
 from rnnbench.files import OutputFiles, require_writable, write_atomically
 from rnnbench.interrupts import always_concluded
-from rnnbench.problems.cells import NamedCell, named_cells
+from rnnbench.problems.cells import named_cells
+from rnnbench.problems.models import ModelOptions, read_models
+from rnnbench.problems.own_cases import cases_of_layers, cases_of_shapes, parse_case, variations
 from rnnbench.roster import Roster, make_roster
 from rnnbench.text import inert, one_line
 from rnnbench.wording import interrupted
@@ -35,6 +40,31 @@ def conform(
         list[str] | None,
         typer.Option(metavar="TOKEN", help="Run this case, not the default set. May be repeated."),
     ] = None,
+    shape: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TOKEN",
+            help="Run cases at and around these sizes, such as gru-t50-n1-i40-h64, not the "
+            "default set. May be repeated.",
+        ),
+    ] = None,
+    model: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE",
+            help="Run cases with the weights and around the sizes of each recurrent layer of "
+            "this file, not the default set. May be repeated.",
+        ),
+    ] = None,
+    steps: Annotated[
+        list[int] | None, typer.Option(min=1, help="Steps to check a --model at too.")
+    ] = None,
+    batch: Annotated[
+        list[int] | None, typer.Option(min=1, help="Rows to check a --model at too.")
+    ] = None,
+    weights: models.Weights = None,
+    dialect: models.Dialect = None,
+    nonlinearity: models.Nonlinearity = None,
     seed: options.Seed = 0,
     budget: Annotated[
         float,
@@ -51,6 +81,9 @@ def conform(
         bool, typer.Option("--strict", help="Count another convention as wrong.")
     ] = False,
     diagnose: Annotated[bool, typer.Option(help="Shrink failures and name their causes.")] = True,
+    fail_fast: Annotated[
+        bool, typer.Option("--fail-fast", help="Stop at the first failure that is not a known one.")
+    ] = False,
     timeout: options.Timeout = TIMEOUT,
     machine: options.MachineName = "",
     json: Annotated[Path | None, typer.Option(help="Write a results file here.")] = None,
@@ -69,7 +102,16 @@ def conform(
     precisions = options.checked_precisions(precision)
     part = Shard.parse(shard)
     cells = named_cells(cell or ())
-    named = list(dict.fromkeys(Case.parse(token, cells) for token in case or ()))
+    about = ModelOptions(
+        steps or (), batch or (), weights=weights, dialect=dialect, nonlinearity=nonlinearity
+    )
+    found = read_models(model or (), about)
+    parse = partial(parse_case, cells=cells, layers=found.layers)
+    named = list(dict.fromkeys(map(parse, case or ())))
+    if named and shape:
+        raise InputError("--case runs only that case, and --shape many; expected one of the two")
+    own = [] if named else cases_of_layers(found.layers, seed, True, steps or (), batch or ())
+    own += cases_of_shapes(shape or (), seed, cells)
     if math.isnan(budget):
         raise InputError("--budget is nan; expected a number of seconds")
     for path in filter(None, (json, junit, save and save / "case.npz")):
@@ -85,28 +127,37 @@ def conform(
     def keep(so_far: list[CaseResult]) -> None:
         results[:] = so_far
 
-    def conclude(partial: bool) -> None:
-        if partial and not results:
+    def conclude(cut_short: bool) -> None:
+        if cut_short and not results:
             return  # an earlier run's files stay as they are
-        code = worst([roster.exit_code(results), *[ExitCode.BROKEN] * partial])
+        code = worst([roster.exit_code(results), *[ExitCode.BROKEN] * cut_short])
+        stopped = fail_fast and any(
+            each.exit_code and not each.stale and each.implementation in roster.deciding
+            for each in results
+        )
         with outputs.attempt():
             typer.echo(text_summary(results, verbose) or "no case ran")
             for entrant in (each for each in roster.entrants if each.absence):
                 typer.echo(inert(f"{entrant.implementation} did not run: {entrant.absence}"))
+            for layer, why in found.omissions.items():
+                typer.echo(inert(f"{layer} was not checked: {why}"))
+            if stopped:
+                typer.echo("stopped at the first failure")
         if json:
             judged = replace(run, entrants=roster.entrants, conformance=tuple(results))
+            judged = replace(judged, omissions=found.omissions, partial=cut_short or stopped)
             with outputs.attempt():
-                results_file.save(json, [replace(judged, exit_code=code, partial=partial)])
+                results_file.save(json, [replace(judged, exit_code=code)])
         if junit:
             cases = [*results, *_missing(roster, precisions[0])]
             with outputs.attempt():
-                write_atomically(junit, junit_xml(cases, roster.deciding, partial))
+                write_atomically(junit, junit_xml(cases, roster.deciding, cut_short))
         if save:
             with outputs.attempt():
-                _save(results, bool(named), save, cells)
+                _save(results, bool(named), save, parse)
         with outputs.attempt():
             lost = "; not everything could be written" * outputs.failed
-            typer.echo(interrupted(code) if partial else f"verdict: {code.name.lower()}{lost}")
+            typer.echo(interrupted(code) if cut_short else f"verdict: {code.name.lower()}{lost}")
 
     with always_concluded(conclude):
         run_suites(
@@ -116,12 +167,15 @@ def conform(
             seed=seed,
             budget=budget,
             shard=part,
-            cases=named or None,
+            cases=named or own or None,
+            follow=not named,
+            more_cases=partial(variations, own, seed) if own else None,
             cells=cells,
             max_size=max_size,
             known_failures=known_failures,
             strict=strict,
             diagnose=diagnose,
+            fail_fast=roster.deciding if fail_fast else (),
             timeout=timeout,
         )
     raise typer.Exit(outputs.exit_code(roster.exit_code(results)))
@@ -138,7 +192,7 @@ def _missing(roster: Roster, precision: Precision) -> list[CaseResult]:
 
 
 def _save(
-    results: list[CaseResult], everything: bool, folder: Path, cells: list[NamedCell]
+    results: list[CaseResult], everything: bool, folder: Path, parse: Callable[[str], Case]
 ) -> None:
     chosen = {each.token: each for each in results if everything and each.token}
     for group in findings(results):
@@ -146,5 +200,5 @@ def _save(
         if example.token:
             chosen[example.shrunk or example.token] = example
     for token, result in chosen.items():
-        for path in save_case(Case.parse(token, cells), cast(Precision, result.precision), folder):
+        for path in save_case(parse(token), cast(Precision, result.precision), folder):
             typer.echo(one_line(f"saved {path}"))

@@ -1,7 +1,8 @@
 """The conformance suite: cases, checks and diagnosis."""
 
+from rnnbench.conformance.grouping import findings
 from rnnbench.conformance.suite import run_suite
-from rnnbench.conformance.summary import account, findings
+from rnnbench.conformance.summary import account
 from rnnbench.conformance.trial import judge_case
 from rnnbench.problems.cases import Case
 from rnnbench.problems.catalogue import Shard, default_cases, random_cases

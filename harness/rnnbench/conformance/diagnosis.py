@@ -81,7 +81,9 @@ def symptom(seen: Observation, judgement: Judgement, expectation: Expectation) -
         return Symptom.NOT_FINITE_GRADIENTS if backward else Symptom.NOT_FINITE
     if rounding_sized(seen, judgement, expectation):
         return Symptom.NEAR_MISS_IN_GRADIENTS if backward else Symptom.NEAR_MISS
-    return Symptom.GRADIENTS if backward else Symptom.VALUES
+    if backward:
+        return Symptom.GRADIENTS
+    return Symptom.ZEROS if _starts_with_zeros(seen, expectation) else Symptom.VALUES
 
 
 def rounding_sized(seen: Observation, judgement: Judgement, expectation: Expectation) -> str:
@@ -126,7 +128,7 @@ def describe(seen: Observation, problem: Problem, expectation: Expectation) -> s
         return "a NaN in one row's input reaches other rows"
     if _has_nan(seen) and not due.any():
         return "NaN where a number is due: an overflow, or memory that was never written"
-    if any(not got.any() for got, _, _ in _misses(seen, expectation)[:1]):
+    if _starts_with_zeros(seen, expectation):
         return "zeros where other values are due: a part that is never computed or written?"
     for precision, (least, most) in _USUAL_MARGINS.items():
         judgement = problem.expect(precision).judge(seen.outputs, seen.gradients)
@@ -135,6 +137,11 @@ def describe(seen: Observation, problem: Problem, expectation: Expectation) -> s
                 return f"errors too large for rounding, but smaller than those of {precision}"
             return f"as accurate as {precision}"
     return ""
+
+
+def _starts_with_zeros(seen: Observation, expectation: Expectation) -> bool:
+    """Whether all the wrong values of the first wrong part are 0."""
+    return any(not got.any() for got, _, _ in _misses(seen, expectation)[:1])
 
 
 def _has_nan(seen: Observation) -> bool:

@@ -1,6 +1,7 @@
 """A case as files that need only ONNX and NumPy, to send to whoever maintains a runtime."""
 
 import io
+import re
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,8 @@ from rnnbench.problems.cases import Case
 from rnnops import Precision
 from rnnops.formats.onnx import why_not_onnx
 from rnnops.reference.parts import named_arrays
+
+_LONGEST_NAME = 200
 
 
 def save_case(case: Case, precision: Precision, folder: Path) -> list[Path]:
@@ -33,7 +36,8 @@ def save_case(case: Case, precision: Precision, folder: Path) -> list[Path]:
         if array is not None
     }
     arrays |= {f"expected_{name}": each for name, each in named_arrays(*problem.solve()).items()}
-    archive, model = folder / f"{case.token}.npz", folder / f"{case.token}.onnx"
+    stem = re.sub(r"[^\w.-]", "_", case.token)[-_LONGEST_NAME:]  # a layer may have any name
+    archive, model = folder / f"{stem}.npz", folder / f"{stem}.onnx"
     zipped = io.BytesIO()
     np.savez(zipped, **arrays)  # type: ignore[arg-type]
     write_atomically(archive, zipped.getvalue())

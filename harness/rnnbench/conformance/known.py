@@ -113,9 +113,9 @@ def _feature_or_token(word: str, cells: tuple[NamedCell, ...]) -> str:
 
 
 def apply_known_failures(
-    results: Sequence[CaseResult], entries: Iterable[KnownFailure]
+    results: Sequence[CaseResult], entries: Iterable[KnownFailure], whole: bool = True
 ) -> list[CaseResult]:
-    """One implementation's results, with failures excused and stale entries marked."""
+    """One implementation's results, with failures excused; if `whole`, stale entries marked."""
     marked = list(results)
     for entry in entries:
         covered = [
@@ -127,7 +127,8 @@ def apply_known_failures(
         for index in failing:
             if not marked[index].known:
                 marked[index] = replace(marked[index], known=entry.text)
-        if not failing and entry.tokens <= {_unseeded(results[index].token) for index in covered}:
+        ran = {_unseeded(results[index].token) for index in covered}
+        if whole and not failing and entry.tokens <= ran:
             index = next((index for index in covered if not marked[index].known), covered[0])
             marked[index] = replace(marked[index], known=entry.text, stale=True)
     return marked

@@ -1,85 +1,44 @@
 """Running cases on contestants, each in a worker, so that a crash or a hang costs one case."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import cache, partial
 from itertools import takewhile
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from rnnbench.conformance.entrant import Entrant
 from rnnbench.conformance.in_worker import TIMEOUT, InWorker
 from rnnbench.conformance.known import KnownFailure, apply_known_failures, read_known_failures
-from rnnbench.conformance.trial import Trial, with_shrunk_case
+from rnnbench.conformance.trial import Trial
 from rnnbench.problems.cases import Case
 from rnnbench.problems.catalogue import Shard, default_cases, random_cases
 from rnnbench.problems.cells import CellLike, named_cells
-from rnnbench.problems.tokens import read_token
 from rnnbench.progress import track
 from rnnbench.results.outcomes import CaseResult, Outcome
 from rnnbench.workers.worker import Contestant, Worker
 from rnnops import Precision
-
-# Seconds of diagnosis for one failure, and for one contestant.
-SHRINK_SECONDS, _DIAGNOSIS_SECONDS = 5.0, 30.0
-
-
-class _Entrant:
-    """One contestant's results so far, and the time that it has left for diagnosis."""
-
-    def __init__(
-        self, subject: InWorker, precision: Precision, strict: bool, diagnose: bool
-    ) -> None:
-        self.results: list[CaseResult] = []
-        self._subject = subject
-        self._strict = strict
-        self._seconds_left = _DIAGNOSIS_SECONDS if diagnose else 0.0
-        self._diagnose = diagnose
-        self._shrunk: list[tuple[Outcome, str, set[str]]] = []
-        if reason := subject.why_unavailable():
-            gone = CaseResult(subject.name, precision, "", (), Outcome.UNAVAILABLE, message=reason)
-            self.results.append(gone)
-
-    @property
-    def available(self) -> bool:
-        return not self.results or self.results[-1].outcome is not Outcome.UNAVAILABLE
-
-    def run(self, trial: Trial) -> None:
-        result = trial.run(self._subject, strict=self._strict, explain=self._diagnose)
-        self.results.append(result)  # now, since an interrupt may come while it is shrunk
-        if self._seconds_left > 0 and self._is_news(result):
-            started, seconds = time.monotonic(), min(SHRINK_SECONDS, self._seconds_left)
-            self.results[-1] = result = with_shrunk_case(
-                result, trial.case, self._subject, trial.precision, self._strict, seconds
-            )
-            features = read_token(result.shrunk or result.token).features
-            self._shrunk.append((result.outcome, result.diagnosis, set(features)))
-            self._seconds_left -= time.monotonic() - started
-
-    def _is_news(self, result: CaseResult) -> bool:
-        """Whether a failure is unlike all that were shrunk."""
-        return result.outcome.can_be_shrunk and not any(
-            outcome is result.outcome
-            and (cause == result.diagnosis if result.diagnosis else features <= {*result.features})
-            for outcome, cause, features in self._shrunk
-        )
 
 
 @dataclass
 class SuiteState:
     """A running suite as another thread, or the handler of an interrupt, may see it."""
 
-    entrants: list[tuple[_Entrant, list[KnownFailure]]] = field(default_factory=list)
-    stopped: bool = False
+    stop: Event = field(default_factory=Event)
+    entrants: list[tuple[Entrant, list[KnownFailure]]] = field(default_factory=list)
+    finished: bool = False
 
     def results(self) -> list[CaseResult]:
         return [
             result
             for entrant, known in self.entrants
-            for result in apply_known_failures(entrant.results.copy(), known)
+            for result in apply_known_failures(entrant.results.copy(), known, self.finished)
         ]
 
 
@@ -91,18 +50,25 @@ def run_suite(
     budget: float = 0.0,
     shard: Shard | None = None,
     cases: Sequence[Case] | None = None,
+    follow: bool | None = None,
+    hints: Sequence[Case] = (),
+    more_cases: Callable[[], Iterable[Case]] | None = None,
     cells: Iterable[CellLike] = (),
     max_size: int | None = None,
     known_failures: Path | None = None,
     strict: bool = False,
     diagnose: bool = True,
+    fail_fast: Collection[str] = (),
     timeout: float = TIMEOUT,
     state: SuiteState | None = None,
 ) -> list[CaseResult]:
     """Run `cases`, or the default ones for `seed`, and then random ones for `budget` seconds.
 
-    With `cells`, the default and random cases are theirs. `known_failures` is a file, or a folder
-    with a file for each implementation.
+    With `cells`, the default and random cases are theirs; `more_cases` takes the random ones'
+    place. With `follow`, which is on unless `cases` are given, a contestant that refuses a case
+    gets the nearest one that it takes, looked for at the `hints` too. `known_failures` is a file,
+    or a folder with a file for each implementation. The run ends at the first unexcused failure of
+    an implementation in `fail_fast`.
     """
     cells = named_cells(cells)
     known = [
@@ -110,34 +76,83 @@ def run_suite(
         for each in contestants
     ]
     shard, state = shard or Shard(), state or SuiteState()
+    follow = cases is None if follow is None else follow
+    cases = default_cases(seed, cells=cells) if cases is None else cases
+    more_cases = more_cases or partial(random_cases, seed, cells)
+
+    def fits(case: Case) -> bool:
+        return max_size is None or case.size <= max_size
 
     def wanted(case: Case) -> bool:
-        return case in shard and (max_size is None or case.size <= max_size)
+        return case in shard and fits(case)
 
-    fixed = list(filter(wanted, default_cases(seed, cells=cells) if cases is None else cases))
     # Idle BLAS threads spin, and would starve the workers.
     with ExitStack() as stack, threadpool_limits(1):
         workers = [stack.enter_context(Worker(contestant)) for contestant in contestants]
-        entrants = [
-            _Entrant(InWorker(worker, timeout, entries), precision, strict, diagnose)
-            for worker, entries in zip(workers, known, strict=True)
-        ]
-
-        state.entrants = list(zip(entrants, known, strict=True))
-
-        def goes_on(_: Case) -> bool:
-            return not state.stopped and any(each.available for each in entrants)
-
-        def run(chosen: Iterable[Case]) -> None:
-            for case in takewhile(goes_on, chosen):
-                trial = Trial(case, precision)
-                for entrant in entrants:
-                    if entrant.available:
-                        entrant.run(trial)
-
-        run(track(fixed, f"conformance in {precision}", len(fixed)))
-        run(filter(wanted, _for_seconds(random_cases(seed, cells), budget)))
+        options: dict[str, Any] = {"hints": hints, "wanted": fits}
+        options |= {"strict": strict, "diagnose": diagnose}
+        for worker, entries in zip(workers, known, strict=True):
+            subject = InWorker(worker, timeout, entries)
+            entrant = Entrant(subject, precision, cases, **options)
+            if reason := subject.why_unavailable():
+                gone = (subject.name, precision, "", (), Outcome.UNAVAILABLE)
+                entrant.results.append(CaseResult(*gone, message=reason))
+            state.entrants.append((entrant, entries))
+        turns = _Turns(state, precision, fail_fast)
+        fixed = list(filter(wanted, cases))
+        turns.take(track(fixed, f"conformance in {precision}", len(fixed)), turns.run)
+        if follow and (refused := turns.refused(fixed)):
+            title = f"claimed cases near the refused ones, in {precision}"
+            turns.take(track(refused, title, len(refused)), turns.run_nearest)
+        turns.take(filter(wanted, _for_seconds(more_cases(), budget)), turns.run_claimed)
+    state.finished = not state.stop.is_set()
     return state.results()
+
+
+class _Turns:
+    """Gives each case to every entrant in turn, so that they share its inputs and bounds."""
+
+    def __init__(self, state: SuiteState, precision: Precision, fail_fast: Collection[str]) -> None:
+        self._state = state
+        self._precision = precision
+        self._fail_fast = fail_fast
+        self._refusals: dict[Entrant, set[Case]] = {}
+
+    def take(
+        self, cases: Iterable[Case], act: Callable[[Entrant, Case, Callable[[Case], Trial]], None]
+    ) -> None:
+        for case in takewhile(self._goes_on, cases):
+            trial_of = cache(partial(Trial, precision=self._precision))
+            for entrant, known in self._state.entrants:
+                earlier = len(entrant.results)
+                if entrant.available:
+                    act(entrant, case, trial_of)
+                if entrant.subject.name in self._fail_fast:
+                    latest = apply_known_failures(entrant.results[earlier:], known, whole=False)
+                    if any(each.exit_code for each in latest):
+                        self._state.stop.set()
+
+    def refused(self, cases: Iterable[Case]) -> list[Case]:
+        self._refusals = {entrant: set(entrant.refused) for entrant, _ in self._state.entrants}
+        return [case for case in cases if any(case in own for own in self._refusals.values())]
+
+    def run(self, entrant: Entrant, case: Case, trial_of: Callable[[Case], Trial]) -> None:
+        entrant.run(trial_of(case))
+
+    def run_nearest(self, entrant: Entrant, case: Case, trial_of: Callable[[Case], Trial]) -> None:
+        if case in self._refusals[entrant]:
+            entrant.run_nearest(case, trial_of)
+
+    def run_claimed(self, entrant: Entrant, case: Case, trial_of: Callable[[Case], Trial]) -> None:
+        """Making a large case only to have it refused would waste the time."""
+        if entrant.refused and case.given_rnn is None:
+            entrant.run_nearest(case, trial_of)
+        else:
+            entrant.run(trial_of(case))
+
+    def _goes_on(self, _: Case) -> bool:
+        state = self._state
+        return not state.stop.is_set() and any(each.available for each, _ in state.entrants)
 
 
 def run_suites(
@@ -152,10 +167,12 @@ def run_suites(
     """
     from rnnops.resources import available_cpus  # a gate's workers may have an rnnops without it
 
-    states = {precision: SuiteState() for precision in precisions}
+    stop = Event()
+    states = {precision: SuiteState(stop) for precision in precisions}
 
     def run(precision: Precision) -> None:
-        run_suite(contestants, precision=precision, state=states[precision], **options)
+        if not stop.is_set():
+            run_suite(contestants, precision=precision, state=states[precision], **options)
 
     def so_far() -> list[CaseResult]:
         return [result for state in states.values() for result in state.results()]
@@ -167,8 +184,7 @@ def run_suites(
             for _ in pool.imap(run, precisions) if threads > 1 else map(run, precisions):
                 keep(so_far())
     except BaseException:
-        for state in states.values():
-            state.stopped = True
+        stop.set()
         keep(so_far())
         raise
 

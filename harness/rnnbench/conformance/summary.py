@@ -1,44 +1,37 @@
 """Results as text for people, and as JUnit XML for CI."""
 
-import re
 import shlex
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from enum import StrEnum
 from xml.etree import ElementTree
 
+from rnnbench.conformance.grouping import cells_of, example_of, findings, triggers_of
+from rnnbench.conformance.triggers import Trigger
 from rnnbench.exit_codes import ExitCode
-from rnnbench.problems.tokens import read_token
-from rnnbench.results.outcomes import IN_SHRUNK_CASE, CaseResult, Outcome
+from rnnbench.problems.model_tokens import is_of_model
+from rnnbench.results.coverage import Coverage
+from rnnbench.results.outcomes import CaseResult, Outcome, by_run
 from rnnbench.text import inert, one_line, without_controls
-from rnnbench.wording import plural
-from rnnops import InputError
+from rnnbench.wording import declared, plural
 
-MOST_FINDINGS = 20
-
-
-def _grouped(
-    results: Iterable[CaseResult], key: Callable[[CaseResult], Hashable]
-) -> list[list[CaseResult]]:
-    groups: dict[Hashable, list[CaseResult]] = {}
-    for result in results:
-        groups.setdefault(key(result), []).append(result)
-    return list(groups.values())
-
-
-def _by_run(results: Iterable[CaseResult]) -> list[list[CaseResult]]:
-    return _grouped(results, lambda each: (each.implementation, each.precision))
+MOST_FINDINGS, MOST_TRIGGERS = 20, 5
 
 
 def replay_command(result: CaseResult) -> str:
-    precision = [] if result.precision == "float32" else ["--precision", result.precision]
-    cell = ["--cell", result.cell_spec] if result.cell_spec else []
-    case = [*cell, "--case", result.shrunk or result.token]
-    return shlex.join(["rnnbench", "conform", "--impl", result.implementation, *precision, *case])
+    from rnnbench.problems.models import (
+        replay_options,
+    )  # workers, which import this, need no formats
+
+    words = [] if result.precision == "float32" else ["--precision", result.precision]
+    words += ["--cell", result.cell_spec] if result.cell_spec else []
+    words += replay_options(result.token) if is_of_model(result.token) else []
+    words += ["--case", result.shrunk or result.token]
+    return shlex.join(["rnnbench", "conform", "--impl", result.implementation, *words])
 
 
-def account(result: CaseResult) -> str:
-    """All that is known of one result, in a few lines."""
+def account(result: CaseResult, also: Iterable[CaseResult] = ()) -> str:
+    """All that is known of one result, in a few lines. `also` has its finding's other triggers."""
     if result.stale:
         return f"no case fails as this entry says; remove it: {result.known}"
     margin = f" (margin {result.margin:.3g})" if result.margin else ""
@@ -46,87 +39,87 @@ def account(result: CaseResult) -> str:
     lines = [
         result.diagnosis and f"cause: {result.diagnosis}",
         f"{replays}: {result.message or result.outcome}{margin}".removeprefix(": "),
-        replays and f"{'shrunk' if result.shrunk else 'replay'}: {replay_command(result)}",
+        *(_replay_lines(result, "needs") if replays else ()),
+        *(line for each in also for line in _replay_lines(each, "or")),
         result.known and f"known: {result.known}",
     ]
+    if result.covering_error:
+        lines.append(f"{_covering(result.covering_error)} would cover this case")
     return "\n".join(filter(None, lines))
 
 
-def findings(results: Sequence[CaseResult]) -> list[list[CaseResult]]:
-    """Failures and conventions, those with one cause together, the unexcused first.
-
-    An undiagnosed case joins the first finding whose shrunk case's features it has.
-    """
-    notable = (e for e in results if e.outcome.is_failure or e.outcome is Outcome.CONVENTION)
-    found = [each for each in notable if not each.stale]
-    groups = _grouped((each for each in found if _cause(each)), lambda e: (_kind(e), _cause(e)))
-    orphans: list[CaseResult] = []
-    for each in found:
-        if not _cause(each):
-            next((group for group in groups if _belongs(each, group)), orphans).append(each)
-    groups += _grouped(orphans, lambda each: (_kind(each), each.known or each.features[:1]))
-    groups += [[each] for each in results if each.stale]
-    return sorted(groups, key=lambda group: group[0].exit_code is ExitCode.OK)
+def _replay_lines(result: CaseResult, label: str) -> Iterator[str]:
+    if trigger := Trigger.of(result.shrunk):
+        yield f"{label}: {trigger}"
+    yield f"{'shrunk' if result.shrunk else 'replay'}: {replay_command(result)}"
 
 
-def _kind(result: CaseResult) -> Hashable:
-    return result.implementation, result.precision, result.outcome, result.exit_code
+def _covering(error: float) -> str:
+    return f"if its activations are approximate, activation_error = {error:g}"
 
 
-def _cause(result: CaseResult) -> str:
-    if result.outcome in (Outcome.WRONG, Outcome.CONVENTION):
-        return result.diagnosis.removeprefix(IN_SHRUNK_CASE)
-    return re.sub(r"\d+|'\w+'", "", result.message)[:80]
+def covering_advice(run: Sequence[CaseResult]) -> str:
+    """The error that one implementation could declare, if that would leave nothing wrong."""
+    errors = [e.covering_error for e in run if e.outcome is Outcome.WRONG and not e.known]
+    if not errors or not all(errors):
+        return ""
+    return f"{_covering(max(errors))} would cover all that is wrong"
 
 
-def _belongs(result: CaseResult, group: list[CaseResult]) -> bool:
-    example = example_of(group)
-    if _kind(result) != _kind(example) or not example.shrunk:
-        return False
-    try:
-        _, *needed = read_token(example.shrunk).features
-    except InputError:  # a token from a later release's results file
-        return False
-    same_cell = any(each.features[:1] == result.features[:1] for each in group)
-    return same_cell and set(needed) <= set(result.features)
-
-
-def example_of(finding: Sequence[CaseResult]) -> CaseResult:
-    return next((each for each in finding if each.shrunk), finding[0])
+def extent_of(finding: Sequence[CaseResult], noun: str = "case") -> str:
+    """As in "3 cases of lstm, gru"."""
+    cells = ", ".join(cells_of(finding))
+    return plural(len({each.token for each in finding}), noun) + f" of {cells}" * bool(cells)
 
 
 def text_summary(results: Sequence[CaseResult], verbose: bool = False) -> str:
-    return inert("\n".join(line for run in _by_run(results) for line in _lines(run, verbose)))
+    return inert("\n".join(line for run in by_run(results) for line in _lines(run, verbose)))
 
 
 def _lines(run: list[CaseResult], verbose: bool) -> Iterator[str]:
+    coverage = Coverage.of(run)
     known = sum(bool(each.known) and not each.stale for each in run)
     counts = tally([each.outcome for each in run], Outcome) + f" ({known} known)" * bool(known)
     yield f"{one_line(run[0].implementation)} in {run[0].precision}: {counts}"
+    if error := max(each.activation_error for each in run):
+        yield f"  judged as it declares, with {declared(error)}"
+    if coverage.stand_ins:
+        yield f"  {plural(coverage.stand_ins, 'case')} ran in place of unsupported ones"
     if passed := [each for each in run if each.outcome is Outcome.PASSED]:
         closest = max(passed, key=lambda each: each.margin or 0)
         yield f"  worst margin of a pass: {closest.margin:.2g} of the bound, in {closest.token}"
+    elif all(each.outcome is Outcome.UNSUPPORTED for each in run):
+        yield f"  nothing passed. {Coverage.ADVICE}"
     else:
         yield "  nothing passed"
+    yield from (f"  {gap}" for gap in coverage.gaps)
     for each in run if verbose else ():
         figures = f"  margin {each.margin:.2g}, {each.judged:.0%} judged" if each.margin else ""
-        yield f"  {each.outcome:<11} {each.token}{figures}"
+        refused = f"  in place of {each.stands_for}" * bool(each.stands_for)
+        yield f"  {each.outcome:<11} {each.token}{figures}{refused}"
     groups = findings(run)
     for group in groups[: None if verbose else MOST_FINDINGS]:
-        example = example_of(group)
-        title = (
-            "stale entry" if example.stale else f"{example.outcome}, {plural(len(group), 'case')}"
-        )
-        alike = sum(not each.diagnosis for each in group) if example.diagnosis else 0
-        yield f"\n  {title}" + (f" ({alike} only by their features):" if alike else ":")
-        yield from (f"    {line}" for line in account(example).splitlines())
+        yield from _lines_of_finding(group, verbose)
     if len(groups) > MOST_FINDINGS and not verbose:
         yield f"\n  and {len(groups) - MOST_FINDINGS} more kinds; --verbose lists them"
+    if advice := covering_advice(run):
+        yield f"\n  {advice}"
     reasons = Counter(each.message for each in run if each.outcome is Outcome.UNSUPPORTED)
     yield from [""] * bool(groups and reasons)
     for reason, count in reasons.most_common(None if verbose else 3):
         yield f"  unsupported, {plural(count, 'case')}: {one_line(reason)}"
     yield ""
+
+
+def _lines_of_finding(group: list[CaseResult], verbose: bool) -> Iterator[str]:
+    example, others = example_of(group), list(triggers_of(group).values())[1:]
+    title = "stale entry" if example.stale else f"{example.outcome}, {extent_of(group)}"
+    alike = sum(not each.diagnosis for each in group) if example.diagnosis else 0
+    yield f"\n  {title}" + (f" ({alike} only by their features):" if alike else ":")
+    shown = others[: None if verbose else MOST_TRIGGERS - 1]
+    yield from (f"    {line}" for line in account(example, shown).splitlines())
+    if len(others) > len(shown):
+        yield f"    and {plural(len(others) - len(shown), 'more trigger')}; --verbose lists them"
 
 
 def tally(found: Iterable[StrEnum], order: Iterable[StrEnum]) -> str:
@@ -143,7 +136,7 @@ def junit_xml(
     Only a pass is a bare test case. What does not decide the exit code is marked as skipped.
     """
     root = ElementTree.Element("testsuites", name="rnnbench conform")
-    for run in _by_run(results):
+    for run in by_run(results):
         name = xml_text(f"{run[0].implementation}.{run[0].precision}")
         suite = ElementTree.SubElement(root, "testsuite", name=name)
         decides = run[0].implementation in deciding
@@ -152,6 +145,8 @@ def junit_xml(
             add_junit_case(suite, result.token or "availability", result.seconds, *kind)
         if decides and not any(each.outcome is Outcome.PASSED for each in run):
             add_junit_case(suite, "something passes", 0, "error", "nothing passed", "")
+        if decides and (coverage := Coverage.of(run)).is_thin:
+            add_junit_case(suite, "enough is tested", 0, "error", coverage.gaps[0], "")
         if partial:
             add_junit_case(suite, "the suite finishes", 0, "error", "it was interrupted", "")
     return junit_text(root)

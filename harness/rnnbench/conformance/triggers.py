@@ -3,9 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from rnnbench.problems.tokens import Recipe, read_token
+from rnnbench.problems.model_tokens import recipe_in
 from rnnbench.results.outcomes import IN_SHRUNK_CASE, CaseResult, Outcome
-from rnnops import InputError
 
 # Two of everything is as easy to read as one, and tells far more mistakes apart.
 LEAST_SIZES = {"steps": 2, "batch": 1, "inputs": 2, "hidden": 2, "layers": 2, "projection": 1}
@@ -23,7 +22,6 @@ class Trigger:
 
     @classmethod
     def of(cls, token: str) -> "Trigger | None":
-        """None for a token that is no case's, or that is from a later release."""
         if not (recipe := recipe_in(token)):
             return None
         sizes = ((name, getattr(recipe, name)) for name in LEAST_SIZES)
@@ -41,14 +39,6 @@ class Trigger:
     def __str__(self) -> str:
         sizes = [f"{size} {_NOUNS.get(name, name)}" for name, size in self.sizes]
         return ", ".join([*self.features, *sizes]) or "nothing special"
-
-
-def recipe_in(token: str) -> Recipe | None:
-    """A model's token has its file and layer in front, and their options behind."""
-    try:
-        return read_token(token.rpartition(":")[2].partition("?")[0])
-    except InputError:
-        return None
 
 
 def cause_of(result: CaseResult) -> str:

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 from rnnbench.conformance import Case, CaseResult, Outcome, account, run_suite
 from rnnbench.exit_codes import ExitCode
 from rnnbench.gate.sides import Side
+from rnnbench.problems.tokens import read_token
 from rnnbench.results import Measurement
 from rnnbench.results.records import Loss, Regression
 from rnnops import BuildError
@@ -40,6 +41,9 @@ def loss(base: CaseResult, head: CaseResult) -> Loss | None:
         return None
     if head.outcome is Outcome.CONVENTION:
         return Loss.WRONG
+    has_grown = (head.error or 0) > ACCURACY_FACTOR * (base.error or 0)
+    if head.activation_error != base.activation_error and not has_grown:
+        return None  # the margins are of other bounds
     return Loss.ACCURACY if _is_coarse(head, base.margin or 0) else None
 
 
@@ -63,16 +67,33 @@ def judge(suite: Suite, base: Side, head: Side) -> tuple[list[CaseResult], Findi
     before = suite(base, [each.token for each in doubtful]) if doubtful else []
     _require_available(base, before)
     by_token = {each.token: each for each in before}  # base's definition may give other cases
+    # What base took in place of a case that both refuse, head must still take.
+    seen = {each.token for each in results}
+    if unseen := [e.token for e in before if e.stands_for and e.token not in seen]:
+        doubtful += [each for each in suite(head, unseen) if each.token in unseen]
     pairs = ((by_token.get(each.token) or never_run(each), each) for each in doubtful)
     return results, findings_in(pairs)
+
+
+def cases_with(tokens: Sequence[str] | None, cases: Sequence[Case]) -> list[Case]:
+    """All the cases, or those with these tokens. A token may be of one that stood for another."""
+    if tokens is None:
+        return list(cases)
+    by_token, by_cell = {each.token: each for each in cases}, {each.cell: each for each in cases}
+    recipes = {token: read_token(token) for token in tokens}
+    return [
+        by_token.get(token) or replace(by_cell[recipe.cell], **vars(recipe))
+        for token, recipe in recipes.items()
+        if recipe.cell in by_cell
+    ]
 
 
 def present_suite(impl: str, cases: Sequence[Case], **options: Any) -> Suite:
     """The suite of the rnnbench that is running. `options` are those of `run_suite`."""
 
     def run(side: Side, tokens: Sequence[str] | None) -> list[CaseResult]:
-        chosen = [case for case in cases if tokens is None or case.token in tokens]
-        return run_suite([side.contestant(impl)], cases=chosen, diagnose=tokens is None, **options)
+        contestants, chosen = [side.contestant(impl)], cases_with(tokens, cases)
+        return run_suite(contestants, cases=chosen, follow=True, diagnose=tokens is None, **options)
 
     return run
 

@@ -2,13 +2,14 @@
 
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from rnnbench.conformance import summary
+from rnnbench.conformance import grouping, summary
 from rnnbench.problems.models import replay_options
 from rnnbench.results import Measurement, Run
-from rnnbench.results.outcomes import CaseResult, Outcome
+from rnnbench.results.coverage import Coverage
+from rnnbench.results.outcomes import CaseResult, Outcome, by_run
 from rnnbench.results.statistics import typical
 from rnnbench.wording import duration, plural
 
@@ -21,7 +22,7 @@ class Finding:
 
     example: CaseResult
     extent: str
-    replay: str
+    replay: str  # commands, each under a comment that says what its case needs
     decides: bool
     features: Counter[str]  # how many of its cases have each
 
@@ -47,6 +48,8 @@ class Tally:
     outcomes: Counter[Outcome]
     worst_margin: float | None  # among the cases that passed
     refusals: Counter[str]  # the reasons for the unsupported cases
+    coverage: Coverage
+    advice: str  # on what it could declare
 
     @property
     def refuses_all(self) -> bool:
@@ -59,14 +62,20 @@ def findings(runs: Sequence[Run]) -> list[Finding]:
     for run in runs:
         deciding = {each.implementation for each in run.entrants if each.decides}
         judged = [each for each in run.measurements if each.outcome not in _NOT_RUN]
-        for group in [*summary.findings(run.conformance), *summary.findings(judged)]:
-            example = summary.example_of(group)
+        for group in [*grouping.findings(run.conformance), *grouping.findings(judged)]:
+            example = grouping.example_of(group)
             noun = "workload" if isinstance(example, Measurement) else "case"
             decides = bool(example.exit_code) and example.implementation in deciding
-            extent = plural(len({each.token for each in group}), noun)
+            extent = summary.extent_of(group, noun)
             features = Counter(feature for each in group for feature in each.features)
-            found.append(Finding(example, extent, replay(example, run), decides, features))
+            found.append(Finding(example, extent, _replays(group, run), decides, features))
     return sorted(found, key=lambda each: (not each.decides, not each.example.outcome.is_failure))
+
+
+def _replays(group: Sequence[CaseResult], run: Run) -> str:
+    triggers = list(grouping.triggers_of(group).items())[: summary.MOST_TRIGGERS]
+    commands = (f"# needs {trigger}\n{replay(example, run)}" for trigger, example in triggers)
+    return "\n".join(commands) or replay(group[0], run)
 
 
 def replay(result: CaseResult, run: Run) -> str:
@@ -100,21 +109,30 @@ def omissions(runs: Sequence[Run]) -> list[Omission]:
         for (name, precision, why), tokens in skipped.items():
             extent = plural(len(tokens), "workload") if len(tokens) > 1 else min(tokens)
             found.append(Omission(f"{name} on {extent} in {precision}", why))
-    return [each for each in dict.fromkeys(found) if each.why]
+    return [each for each in dict.fromkeys([*_gaps(runs), *found]) if each.why]
+
+
+def _gaps(runs: Sequence[Run]) -> Iterator[Omission]:
+    """What the suite could not test of the implementations that decide, over all shards."""
+    deciding = {each.implementation for run in runs for each in run.entrants if each.decides}
+    cases = (each for run in runs for each in run.conformance if each.implementation in deciding)
+    for own in by_run(cases):
+        who = f"{own[0].implementation} in {own[0].precision}"
+        yield Omission(f"conformance of {who}", "; ".join(Coverage.of(own).gaps))
 
 
 def tallies(run: Run) -> list[Tally]:
-    grouped: dict[tuple[str, str], list[CaseResult]] = defaultdict(list)
-    for each in run.conformance:
-        grouped[each.implementation, each.precision].append(each)
     return [
         Tally(
-            *key,
+            results[0].implementation,
+            results[0].precision,
             Counter(each.outcome for each in results),
             max((each.margin or 0 for each in results if _passed(each)), default=None),
             Counter(each.message for each in results if each.outcome is Outcome.UNSUPPORTED),
+            Coverage.of(results),
+            summary.covering_advice(results),
         )
-        for key, results in grouped.items()
+        for results in by_run(run.conformance)
     ]
 
 

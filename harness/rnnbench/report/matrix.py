@@ -16,7 +16,7 @@ _GROUPS = {
     "Values": "strong chaotic saturated huge memory silence firm nan infinite nan-padding",
     "Gradients": "gradients dy-only strided-gradients threaded-gradients pullback-twice "
     "live-pullbacks then-evaluate",
-    "Calls": "repeat after-larger other-weights strided chunks rows threads restarts",
+    "Calls": "repeat after-larger after-longer other-weights strided chunks rows threads restarts",
 }
 
 

@@ -9,6 +9,8 @@ from rnnops import BuildError, UnavailableError, UnsupportedError
 
 IN_SHRUNK_CASE = "in the shrunk case, "  # starts a diagnosis that the case was too large for
 _LONGEST_ERROR, _MOST_LINES = 800, 8
+# A verdict needs so many judged cases, or in a small part of the suite, one in ten of its cases.
+LEAST_JUDGED, _ONE_IN = 20, 10
 
 
 class Outcome(StrEnum):
@@ -27,6 +29,10 @@ class Outcome(StrEnum):
         return self in _FAILURES
 
     @property
+    def is_judged(self) -> bool:
+        return self in (Outcome.PASSED, Outcome.WRONG, Outcome.CONVENTION)
+
+    @property
     def can_be_shrunk(self) -> bool:
         """A hang is too slow to try again and again."""
         return self in (Outcome.WRONG, Outcome.RAISED, Outcome.CRASHED)
@@ -36,6 +42,7 @@ class Symptom(StrEnum):
     MALFORMED = "malformed results"
     NOT_FINITE = "NaN or infinity"
     NEAR_MISS = "a near miss"
+    ZEROS = "zeros in place of values"
     VALUES = "wrong values"
     NOT_FINITE_GRADIENTS = "NaN or infinity in gradients"
     NEAR_MISS_IN_GRADIENTS = "a near miss in gradients"
@@ -115,6 +122,23 @@ class CaseResult:
         return ExitCode.OK if self.known else _FAILURES.get(self.outcome, ExitCode.OK)
 
 
+def is_barely_tested(results: Iterable[CaseResult]) -> bool:
+    """Of one implementation in one precision. One that refuses every case claims nothing there."""
+    cases = [each for each in results if type(each) is CaseResult]  # and no workloads
+    if all(each.outcome is Outcome.UNSUPPORTED for each in cases):
+        return False
+    asked = sum(not each.stands_for for each in cases)
+    return sum(each.outcome.is_judged for each in cases) < min(LEAST_JUDGED, asked // _ONE_IN)
+
+
+def by_run(results: Iterable[CaseResult]) -> list[list[CaseResult]]:
+    """The results of each implementation in each precision."""
+    runs: dict[tuple[str, str], list[CaseResult]] = {}
+    for each in results:
+        runs.setdefault((each.implementation, each.precision), []).append(each)
+    return list(runs.values())
+
+
 def exit_code(results: Iterable[CaseResult], deciding: Collection[str] | None = None) -> ExitCode:
     """The verdict on the `deciding` implementations, by default all that have results.
 
@@ -123,5 +147,7 @@ def exit_code(results: Iterable[CaseResult], deciding: Collection[str] | None = 
     counted = [each for each in results if deciding is None or each.implementation in deciding]
     names = {each.implementation for each in counted} | set(deciding or ())
     passing = {each.implementation for each in counted if each.outcome is Outcome.PASSED}
-    nothing_passed = [ExitCode.BROKEN] if not names or names - passing else []
-    return worst([*(each.exit_code for each in counted), *nothing_passed])
+    codes = [each.exit_code for each in counted]
+    codes += [ExitCode.BROKEN] if not names or names - passing else []
+    codes += [ExitCode.UNDECIDED] * any(map(is_barely_tested, by_run(counted)))
+    return worst(codes)

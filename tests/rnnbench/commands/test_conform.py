@@ -1,3 +1,4 @@
+import re
 import shlex
 import subprocess
 import sys
@@ -6,6 +7,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
+import rnnops
 from rnnbench.results import load
 from support.unruly import HOSTILE, assert_inert
 
@@ -90,6 +92,7 @@ def test_known_failures_excuse_and_go_stale(conform, tmp_path):
         ("--impl natvie", 2, "natvie"),
         ("--impl reference --case lstm", 2, "expected a token"),
         ("--impl reference --shard 5/4", 2, "K/N"),
+        ("--impl reference --case gru-t2n1i2h2 --shape gru-t2n1i2h2", 2, "one of the two"),
         ("--impl reference --precision half", 2, "half"),
         ("--impl reference --budget nan", 2, "--budget"),
         ("--impl reference --json .", 2, "cannot write"),
@@ -103,3 +106,26 @@ def test_bad_usage_gets_one_clear_error(conform, arguments, code, complaint):
     assert done.returncode == code
     assert complaint in done.stdout + done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_a_kernel_of_one_size_gets_a_verdict_at_its_shape_and_a_budget_stays_there(conform):
+    done = conform("--impl support.narrow:ONE_SIZE --shape gru-t9-n1-i10-h12 --budget 0.5 -v")
+    assert done.returncode == 0
+    assert "never tested: initial-state, " in done.stdout
+    random = re.findall(r"(\w+) +gru-t\d+(n\d+i\d+h\d+)\S*-s\d+ ", done.stdout)
+    assert set(random) == {("passed", "n1i10h12")}
+
+
+def test_a_models_failure_is_shrunk_on_its_weights_replays_and_can_end_the_run(conform, tmp_path):
+    pytest.importorskip("onnx")
+    model = rnnops.to_onnx(rnnops.RNN.random(rnnops.GRUCell(), 10, 12))
+    (tmp_path / "my model.onnx").write_bytes(model.SerializeToString())
+    impl = "--impl support.narrow:ONE_SIZE_BAD_TAIL"
+    done = conform(f"{impl} --model 'my model.onnx' --fail-fast --save saved --json r")
+    assert done.returncode == 1
+    assert "float32: 1 wrong\n" in done.stdout
+    assert load(tmp_path / "r")[0].partial
+    assert len(list((tmp_path / "saved").glob("my_model.onnx_*"))) == 2
+    replay = done.stdout.partition("shrunk: rnnbench conform ")[2].splitlines()[0]
+    assert replay.endswith(":gru-t2n1i10h12'")
+    assert conform(replay).returncode == 1

@@ -4,6 +4,7 @@ import pytest
 
 from rnnbench.conformance import Outcome, default_cases
 from rnnbench.conformance.mutation import Fault, faults, hunt, plant
+from rnnbench.conformance.mutation.claims import NARROWINGS
 from rnnbench.conformance.trial import Trial
 
 
@@ -41,3 +42,10 @@ def test_a_fault_is_caught_and_named(name, cause, trials):
     failure = hunt(next(each for each in faults() if each.name == name), trials).failure
     assert failure.outcome is Outcome.WRONG
     assert cause in failure.diagnosis
+
+
+def test_a_fault_is_excused_only_by_words_that_mean_something(trials):
+    known = {feature for each in trials for feature in each.case.features}
+    known |= {"several-rows", "odd-widths", "reset-after", "exactness"}
+    assert {word for fault in faults() for word in fault.needs.split()} <= known
+    assert {word for each in NARROWINGS for word in each.lacks.split()} <= known

@@ -38,3 +38,29 @@ def test_a_bad_option_is_a_usage_error(tmp_path, option):
     done = run_pytest(tmp_path, *PLUGIN, option)
     assert done.returncode == pytest.ExitCode.USAGE_ERROR
     assert "Traceback" not in done.stderr
+
+
+NARROW_TEST = """
+import pytest
+from support import narrow
+
+@pytest.mark.conformance(where=lambda case: case.cell == "lstm" and not case.check.trains and {})
+def test_kernel(assert_conforms):
+    assert_conforms(narrow.{})
+"""
+
+
+def test_a_refused_case_fails_if_the_nearest_claimed_one_does(tmp_path):
+    (tmp_path / "test_kernel.py").write_text(NARROW_TEST.format("case.hidden == 49", "BAD_TAIL"))
+    done = run_pytest(tmp_path, *PLUGIN)
+    assert done.returncode == pytest.ExitCode.TESTS_FAILED
+    assert "wrong, on the nearest case that it takes" in done.stdout
+    assert "narrow in float32: never tested: " in done.stdout
+
+
+def test_a_session_of_nothing_but_skips_fails(tmp_path):
+    (tmp_path / "test_kernel.py").write_text(NARROW_TEST.format("case.hidden == 6", "ONE_SIZE"))
+    done = run_pytest(tmp_path, *PLUGIN)
+    assert done.returncode == pytest.ExitCode.TESTS_FAILED
+    assert "too little was tested of narrow" in done.stdout
+    assert run_pytest(tmp_path, *PLUGIN, "-k", "nobias").returncode == pytest.ExitCode.OK

@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import pytest
 
-from rnnbench.gate.correctness import judge, loss
+from rnnbench.conformance import default_cases
+from rnnbench.gate.correctness import cases_with, judge, loss
 from rnnbench.results.records import Loss
 from support.sample_runs import case
 
@@ -49,3 +52,30 @@ def test_base_runs_only_the_cases_that_head_leaves_in_doubt():
     _, findings = judge(suite, "base", "head")
     assert asked == [("head", None), ("base", ["coarse", "bad"])]
     assert [each.loss for each in findings.regressions] == [Loss.ACCURACY, Loss.WRONG]
+
+
+def test_head_must_still_take_what_stood_for_a_case_that_both_refuse():
+    refused = case("k", "wide", "unsupported")
+    answers = {
+        ("head", None): [refused, case("k", "narrow", "passed", stands_for="wide")],
+        ("base", ("wide",)): [refused, case("k", "middling", "passed", stands_for="wide")],
+        ("head", ("middling",)): [case("k", "middling", "unsupported")],
+    }
+    _, findings = judge(lambda side, t: answers[side, t and tuple(t)], "base", "head")
+    assert [(each.loss, each.token) for each in findings.regressions] == [
+        (Loss.SUPPORT, "middling")
+    ]
+
+
+def test_base_is_given_a_case_that_stood_for_another_as_head_was():
+    cases = default_cases(max_size=100)
+    listed, other = cases_with([cases[3].token, "gru-t9n1i16h16", "mine-t2n1i2h2"], cases)
+    assert listed is cases[3]
+    assert (other.token, other.requested) == ("gru-t9n1i16h16", False)
+
+
+def test_a_tighter_declaration_is_no_loss_of_accuracy():
+    before = case("k", "a", "passed", margin=0.02, error=1e-4, activation_error=1e-2)
+    after = case("k", "a", "passed", margin=0.5, error=1e-4, activation_error=3e-4)
+    assert loss(before, after) is None
+    assert loss(before, replace(after, error=1e-3)) is Loss.ACCURACY

@@ -11,7 +11,10 @@ def test_faults_that_decide_come_before_the_peers_findings():
     assert (ours.decides, ours.extent) == (True, "2 workloads")
     assert ours.replay == "rnnbench bench --impl native --shape a --threads 2 --seed 7"
     assert not any(each.decides for each in theirs)
-    assert theirs[0].replay == "rnnbench conform --impl onnxruntime --case lstm-t2n1i2h2-peep"
+    assert theirs[0].replay.splitlines() == [
+        "# needs peepholes",
+        "rnnbench conform --impl onnxruntime --case lstm-t2n1i2h2-peep",
+    ]
 
 
 def test_a_models_name_stays_one_word_in_its_replay_command():

@@ -5,10 +5,13 @@ import re
 import tomllib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from importlib.resources import files
+from types import CodeType
 from typing import Any
 
 from rnnbench.conformance.mistakes import with_mantissa
+from rnnbench.conformance.mutation.claims import EVERYTHING, SLOW_CHECKS, Narrowed, Narrowing
 from rnnbench.conformance.trial import InProcess, Trial
 from rnnbench.results.outcomes import CaseResult
 from rnnops import Implementation, reference
@@ -17,30 +20,55 @@ from rnnops.reference import activations, cells, declared, sequence
 NAMEABLE_KINDS = ("layout", "option")
 LEAST_NAMED = 0.8
 
-# Whatever it is asked for, a mutant computes in float32.
-_ANY_PRECISION = (
+_SIZES = {"t": "steps", "n": "batch", "i": "inputs", "h": "hidden", "l": "layers"}
+# Whatever it is asked for, a mutant computes in float32. Its activations are off by ERROR.
+_IN_EVERY_MUTANT = (
     ('if precision not in ("float64", "float32"):', "if False:"),
     (
         "        return ReferenceKernel(",
         "        precision = 'float32'\n        return ReferenceKernel(",
+    ),
+    (
+        "    y = activate(activation, x, clip)\n",
+        "    y = activate(activation, x, clip)\n"
+        "    if ERROR and activation.kind in ('sigmoid', 'tanh'):\n"
+        "        y = y - ERROR * np.sin(7 * y)\n",
     ),
 )
 
 
 @dataclass(frozen=True)
 class Fault:
-    """Each edit replaces text that occurs once in the reference's source."""
+    """An entry of faults.toml, which explains the fields."""
 
     kind: str
     name: str
     edits: Sequence[Sequence[str]]
-    cause: str = ""  # words that a right diagnosis has
+    cause: str = ""
+    needs: str = ""
+    likely: str = ""
+
+    def can_show(self, narrowing: Narrowing) -> bool:
+        return not {*self.needs.split()} & {*narrowing.lacks.split()}
+
+    @cached_property
+    def code(self) -> CodeType:
+        source = _source()
+        for old, new in (*self.edits, *_IN_EVERY_MUTANT):
+            if (count := source.count(old)) != 1:
+                raise ValueError(f"{self.name}: {old!r} occurs {count} times, not once")
+            source = source.replace(old, new)
+        return compile(source, f"<{self.name}>", "exec")
+
+
+NO_FAULT = Fault("control", "no fault", ())
 
 
 @dataclass(frozen=True)
 class MutantResult:
     fault: Fault
-    failure: CaseResult | None  # the first case that caught it
+    failure: CaseResult | None = None  # of the first case that caught it
+    trial: Trial | None = None  # that case
 
     @property
     def named(self) -> bool:
@@ -57,27 +85,57 @@ def faults() -> list[Fault]:
     ]
 
 
-def plant(fault: Fault) -> Implementation:
-    """The reference's modules as one text, edited and run afresh."""
+@cache
+def _source() -> str:
+    """The reference's modules as one text."""
     source = "\n".join(map(inspect.getsource, (activations, cells, declared, sequence, reference)))
-    source = re.sub(r"(?m)^from rnnops\.reference.*$", "", source)
-    for old, new in (*fault.edits, *_ANY_PRECISION):
-        if source.count(old) != 1:
-            raise ValueError(f"{fault.name}: {old!r} occurs {source.count(old)} times, not once")
-        source = source.replace(old, new)
+    return re.sub(r"(?m)^from rnnops\.reference.*$", "", source)
+
+
+def plant(fault: Fault, activation_error: float = 0.0) -> Implementation:
+    """The reference, edited and run afresh."""
     namespace: dict[str, Any] = {
         "__name__": __name__,
         "replace": replace,
         "with_mantissa": with_mantissa,
         "KEPT": {},  # for faults that remember earlier calls
+        "ERROR": activation_error,
     }
-    exec(compile(source, f"<{fault.name}>", "exec"), namespace)
+    exec(fault.code, namespace)
     make: Callable[[str], Implementation] = namespace["Reference"]
     return make(fault.name)
 
 
-def hunt(fault: Fault, trials: Sequence[Trial]) -> MutantResult:
-    """Run the mutant until a case fails."""
-    subject = InProcess(plant(fault))
-    results = (trial.run(subject, strict=True) for trial in trials)
-    return MutantResult(fault, next((each for each in results if each.outcome.is_failure), None))
+def hunt(
+    fault: Fault, trials: Sequence[Trial], narrowing: Narrowing = EVERYTHING, explain: bool = True
+) -> MutantResult:
+    """Run the mutant until a case fails, the likeliest cases first."""
+    subject = InProcess(Narrowed(plant(fault, narrowing.activation_error), narrowing))
+    for trial in _likeliest_first(fault, trials):
+        result = trial.run(subject, strict=True, explain=explain)
+        if result.outcome.is_failure:
+            return MutantResult(fault, result, trial)
+    return MutantResult(fault)
+
+
+def _likeliest_first(fault: Fault, trials: Sequence[Trial]) -> list[Trial]:
+    words = {*fault.needs.split(), *fault.likely.split()}
+    sizes = {_SIZES[word[0]]: int(word[1:]) for word in words if word[1:].isdigit()}
+
+    def unlikeness(trial: Trial) -> tuple[bool, bool, bool, int]:
+        case = trial.case
+        is_small = any(getattr(case, name) < size for name, size in sizes.items())
+        is_other_pass = case.check.trains != (fault.kind == "gradient" or "gradients" in words)
+        return (
+            is_small,
+            case.check.manner in SLOW_CHECKS,
+            is_other_pass,
+            -len(words & _features(trial)),
+        )
+
+    return sorted(trials, key=unlikeness)
+
+
+@cache
+def _features(trial: Trial) -> frozenset[str]:
+    return frozenset(trial.case.features)
