@@ -61,14 +61,36 @@ class Scores:
             return Figure(what, None, target)
         bounds = f", {mean.interval.low:.2f} to {mean.interval.high:.2f}" if mean.interval else ""
         note = f"{mean.workloads} of {len(ranking.rows)} workloads{bounds}"
+        note += f"; {ranking.precisions}" * (ranking.precisions != precision)
         return Figure(what, mean.speedup, target, note=note)
 
-    def least(self, suite: str, threads: int, target: float, only: str = "") -> Figure:
-        rows = (row for row in self.rows(suite, threads) if only in ("", row.workload.token))
+    def least(
+        self, suite: str, threads: int, target: float, only: str = "", precision: str = "float32"
+    ) -> Figure:
+        """Of the workloads whose tokens start with `only`."""
+        rows = (
+            row
+            for row in self.rows(suite, threads, precision)
+            if row.workload.token.startswith(only)
+        )
         found = [(row.standings["native"].speedup, row.workload.token) for row in rows]
         speedup, token = min((each for each in found if each[0]), default=(None, only))
-        what = f"{label(suite, threads)}: {'speed-up' if only else 'least speed-up'}"
+        what = f"{label(suite, threads, precision)}: least speed-up{f' of {only}' if only else ''}"
+        ranking = self.ranking(suite, threads, precision)
+        if ranking and ranking.precisions != precision:
+            token += f"; {ranking.precisions}"
         return Figure(what, speedup, target, note=token)
+
+    def over_float32(self, suite: str, precision: str) -> list[float]:
+        """On two threads, each workload's time in float32 over that in this precision."""
+        wide, narrow = (
+            {
+                row.workload.token: row.standings["native"].seconds
+                for row in self.rows(suite, 2, each)
+            }
+            for each in ("float32", precision)
+        )
+        return [wide[token] / seconds for token, seconds in narrow.items() if token in wide]
 
     def share_of_peak(self, threads: int, target: float, name: str, large_only: bool) -> Figure:
         shares = [
@@ -104,6 +126,22 @@ def summed_up(what: str, values: Sequence[float], target: float, at_most: bool =
     return Figure(what, geometric_mean(values), target, at_most, note)
 
 
+def lower_precisions(scores: Scores, has_vnni: bool) -> Iterator[Figure]:
+    """Without VNNI, as on a CPU with AVX2 alone, the targets are lower."""
+    for suite, int16 in (("latency", (2.5, 3)), ("batched", (1.8, 2))):
+        yield scores.mean(suite, 2, int16[has_vnni], "int16")
+        yield scores.least(suite, 2, 1.3, precision="int16")
+        yield scores.mean(suite, 2, 1.5 if has_vnni else 1.15, "int8")
+        yield scores.error(suite, 2, "int8")
+        if has_vnni:
+            yield scores.mean(suite, 2, 1.5, "bfloat16")
+            yield scores.error(suite, 2, "bfloat16")
+        least = min(scores.over_float32(suite, "bfloat16"), default=None)
+        yield Figure(f"{label(suite, 2, 'bfloat16')}: least speed-up over our float32", least, 0.85)
+    what = f"{label('batched', 2, 'int8')}: speed-up over our float32"
+    yield summed_up(what, scores.over_float32("batched", "int8"), 1.7)
+
+
 def figures(run: results.Run) -> Iterator[Figure]:
     scores = Scores(run)
     yield scores.mean("latency", 2, 2.5)
@@ -114,15 +152,14 @@ def figures(run: results.Run) -> Iterator[Figure]:
     yield scores.least("sweep", 2, 1)
     yield scores.ragged(2, 0.6)
     yield scores.least("streaming", 2, 3, only=SMALLEST_STREAM)
-    for precision in ("bfloat16", "int8"):
-        for suite in ("latency", "batched"):
-            yield scores.mean(suite, 2, 1.5, precision)
-            yield scores.mean(suite, 1, 1.5, precision)
-            yield scores.error(suite, 2, precision)
+    processor = run.machine.processor
+    sets = processor.instruction_sets if processor else ()
+    yield from lower_precisions(scores, has_vnni=any("vnni" in each for each in sets))
     yield scores.mean("latency", 2, None, name="avx2")
     yield scores.mean("batched", 2, None, name="avx2")
     yield scores.share_of_peak(1, 0.8, "avx2", large_only=False)
     yield scores.mean("training", 2, 3)
+    yield scores.least("training", 2, 1.15, only="lstm")
     yield scores.least("training", 2, 1.4)
     for suite, floor in (("latency", 1.8), ("batched", 1.3)):
         figure = scores.mean(suite, 2, floor)

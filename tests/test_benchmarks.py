@@ -42,10 +42,12 @@ def test_the_targets_script_sets_a_runs_figures_beside_the_targets(tmp_path):
         timed("native", "a", 1.0),
         timed("native", "a", 2.0, threads=1),
         timed("torch", "a", 3.0, threads=1),
+        timed("native", "a", 1.25, precision="bfloat16"),
     )
     results.save(tmp_path / "run.json", [run])
     script = Path(__file__).parents[1] / "benchmarks/targets.py"
     said = subprocess.check_output([sys.executable, script, tmp_path / "run.json"], text=True)
     assert re.search(r"latency, 2 threads: mean speed-up +3.000 +at least 2.5 +met", said)
     assert re.search(r"latency, 1 thread: mean speed-up +1.500 +at least 1.9 +MISSED", said)
+    assert re.search(r"latency, 2 threads: least speed-up over our float32 +0.800 .*MISSED", said)
     assert re.search(r"sweep, 2 threads: mean speed-up +- +at least 1.8 +not measured", said)
