@@ -10,7 +10,7 @@ from operator import is_
 from typing import Any, ClassVar, NoReturn
 
 import torch
-from torch import Tensor, is_autocast_enabled, is_grad_enabled
+from torch import Tensor, float32, is_autocast_enabled, is_grad_enabled
 from torch.compiler import is_compiling, is_exporting
 from torch.jit import is_tracing  # type: ignore[attr-defined]
 from torch.nn.utils import parametrize
@@ -28,7 +28,8 @@ from rnnops.torch.seal import Seal
 from rnnops.torch.shortcut import PLAIN_TYPES, Layout
 
 # On the CPU, the long way has a fixed cost, and gains on torch.nn with every step.
-_FEWEST_STEPS = 6
+_FEWEST_STEPS = {"LSTM": 6, "GRU": 6, "RNN_TANH": 12, "RNN_RELU": 12}
+_WIDE = 128  # units from which a layer's time goes on its weights, more than on fixed costs
 _FEWEST_ENTRIES_TO_WIDEN = 64  # steps times rows, to repay making float32 of bfloat16 weights
 
 _SERVED = {
@@ -46,15 +47,19 @@ class DropIn(FusedLayer):
     """
 
     _stock: ClassVar[type[torch.nn.Module]]
+    mode: str
+    hidden_size: int
+    proj_size: int
 
     def forward(self, input: Any, hx: Any = None) -> Any:
         if self.impl is None:
             if is_compiling():
                 if self.precision is None or is_exporting():
                     return self._stock.forward(self, input, hx)
-            elif (is_grad_enabled() or type(input) is PackedSequence) and self._leaves_at_once(
-                input
-            ):
+            elif (
+                is_grad_enabled()
+                or not (type(input) is Tensor and input.dtype is float32 and input.is_cpu)
+            ) and self._leaves_at_once(input):
                 try:
                     return self._stock.forward(self, input, hx)
                 except _REFUSALS:
@@ -66,9 +71,13 @@ class DropIn(FusedLayer):
         weight = next(iter(self._parameters.values()), None)
         if weight is None or self.precision is not None:
             return False
-        trains = weight.requires_grad and is_grad_enabled()
+        trains = is_grad_enabled() and (
+            weight.requires_grad or getattr(input, "requires_grad", False)
+        )
         if not self._has_steps:
-            return trains
+            return trains or weight.dtype is not float32 or not weight.is_cpu
+        if weight.dtype is torch.float64:
+            return True
         return (
             (trains or type(input) is PackedSequence)
             and not is_tracing()  # type: ignore[no-untyped-call]  # sizes are tensors there
@@ -80,13 +89,23 @@ class DropIn(FusedLayer):
     def _is_brief(self, input: Any, trains: bool) -> bool:
         raise NotImplementedError
 
+    def _wastes_gradients(self, weights: Sequence[Tensor]) -> bool:
+        """The kernels compute the weights' gradients even if only the inputs' are wanted."""
+        is_wanted = any(each.requires_grad for each in weights)
+        return not is_wanted and self.hidden_size >= _WIDE and not self._is_onednn
+
+    @property
+    def _is_onednn(self) -> bool:
+        """Then torch.nn, too, packs the weights in each call and computes all gradients."""
+        return self.mode == "LSTM" and not self.proj_size
+
     def _by_choice(self, input: Any, hx: Any, tensors: Sequence[Any]) -> Any:
         if self.impl is not None or self.precision is not None:
             return None
         x, _, _, *weights = tensors
         dtype, device = weights[0].dtype, weights[0].device.type
         trains, casts = is_recorded(tensors) or self._drops(), is_autocast_enabled(device)
-        widens = device == "cpu" and dtype is not torch.float32
+        widens = device == "cpu" and dtype is not float32
         if (
             dtype not in _SERVED[device]
             or (trains and widens)
@@ -98,7 +117,11 @@ class DropIn(FusedLayer):
         if device == "cpu" and not casts:
             packs = not (self.frozen and Seal.suits(weights))
             is_small = x.numel() < _FEWEST_ENTRIES_TO_WIDEN * self.input_size
-            if self._is_brief(input, trains) or (widens and packs and is_small):
+            if (
+                self._is_brief(input, trains)
+                or (widens and packs and is_small)
+                or (trains and self._wastes_gradients(weights))
+            ):
                 with suppress(*_REFUSALS):
                     return self._stock.forward(self, input, hx)
         return None
@@ -154,8 +177,6 @@ class DropIn(FusedLayer):
 
 
 class _Layer(DropIn):
-    mode: str
-    proj_size: int
     _flat_weights: list[Any]
 
     def _weights_have_changed(self) -> bool:
@@ -166,12 +187,15 @@ class _Layer(DropIn):
         return super()._weights_have_changed()  # type: ignore[misc, no-any-return]
 
     def _is_brief(self, input: Any, trains: bool) -> bool:
-        if type(input) not in PLAIN_TYPES:
-            return isinstance(input, PackedSequence) and len(input.batch_sizes) < _FEWEST_STEPS
-        if trains and self.mode == "LSTM" and not self.proj_size:
-            return False  # PyTorch's goes through oneDNN, whose fixed cost is higher still
-        shape = input.shape
-        return len(shape) > 1 and shape[self.batch_first and len(shape) == 3] < _FEWEST_STEPS
+        if trains and self.hidden_size >= _WIDE and type(input) is Tensor and self._is_onednn:
+            return False
+        if isinstance(input, PackedSequence):
+            steps = len(input.batch_sizes)
+        elif type(input) in PLAIN_TYPES and len(shape := input.shape) > 1:
+            steps = shape[self.batch_first and len(shape) == 3]
+        else:
+            return False
+        return steps < _FEWEST_STEPS[self.mode]
 
     def _assemble_rnn(self, arrays: Iterator[Array], dropout: float) -> rnnops.RNN:
         return assemble(self, arrays, dropout)
@@ -242,7 +266,7 @@ class RNNCell(_Cell, torch.nn.RNNCell):
     _stock, _has_cell_state = torch.nn.RNNCell, False
 
     @property
-    def mode(self) -> str:
+    def mode(self) -> str:  # type: ignore[override]
         return f"RNN_{self.nonlinearity.upper()}"
 
 

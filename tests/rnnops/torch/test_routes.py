@@ -91,7 +91,7 @@ def test_an_option_that_is_set_later_counts():
         ("GRU", (1, 1, 5), False, False),
         ("GRU", (1, 50, 5), True, True),
         ("GRU", (20, 1, 5), True, False),
-        ("LSTM", (1, 1, 5), True, False),
+        ("LSTM", (1, 1, 5), True, True),
         ("GRUCell", (2, 5), False, False),
         ("GRUCell", (2, 5), True, True),
     ],
@@ -102,6 +102,15 @@ def test_torch_nn_gets_only_what_it_does_faster(kind, shape, grad, is_handed, ha
         assert not handed  # with an impl
         make(kind, "cpu", impl=None)(torch.ones(shape))
     assert bool(handed) == is_handed
+
+
+def test_a_wide_layer_goes_where_less_is_computed(handed):
+    x = torch.ones(20, 1, 5, requires_grad=True)
+    rnnops.torch.LSTM(5, 128)(x[:1])
+    rnnops.torch.GRU(5, 128)(x)
+    assert not handed
+    rnnops.torch.GRU(5, 128).requires_grad_(False)(x)
+    assert handed
 
 
 def test_a_handed_call_uses_the_weights_it_is_given(handed):

@@ -22,7 +22,7 @@ from support.torch_layers import assert_close, flat
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # PyTorch has many about its older tools
 
-ROWS, STEPS = 16, 4  # enough for a converted layer to choose the kernels
+ROWS, STEPS = 8, 8  # enough for a converted layer to choose the kernels
 
 
 class Model(torch.nn.Module):
@@ -266,6 +266,12 @@ def test_a_converted_model_gives_what_torch_nn_gives(use, kind, expected):
     assert_close(got, expected(use, kind), 3e-2 if use is in_bfloat16 else 2e-5)
 
 
+@pytest.mark.parametrize("kind", ["LSTM", "GRU"])
+def test_these_calls_are_large_enough_for_the_kernels(kind, monkeypatch):
+    monkeypatch.delattr(getattr(torch.nn, kind), "forward")
+    outcome(trained_and_run, kind, convert)
+
+
 def with_an_impl(model):
     convert(model, impl="native")
 
@@ -299,9 +305,10 @@ def test_a_second_derivative_has_the_masks_and_lengths_of_its_call(kind, options
     torch.manual_seed(0)
     layer = getattr(rnnops.torch, kind)(2, 3, 2, dropout=0.5, bidirectional=True, **options)
     layer.weight_hh_l1 = layer.weight_hh_l0
-    x = torch.randn(6, ROWS, 2, requires_grad=True)
-    packed = pack_padded_sequence(x, torch.randint(4, 7, (ROWS,)), enforce_sorted=False)
+    x = torch.randn(13, ROWS, 2, requires_grad=True)
+    packed = pack_padded_sequence(x, [12, *torch.randint(1, 12, (ROWS - 1,))], enforce_sorted=False)
     loss = sum(each.square().sum() for each in flat(layer(packed, layer(x)[1])))
+    assert "Recurrence" in layer(x)[0].grad_fn.name()
     leaves = [x, *layer.parameters()]
     replayed = torch.autograd.grad(loss, leaves, create_graph=True)
     assert all(each.requires_grad for each in replayed)
