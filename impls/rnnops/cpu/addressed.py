@@ -11,13 +11,14 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from rnnops.arrays import Array
 from rnnops.cpu.layer import FusedStack, Source
 from rnnops.cpu.openmp import LENT_THREADS
 from rnnops.cpu.plan import plan_inference
 from rnnops.rnn import RNN
 
 # (x, h0, c0, y, h, c), where 0 stands for none. Unless the stack is frozen, a list follows of the
-# weights, in the order of `Weights.arrays`.
+# weights, in the order of `Weights.arrays`. Last come the two arrays of `Lengths`, if rows differ.
 Run: TypeAlias = Callable[..., None]
 
 _FLOAT = np.dtype(np.float32)
@@ -45,7 +46,7 @@ class AddressedStack:
         ]
 
     def bind(self, steps: int, batch: int) -> Run:
-        """For full rows, at least one of each, on the threads that are lent now."""
+        """For at least one step and one row, on the threads that are lent now."""
         *lower, top = (self._bound(each, steps, batch) for each in self._layers)
         if not lower:
             return top
@@ -53,11 +54,11 @@ class AddressedStack:
         between, empty = (steps, batch, directions * h_size), np.empty
         to_h, to_c = (directions * batch * size * _FLOAT.itemsize for size in (h_size, c_size))
 
-        def run(x: Any, h0: int, c0: int, y: int, h: int, c: int, *weights: list[int]) -> None:
+        def run(x: Any, h0: int, c0: int, y: int, h: int, c: int, *rest: Any) -> None:
             for layer in lower:
-                layer(x, h0, c0, x := empty(between, _FLOAT), h, c, *weights)
+                layer(x, h0, c0, x := empty(between, _FLOAT), h, c, *rest)
                 h0, c0, h, c = h0 and h0 + to_h, c0 and c0 + to_c, h + to_h, c and c + to_c
-            top(x, h0, c0, y, h, c, *weights)
+            top(x, h0, c0, y, h, c, *rest)
 
         return run
 
@@ -69,7 +70,9 @@ class AddressedStack:
             return partial(forward, packed, lent, plan)
         pack = source.packer_for_one_call(steps, batch)
 
-        def run(x: Any, h0: int, c0: int, y: Any, h: int, c: int, weights: list[int]) -> None:
-            forward(pack(*own_of((*weights, 0))), lent, plan, x, h0, c0, y, h, c)
+        def run(
+            x: Any, h0: int, c0: int, y: Any, h: int, c: int, weights: list[int], *lengths: Array
+        ) -> None:
+            forward(pack(*own_of((*weights, 0))), lent, plan, x, h0, c0, y, h, c, *lengths)
 
         return run

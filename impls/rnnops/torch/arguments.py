@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import PackedSequence
@@ -50,19 +51,22 @@ def run_step(run: RunBatch, x: Tensor, states: States, inputs: int) -> Sequence[
 def run_packed(run: RunBatch, packed: PackedSequence, states: States) -> Sequence[Any]:
     """The rows stay sorted by length, so the packed order is that of the valid positions."""
     data, batch_sizes, order, inverse = packed
-    steps, batch = len(batch_sizes), int(batch_sizes[0])
-    valid = torch.arange(batch, device="cpu") < batch_sizes[:, None]
-    positions = valid.flatten().nonzero()[:, 0].to(data.device)
-    x = data.new_zeros(steps * batch, *data.shape[1:]).index_copy(0, positions, data)
+    steps, batch = len(sizes := batch_sizes.tolist()), sizes[0]
+    valid = np.arange(batch) < np.array(sizes)[:, None]
+    is_full = sizes[-1] == batch
+    # No kernel reads the padding, so it may repeat the entry before it.
+    x = data if is_full else _rows_of(data, valid.cumsum() - 1)
     if order is not None:  # a state of the wrong shape goes on as it is, to be refused
         states = [
-            state[:, order] if state is not None and state.shape[1:2] == (batch,) else state
+            state.index_select(1, order)
+            if state is not None and state.shape[1:2] == (batch,)
+            else state
             for state in states
         ]
-    y, *last = run(x.view(steps, batch, *data.shape[1:]), states, valid.sum(0).numpy(), False)
+    y, *last = run(x.reshape(steps, batch, *data.shape[1:]), states, valid.sum(0), False)
     if inverse is not None:
         last = [state.index_select(1, inverse) for state in last]
-    y = y.flatten(0, 1).index_select(0, positions)
+    y = y.flatten(0, 1) if is_full else _rows_of(y.flatten(0, 1), np.flatnonzero(valid))
     return PackedSequence(y, batch_sizes, order, inverse), *last
 
 
@@ -81,6 +85,10 @@ def matched(tensors: Sequence[Any], first: Tensor, first_name: str) -> list[Any]
             )
         found[index] = tensor.to(dtype)
     return found
+
+
+def _rows_of(matrix: Tensor, rows: Array) -> Tensor:
+    return matrix.index_select(0, torch.from_numpy(rows).to(matrix.device))
 
 
 def _require_as_many_axes(states: States, x: Tensor) -> None:

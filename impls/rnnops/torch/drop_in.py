@@ -78,8 +78,9 @@ class DropIn(FusedLayer):
             return trains or weight.dtype is not float32 or not weight.is_cpu
         if weight.dtype is torch.float64:
             return True
+        # Padding costs more than a few steps of the simplest cell.
         return (
-            (trains or type(input) is PackedSequence)
+            (trains or (type(input) is PackedSequence and self.mode.startswith("RNN")))
             and not is_tracing()  # type: ignore[no-untyped-call]  # sizes are tensors there
             and self._is_brief(input, trains)
             and weight.is_cpu
@@ -215,7 +216,7 @@ class _Cell(DropIn):
     def _assemble_rnn(self, arrays: Iterator[Array], dropout: float) -> rnnops.RNN:
         return assemble_cell(self, arrays)
 
-    def _layout_of(self, shape: torch.Size) -> Layout | None:
+    def _layout_of(self, shape: torch.Size, batch_first: bool) -> Layout | None:
         if len(shape) not in (1, 2):
             return None
         return Layout(1, shape[:-1].numel(), tuple(shape[:-1]), None)

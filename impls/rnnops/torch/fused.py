@@ -155,18 +155,21 @@ class FusedLayer(torch.nn.Module):
         own: Any = self._parameters
         names = self._flat_weights_names
         weights = [own[name] if name in own else getattr(self, name) for name in names]
+        x = input.data if type(input) is PackedSequence and self._has_steps else input
         if (
-            is_plain(input)
+            is_plain(x)
             and not (self.dropout and self._drops())
             and (self._has_steps or not is_autocast_enabled("cpu"))
             and (
                 is_inference_mode_enabled()
-                or not (may_have_tangents(input) or is_recorded((*weights, input, h0, c0)))
+                or not (may_have_tangents(x) or is_recorded((*weights, x, h0, c0)))
             )
             and (shortcut := self._shortcut(weights))
         ):
             try:
-                if (results := shortcut.run(self, input, h0, c0, weights)) is not None:
+                if x is not input:
+                    return shortcut.run_packed(self, input, states, weights)
+                if (results := shortcut.run(self, x, h0, c0, weights)) is not None:
                     return results
             except RuntimeError:  # a sparse or nested tensor has no address, or no shape
                 pass
@@ -199,14 +202,14 @@ class FusedLayer(torch.nn.Module):
             kept.shortcut = Shortcut(compiled, weights, seal)
         return kept.shortcut
 
-    def _layout_of(self, shape: torch.Size) -> Layout | None:
+    def _layout_of(self, shape: torch.Size, batch_first: bool) -> Layout | None:
         passes = self.num_layers * (1 + self.bidirectional)
         if len(shape) == 2:
             return Layout(shape[0], 1, (passes,), (shape[0],))
         if len(shape) != 3:
             return None
-        steps, batch = (shape[1], shape[0]) if self.batch_first else shape[:2]
-        if self.batch_first and steps > 1 and batch > 1:
+        steps, batch = (shape[1], shape[0]) if batch_first else shape[:2]
+        if batch_first and steps > 1 and batch > 1:
             return Layout(steps, batch, (passes, batch), (steps, batch), transposed=True)
         return Layout(steps, batch, (passes, batch), tuple(shape[:2]))
 

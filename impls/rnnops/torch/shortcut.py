@@ -8,13 +8,17 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import Parameter
+from torch.nn.utils.rnn import PackedSequence
 
+from rnnops.arrays import Array
 from rnnops.compiled import CompiledRNN
 from rnnops.cpu.addressed import AddressedStack, Run
 from rnnops.cpu.layer import FusedStack
+from rnnops.torch.arguments import States, run_packed
 from rnnops.torch.exchange import exchange_for
 from rnnops.torch.seal import Seal
 
@@ -63,13 +67,20 @@ class Shortcut:
         self._stack = AddressedStack(kernel, rnn, frozen=seal is not None)
         self._sizes = rnn.input_size, rnn.output_size, rnn.state_size, rnn.c_size
         self._weight_shapes = [each.shape for each in weights]
-        self._bound: dict[torch.Size, _Bound] = {}
+        self._bound: dict[tuple[torch.Size, bool], _Bound] = {}
 
     def run(
-        self, layer: Any, x: Tensor, h0: Tensor | None, c0: Tensor | None, weights: Sequence[Tensor]
+        self,
+        layer: Any,
+        x: Tensor,
+        h0: Tensor | None,
+        c0: Tensor | None,
+        weights: Sequence[Tensor],
+        *lengths: Array,
     ) -> Any:
         """The layer's results, or None if the call has to go the long way. x is plain."""
-        bound = self._bound.get(x.shape) or self._bind(x.shape, layer._layout_of(x.shape))
+        key = x.shape, not lengths
+        bound = self._bound.get(key) or self._bind(key, layer)
         if bound is None:
             return None
         run, transposed, h_shape, c_shape, new_y, new_h, new_c = bound
@@ -95,14 +106,30 @@ class Shortcut:
             state = h, (c := new_c())
             at_c = c.data_ptr()
         if self.seal:
-            run(at_x, at_h0, at_c0, at_y, at_h, at_c)
+            run(at_x, at_h0, at_c0, at_y, at_h, at_c, *lengths)
         elif addresses := self._addresses_of(weights):
-            run(at_x, at_h0, at_c0, at_y, at_h, at_c, addresses)
+            run(at_x, at_h0, at_c0, at_y, at_h, at_c, addresses, *lengths)
         else:
             return None
         if not new_y:
             return state
         return y.transpose(0, 1) if transposed else y, state
+
+    def run_packed(
+        self, layer: Any, packed: PackedSequence, states: States, weights: Sequence[Tensor]
+    ) -> Any:
+        """As `run`, but it raises RuntimeError if the call has to go the long way."""
+
+        def run(x: Tensor, states: States, lengths: Any, _: bool) -> Sequence[Tensor]:
+            in_order = lengths.astype(np.int32), np.arange(len(lengths))
+            h0, c0 = states
+            if x.dim() != 3 or not (results := self.run(layer, x, h0, c0, weights, *in_order)):
+                raise RuntimeError("there is no shortcut for these arguments")
+            y, state = results
+            return (y, *state) if isinstance(state, tuple) else (y, state)
+
+        y, *last = run_packed(run, packed, states)
+        return y, tuple(last) if len(last) == 2 else last[0]
 
     def _addresses_of(self, weights: Sequence[Tensor]) -> list[int] | None:
         addresses, shapes = [], iter(self._weight_shapes)
@@ -112,7 +139,9 @@ class Shortcut:
             addresses.append(each.data_ptr())
         return None if 0 in addresses else addresses
 
-    def _bind(self, shape: torch.Size, layout: Layout | None) -> _Bound | None:
+    def _bind(self, key: tuple[torch.Size, bool], layer: Any) -> _Bound | None:
+        shape, is_as_given = key  # or else it was a PackedSequence, and is time-major
+        layout = layer._layout_of(shape, layer.batch_first and is_as_given)
         inputs, outputs, h_size, c_size = self._sizes
         if layout is None or shape[-1] != inputs or 0 in shape:
             return None
@@ -125,5 +154,5 @@ class Shortcut:
         makers: Any = [each and partial(like.new_empty, *each) for each in shapes]
         if len(self._bound) >= _MOST_SHAPES:
             self._bound.clear()
-        bound = self._bound[shape] = _Bound(run, layout.transposed, h_shape, c_shape, *makers)
+        bound = self._bound[key] = _Bound(run, layout.transposed, h_shape, c_shape, *makers)
         return bound

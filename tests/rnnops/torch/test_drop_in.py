@@ -131,7 +131,7 @@ def test_weights_are_never_stale(change, frozen, device):
     if (change, frozen, device) == ("write-through-data", True, "cuda"):
         pytest.skip("a frozen layer watches values only on the CPU")
     layer, x = make("RNN", device, frozen=frozen), torch.randn(4, 2, 5)
-    calls = [x.to(device), pack_sequence(x.to(device).unbind(1))]  # by the shortcut, and not
+    calls = [x.to(device), torch._neg_view(-x.to(device))]  # by the shortcut, and not
     layer(calls[0])[0].sum().backward()
     with torch.no_grad():
         before = [layer(each)[1] for each in calls]

@@ -46,6 +46,7 @@ def test_only_a_call_that_repays_it_packs(packings):
     packings.clear()
     assert torch.equal(gru(step)[0], first)
     gru(ragged)
+    gru(torch._neg_view(step))  # which goes the long way
     assert not packings
     gru(torch.randn(10, 10, 64))
     assert packings == [1]
