@@ -9,7 +9,7 @@ from rnnops.implementation import MOST_ACTIVATION_ERROR
 
 _ROUND_VALUES = [float(f"{digit}e{power}") for power in range(-15, -1) for digit in (1, 2, 3, 5)]
 _FIRST_GUESS = 1e-4
-_USUAL_MARGIN = 0.4  # of a kernel that declares its true error; a tighter fit fails on other seeds
+_USUAL_MARGIN = 0.3  # of a kernel that declares its true error; a tighter fit fails on other seeds
 _MOST_TRIES = 3
 
 

@@ -10,7 +10,7 @@ from rnnops.implementation import Precision
 from rnnops.rnn import RNN
 
 # A declared error is a worst case already, so it needs a smaller factor than rounding does.
-_APPROXIMATION_FACTOR = 4
+_APPROXIMATION_FACTOR = 5
 _APPROXIMATION_CAP, _LOOSEST_CAP = 200, 0.5  # the first in declared errors
 
 
@@ -26,15 +26,20 @@ class Arithmetic:
     least: float = 1e-36  # and those below this may become zero
     fixed_point: bool = False  # errors follow an array's largest value, not each value
     per_length: float = 0.0  # if not 0: each row's largest, or this much of its length if more
-    approximation: float = 0.0  # the noise on each activation that stands for a declared error
+    activation_error: float = 0.0  # as an implementation declares it
 
     def allowing(self, activation_error: float) -> "Arithmetic":
         """For an implementation whose activations are off by up to so much."""
         return replace(
             self,
-            approximation=activation_error * _APPROXIMATION_FACTOR / self.factor,
+            activation_error=activation_error,
             cap=max(self.cap, min(_APPROXIMATION_CAP * activation_error, _LOOSEST_CAP)),
         )
+
+    @property
+    def approximation(self) -> float:
+        """The noise on each activation that stands for the declared error."""
+        return self.activation_error * _APPROXIMATION_FACTOR / self.factor
 
     def approximation_error(self, values: Array, draw: Array) -> Array | float:
         """An approximation's error in these activations: all of it, to the side of `draw`."""

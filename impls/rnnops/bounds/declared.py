@@ -71,7 +71,24 @@ class _Recorder(Evaluator):
         exact = Observed.of(equations, on_arrays)
         self.steps.append(Switches(equations, exact, valid, backward) if exact.compared else None)
         self.exploding |= harmed_by_range(equations, exact.results, self._arithmetic) & valid[:, 0]
+        if self._arithmetic.activation_error:
+            self.exploding |= self._harmed_by_saturation(equations, exact.results) & valid[:, 0]
         return exact.results
+
+    def _harmed_by_saturation(self, equations: Equations, exact: list[Array]) -> Array:
+        """The rows that get no number if an approximation reaches 0 or 1, as f / (f + i) may."""
+
+        def saturating(operation: str, *operands: Any) -> Any:
+            value = on_arrays(operation, *operands)
+            if operation not in _APPROXIMATED:
+                return value
+            whole = np.round(value)
+            return np.where(
+                np.abs(value - whole) <= self._arithmetic.activation_error, whole, value
+            )
+
+        harmed: Array = (np.isfinite(exact) & ~np.isfinite(equations(saturating))).any(axis=(0, 2))
+        return harmed
 
 
 class _Noise(Evaluator):

@@ -95,7 +95,7 @@ def expect(
 def _trials(steps: int, width: int, arithmetic: Arithmetic) -> int:
     """The largest of a few deviations is a poor guide, the more so under a small factor."""
     few = width < 24 or (arithmetic.factor < 10 and steps * width <= 1000)
-    return 8 if few else 3
+    return 8 if few else 6 if arithmetic.activation_error else 3
 
 
 def _bound(

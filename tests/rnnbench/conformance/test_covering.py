@@ -50,3 +50,8 @@ def test_the_self_check_allows_for_it(monkeypatch):
     rnnops.compile(problem.rnn, DECLARED)(problem.x)
     with pytest.raises(MismatchError):
         rnnops.compile(problem.rnn, UNDERSTATED)(problem.x)
+
+
+def test_a_ratio_of_gates_that_a_table_rounds_to_zero_is_not_held_against_it():
+    result = judge_case("minlstm-t5n4i3h6-state-huge", Approximate(shape="stepped"))
+    assert not result.outcome.is_failure
