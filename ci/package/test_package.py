@@ -35,6 +35,7 @@ EXTRAS = {
     "nvrtc": (None, None),
     "cuda": (None, None),
 }
+CUDA_12 = ("nvrtc12", "cuda12")  # the `cuda` session installs the first; the second is gigabytes
 
 
 def call(*command, code=0, **options):
@@ -154,7 +155,9 @@ def test_it_installs_from_a_git_url(empty, tmp_path):
     assert ("native", SHAPE) in empty.main_job()
 
 
-@pytest.mark.parametrize("extra", PROJECT["project"]["optional-dependencies"])
+@pytest.mark.parametrize(
+    "extra", [each for each in PROJECT["project"]["optional-dependencies"] if each not in CUDA_12]
+)
 def test_an_extra_is_enough_for_its_purpose(empty, wheel, extra):
     implementation, kind = EXTRAS[extra]
     pinned = PROJECT["dependency-groups"]["torch"] if extra == "torch" else []

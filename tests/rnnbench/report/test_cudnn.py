@@ -118,3 +118,14 @@ def test_the_manuals_figures_are_those_of_the_stored_run(stored):
         counts = Counter(each.outcome for each in own)
         order = (Outcome.PASSED, Outcome.WRONG, Outcome.UNJUDGED, Outcome.UNSUPPORTED)
         assert [f"`{name}`", precision, *(str(counts[e]) for e in order)] in rows_of("docs/gpu.md")
+
+
+def test_so_are_the_readmes(stored):
+    own = [stored[1][suite, "float32"] for suite in ("latency", "batched", "training")]
+    means = [[board.ranking.means["cuda"] for board in own]]
+    for kind in (Algorithm.STANDARD, Algorithm.SMALL):
+        means.append([by_algorithm(board, "cuda")[kind] for board in own])
+    written = [row[2:] for row in rows_of("README.md") if re.search("GPU|cuDNN", row[1])]
+    assert written == [[ratio(each.speedup) for each in row] for row in means]
+    for token in (each for board in own for each in left_out(board.ranking, "cuda")):
+        assert f"leave out `{token}`" in (ROOT / "README.md").read_text(encoding="utf-8")
