@@ -173,7 +173,7 @@ def calibration(session: nox.Session) -> None:
     session.run("python", "-m", "rnnbench.gate.calibration", *session.posargs)
 
 
-@nox.session(tags=["manual"])
+@nox.session(tags=["x86"])
 def mutation(session: nox.Session) -> None:
     """Plant faults in the reference, and score how many the conformance suite catches and names."""
     install(session)

@@ -6,7 +6,7 @@ from typing import Any
 
 import rnnops.cells
 from rnnbench.conformance import CaseResult, default_cases, run_suite
-from rnnbench.gate.correctness import Suite
+from rnnbench.gate.correctness import Suite, cases_with
 from rnnbench.gate.presence import lacks_object
 from rnnbench.gate.sides import Side
 from rnnbench.problems.cells import NamedCell, named_cells
@@ -75,8 +75,8 @@ def judge_in_worker(
     options: dict[str, Any],
 ) -> list[CaseResult]:
     cases = default_cases(options["seed"], cells=specs)
-    chosen = [case for case in cases if tokens is None or case.token in tokens]
-    return run_suite([contestant], cases=chosen, diagnose=False, **options)
+    chosen = cases_with(tokens, cases)
+    return run_suite([contestant], cases=chosen, follow=True, diagnose=False, **options)
 
 
 def _definition(named: NamedCell) -> str:

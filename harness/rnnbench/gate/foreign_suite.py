@@ -39,6 +39,10 @@ Runner = _either("timing.plan:Runner", "timing.plan:Lane")
 def conform(base: Any, head: Any, options: dict[str, Any]) -> dict[str, Any]:
     def suite(side: Any, tokens: Any) -> Any:
         os.environ.update(side.environment)  # for a release whose contestants have none
+        if hasattr(correctness, "cases_with"):  # from 0.4.0 on, cases follow the claim
+            chosen = correctness.cases_with(tokens, default_cases(options["seed"]))
+            contestants = [_contestant(side)]
+            return run_suite(contestants, cases=chosen, follow=True, diagnose=False, **options)
         cases = tokens and [each for each in default_cases(options["seed"]) if each.token in tokens]
         return run_suite([_contestant(side)], cases=cases, diagnose=False, **options)
 

@@ -27,6 +27,8 @@ def junit_xml(runs: Sequence[Run]) -> str:
 def _cases(run: Run, record: GateRecord) -> Iterator[tuple[str, str, str, str]]:
     if record.message:
         yield "gate", "error", record.message.splitlines()[0], record.message
+    for precision in record.barely_tested:
+        yield f"coverage {precision}", "error", "too few cases could be judged", ""
     if record.unchanged:
         yield "speed", "skipped", "nothing that the implementation is made from has changed", ""
     if record.first:

@@ -16,8 +16,10 @@ from rnnbench.gate.second_opinion import by_bases_cells, by_bases_suite, by_base
 from rnnbench.gate.sides import Side, checked_out
 from rnnbench.gate.statistics import Design
 from rnnbench.gate.terms import Terms, settle
+from rnnbench.problems.own_cases import hints_at
 from rnnbench.repository import Repository
 from rnnbench.results import Run, start_run
+from rnnbench.results.outcomes import is_barely_tested
 from rnnbench.results.records import Comparison, GateRecord, Loss, Regression, Verdict
 from rnnbench.timing.checking import Table, check
 from rnnbench.timing.plan import Effort, Runner, Task, record_of
@@ -136,12 +138,16 @@ class _Judgement:
             passed = any(each.outcome is Outcome.PASSED for each in results)
             if not passed and precision in self._terms.asked.precisions:
                 self._note(message=f"head passed no case in {precision}")
+            elif is_barely_tested(results):
+                self._note(barely_tested=(*self._record.barely_tested, precision))
 
     def _suite(self, precision: Precision) -> Suite:
         """Base is held to its own definitions, or it would fail all that head fails."""
         request, differences = self._request, self._pair.cell_differences
         names = ("seed", "max_size", "timeout", "known_failures", "cells")
         options = {name: getattr(request, name) for name in names} | {"precision": precision}
+        workloads = request.programme.workloads
+        options["hints"] = hints_at((each.shape, each.steps, each.batch) for each in workloads)
         cases = request.cases()
 
         def run(side: Side, tokens: Sequence[str] | None) -> list[CaseResult]:

@@ -10,6 +10,8 @@ from rnnbench.conformance.summary import tally
 from rnnbench.exit_codes import ExitCode, worst
 from rnnbench.gate.verdict import LOSS_WORDS, TRAILER, advice, code_of
 from rnnbench.results import Run
+from rnnbench.results.coverage import Coverage
+from rnnbench.results.outcomes import by_run
 from rnnbench.results.records import Comparison, GateRecord, Loss, Regression, Verdict
 from rnnbench.text import inert, one_line
 from rnnbench.wording import plural
@@ -48,7 +50,8 @@ def _headline(runs: Sequence[Run]) -> str:
         "training was not timed": any("training" in run.omissions for run in runs),
     }
     said = "; ".join(remark for remark, holds in remarks.items() if holds)
-    return _HEADLINES[code] + f" ({said})" * bool(said)
+    is_thin = code is ExitCode.UNDECIDED and any(each.barely_tested for each in records)
+    return ("Undecided: barely tested" if is_thin else _HEADLINES[code]) + f" ({said})" * bool(said)
 
 
 def _blocks(run: Run, record: GateRecord) -> Iterator[str]:
@@ -75,6 +78,9 @@ def _blocks(run: Run, record: GateRecord) -> Iterator[str]:
         yield _list([_code(name) for name in record.suite_changes])
     if run.conformance:
         yield "### Conformance of head: " + tally((e.outcome for e in run.conformance), Outcome)
+    for own in by_run(run.conformance):
+        if gaps := Coverage.of(own).gaps:
+            yield _quote("\n".join([f"in {own[0].precision}", *gaps]))
     if record.old_failures:
         yield f"Base fails these {len(record.old_failures)} too, so they do not count:"
         yield _list([_code(token) for token in record.old_failures])

@@ -72,6 +72,7 @@ def code_of(finding: Comparison | Regression) -> ExitCode:
 
 def exit_code(record: GateRecord) -> ExitCode:
     codes = [*map(code_of, record.regressions), *map(code_of, record.comparisons)]
+    codes += [ExitCode.UNDECIDED] * bool(record.barely_tested)
     return worst([*codes, ExitCode.BROKEN if record.message else ExitCode.OK])
 
 

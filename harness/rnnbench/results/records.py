@@ -195,6 +195,7 @@ class GateRecord:
     comparisons: tuple[Comparison, ...] = ()
     notes: tuple[str, ...] = ()
     first: bool = False  # base has no such implementation, so nothing was compared
+    barely_tested: tuple[str, ...] = ()  # the precisions in which too few cases were judged
 
 
 @dataclass(frozen=True)

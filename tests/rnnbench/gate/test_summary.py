@@ -83,3 +83,11 @@ def test_the_results_file_keeps_the_record(tmp_path):
     run = gated((SLOWER, OPEN), (WRONG,), accept=["gru-train"])
     results.save(tmp_path / "gate.json", [run])
     assert results.load(tmp_path / "gate.json") == (run,)
+
+
+def test_a_head_that_was_barely_tested_is_undecided():
+    record = GateRecord("mine", "c" * 40, unchanged=True, barely_tested=("int8",))
+    run = run_of(gate=record, exit_code=exit_code(record))
+    assert run.exit_code == 5
+    assert markdown([run]).startswith("# Undecided: barely tested")
+    assert 'name="coverage int8"' in junit_xml([run])
