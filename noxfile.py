@@ -62,7 +62,8 @@ def run_main_job(session: nox.Session, *options: str) -> None:
     locate = f"distribution('silero-vad').locate_file('{SILERO_LSTM}')"
     script = f"from importlib.metadata import distribution; print({locate})"
     model = session.run("python", "-c", script, silent=True, log=False)
-    job = ["run", "--model", str(model).strip(), "--out", REPORTS]
+    job = ["run", "--full", "--model", str(model).strip(), "--out", REPORTS]
+    job += ["--steps=1", "--steps=100"]  # it is run both frame by frame and on whole recordings
     session.run("rnnbench", *job, *options, *session.posargs)
 
 

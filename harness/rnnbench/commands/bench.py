@@ -1,19 +1,17 @@
 """`rnnbench bench`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from rnnbench import results
-from rnnbench.commands import models, options
+from rnnbench.commands import model_run, models, options
 from rnnbench.files import OutputFiles, require_writable
 from rnnbench.problems.cells import named_cells
 from rnnbench.problems.models import ModelOptions
-from rnnbench.report.terminal import print_results, print_verdict
+from rnnbench.report.terminal import print_answers, print_results, print_verdict
 from rnnbench.results.surroundings import available_cpus
-from rnnbench.roster import make_roster
 from rnnbench.timing.benchmark import Benchmark, programme
 from rnnbench.timing.plan import Effort
 
@@ -31,6 +29,10 @@ def bench(
     weights: models.Weights = None,
     dialect: models.Dialect = None,
     nonlinearity: models.Nonlinearity = None,
+    direction: models.Direction = None,
+    train: models.Train = False,
+    dim: models.Dims = None,
+    feed: models.Feeds = None,
     precision: options.Precisions = None,
     compare_on: options.CompareOn = None,
     threads: options.Threads = None,
@@ -47,9 +49,14 @@ def bench(
 
     Without --suite, --shape, --cell or --model, latency, batched and training are timed.
     """
-    precisions = options.checked_precisions(precision)
-    about_models = ModelOptions(steps or (), batch or (), input, weights, dialect, nonlinearity)
-    own = models.listed(model or (), about_models)
+    options.checked_precisions(precision)  # before any model is read
+    effort = Effort(processes, seconds, timeout, max(threads or [available_cpus()]), seed)
+    about_models = ModelOptions(
+        *(steps or (), batch or (), input, weights, dialect, nonlinearity, direction, train),
+        *(dim or (), feed or ()),
+    )
+    own = model_run.listed(model or (), about_models, effort)
+    precisions = options.checked_precisions(precision or model_run.usual_precisions(own))
     chosen = programme(
         *(suite or (), shape or (), own.workloads),
         usual=not (suite or shape or model or cell),
@@ -58,26 +65,25 @@ def bench(
         timeout=timeout,
         compare_on=compare_on or (),
     )
-    chosen = replace(chosen, omissions=chosen.omissions | own.omissions)
     if out:
         require_writable(out)
-    effort = Effort(processes, seconds, timeout, max(threads or [available_cpus()]), seed)
 
     def save(run: results.Run) -> None:
         if out:
-            results.save(out, [run])
+            results.save(out, [model_run.with_models(run, own)])
 
     def conclude(run: results.Run) -> None:
         with outputs.attempt():
             save(run)
+        run = model_run.with_models(run, own)
         with outputs.attempt():
             print_results([run])
             print_verdict([run], outputs.exit_code(run.exit_code))
+            print_answers(run)
 
     outputs = OutputFiles()
-    benchmark = Benchmark(
-        "bench", make_roster(impl or (), also or ()), chosen, effort, save, machine
-    )
+    roster = model_run.roster_for(own, impl or (), also or ())
+    benchmark = Benchmark("bench", roster, chosen, effort, save, machine)
     with benchmark.concluded_by(conclude):
         benchmark.time(precisions, threads or ())
     raise typer.Exit(outputs.exit_code(benchmark.record().exit_code))

@@ -65,6 +65,7 @@ def conform(
     weights: models.Weights = None,
     dialect: models.Dialect = None,
     nonlinearity: models.Nonlinearity = None,
+    direction: models.Direction = None,
     seed: options.Seed = 0,
     budget: Annotated[
         float,
@@ -102,9 +103,7 @@ def conform(
     precisions = options.checked_precisions(precision)
     part = Shard.parse(shard)
     cells = named_cells(cell or ())
-    about = ModelOptions(
-        steps or (), batch or (), weights=weights, dialect=dialect, nonlinearity=nonlinearity
-    )
+    about = ModelOptions(steps or (), batch or (), None, weights, dialect, nonlinearity, direction)
     found = read_models(model or (), about)
     parse = partial(parse_case, cells=cells, layers=found.layers)
     named = list(dict.fromkeys(map(parse, case or ())))

@@ -68,6 +68,8 @@ def gate(
     weights: models.Weights = None,
     dialect: models.Dialect = None,
     nonlinearity: models.Nonlinearity = None,
+    direction: models.Direction = None,
+    train: models.Train = False,
     precision: options.Precisions = None,
     floor: Annotated[
         float,
@@ -163,7 +165,8 @@ def _request(values: Mapping[str, Any]) -> Request:
     paths = (given.input, given.weights, given.known_failures)
     x, weights, known_failures = (Path(each) if each else None for each in paths)
     about_models = ModelOptions(
-        given.steps or (), given.batch or (), x, weights, given.dialect, given.nonlinearity
+        *(given.steps or (), given.batch or (), x, weights, given.dialect, given.nonlinearity),
+        *(given.direction, given.train),
     )
     own = read_models([Path(each) for each in given.model or ()], about_models)
     cells = _cells_of_working_tree(given.cell or ())

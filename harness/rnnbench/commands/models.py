@@ -1,21 +1,22 @@
-"""The options that go with `--model`, and the list of the layers that were found."""
+"""The options that go with `--model`."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, TypeAlias
 
 import typer
 
-from rnnbench.problems.models import ModelOptions, Models, listing, read_models
-from rnnbench.report.terminal import print_table
-
 Steps: TypeAlias = Annotated[
     list[int] | None,
-    typer.Option(min=1, help="Steps to time a --model at; repeatable. Default: 1 and 100."),
+    typer.Option(
+        min=1,
+        help="Steps to time a --model at; repeatable. Default: the model's own, or 1 and 100.",
+    ),
 ]
 Batch: TypeAlias = Annotated[
     list[int] | None,
-    typer.Option(min=1, help="Rows to time a --model at; repeatable. Default: 1."),
+    typer.Option(
+        min=1, help="Rows to time a --model at; repeatable. Default: the model's own, or 1."
+    ),
 ]
 Input: TypeAlias = Annotated[
     Path | None,
@@ -40,9 +41,28 @@ Nonlinearity: TypeAlias = Annotated[
 ]
 
 
-def listed(paths: Sequence[Path], options: ModelOptions) -> Models:
-    """What the model files hold. Their layers are shown now, before the long part of a run."""
-    models = read_models(paths, options)
-    if models.layers:
-        print_table(*listing(models))
-    return models
+Direction: TypeAlias = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="forward or bidirectional, for a quantised PyTorch --model that does not tell.",
+    ),
+]
+Train: TypeAlias = Annotated[
+    bool, typer.Option("--train", help="Time the training of a --model, and not its inference.")
+]
+Dims: TypeAlias = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME=SIZE",
+        help="A free axis of an ONNX --model, as batch=8, or an input's shape, as audio=1,576; "
+        "repeatable. Default: a guess.",
+    ),
+]
+Feeds: TypeAlias = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="INPUT=VALUE",
+        help="A .npy file or a number for an input of an ONNX --model; repeatable.",
+    ),
+]

@@ -62,7 +62,7 @@ Cells: TypeAlias = Annotated[
 Models: TypeAlias = Annotated[
     list[Path] | None,
     typer.Option(
-        "--model", metavar="FILE", help="Time each recurrent layer of this file; repeatable."
+        "--model", metavar="FILE", help="Check and time this file's recurrent layers; repeatable."
     ),
 ]
 Precisions: TypeAlias = Annotated[

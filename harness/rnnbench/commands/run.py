@@ -1,22 +1,22 @@
 """`rnnbench run`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from rnnbench import results
-from rnnbench.commands import models, options
+from rnnbench.commands import model_run, models, options
 from rnnbench.conformance.suite import run_suites
 from rnnbench.files import OutputFiles
+from rnnbench.problems.catalogue import default_cases
 from rnnbench.problems.cells import named_cells
 from rnnbench.problems.models import ModelOptions
+from rnnbench.problems.own_cases import cases_of_layers, hints_at
 from rnnbench.report.archive import RESULTS
 from rnnbench.report.site import PAGE, require_site, write_pages
-from rnnbench.report.terminal import print_results, print_verdict
+from rnnbench.report.terminal import print_answers, print_results, print_verdict
 from rnnbench.results.surroundings import available_cpus
-from rnnbench.roster import make_roster
 from rnnbench.text import one_line
 from rnnbench.timing.benchmark import Benchmark, programme
 from rnnbench.timing.plan import Effort
@@ -33,6 +33,14 @@ def run(
     weights: models.Weights = None,
     dialect: models.Dialect = None,
     nonlinearity: models.Nonlinearity = None,
+    direction: models.Direction = None,
+    train: models.Train = False,
+    dim: models.Dims = None,
+    feed: models.Feeds = None,
+    full: Annotated[
+        bool,
+        typer.Option("--full", help="With --model, also do all that a run without it would do."),
+    ] = False,
     suite: options.Suites = None,
     shape: options.Shapes = None,
     precision: options.Precisions = None,
@@ -51,33 +59,44 @@ def run(
 ) -> None:
     """Build, check and time, and write a report.
 
-    Without --suite, --shape or --cell, latency, batched and training are timed. A --model is timed
-    as well.
+    Without --suite, --shape, --cell or --model, latency, batched and training are timed. With
+    --model, the cases and workloads are those of the model's layers.
     """
-    precisions = options.checked_precisions(precision)
+    options.checked_precisions(precision)  # before any model is read
+    effort = Effort(processes, seconds, timeout, max(threads or [available_cpus()]), seed)
     cells = named_cells(cell or ())
-    about_models = ModelOptions(steps or (), batch or (), input, weights, dialect, nonlinearity)
-    own = models.listed(model or (), about_models)
+    about_models = ModelOptions(
+        *(steps or (), batch or (), input, weights, dialect, nonlinearity, direction, train),
+        *(dim or (), feed or ()),
+    )
+    own = model_run.listed(model or (), about_models, effort)
+    precisions = options.checked_precisions(precision or model_run.usual_precisions(own))
+    is_about_models = bool(model) and not full
     chosen = programme(
         *(suite or (), shape or (), own.workloads),
-        usual=not (suite or shape or cells),
+        usual=not (suite or shape or cells or is_about_models),
         cells=cells,
         seed=seed,
         timeout=timeout,
         compare_on=compare_on or (),
     )
-    chosen = replace(chosen, omissions=chosen.omissions | own.omissions)
+    cases = [*default_cases(seed, cells=cells)] if cells or not is_about_models else []
+    for layer in own.layers:
+        sizes = [sorted({size[axis] for size in layer.sizes}) for axis in (0, 1)]
+        cases += cases_of_layers([layer], seed, train, *sizes)
     require_site(out)
-    roster = make_roster(impl or (), also or ())
-    effort = Effort(processes, seconds, timeout, max(threads or [available_cpus()]), seed)
+    roster = model_run.roster_for(own, impl or (), also or ())
+    if is_about_models and model_run.REFERENCE not in (*(impl or ()), *(also or ())):
+        roster = model_run.without_reference(roster)
 
     def save(record: results.Run) -> None:
-        results.save(out / RESULTS, [record])
+        results.save(out / RESULTS, [model_run.with_models(record, own)])
 
     def conclude(record: results.Run) -> None:
         """The pages come late: they are slow to draw, and a cancelled job is soon killed."""
         with outputs.attempt():
             save(record)
+        record = model_run.with_models(record, own)
         with outputs.attempt():
             print_results([record])
         with outputs.attempt():
@@ -86,6 +105,7 @@ def run(
             print_verdict([record], outputs.exit_code(record.exit_code))
             if not outputs.failed:
                 print(one_line(f"Report: {out / PAGE}"))
+            print_answers(record)
 
     outputs = OutputFiles()
     benchmark = Benchmark("run", roster, chosen, effort, save, machine)
@@ -95,6 +115,9 @@ def run(
             precisions,
             benchmark.set_conformance,
             seed=seed,
+            cases=list(dict.fromkeys(cases)),
+            follow=True,
+            hints=hints_at((each.shape, each.steps, each.batch) for each in chosen.workloads),
             cells=cells,
             max_size=max_size,
             known_failures=known_failures,

@@ -18,6 +18,7 @@ GOVERNED = (
     *("impl", "precision", "source", "always-time", "accept", "max-size", "seed", "timeout"),
     *("floor", "error-rate", "budget", "threads", "suite", "shape", "cell"),
     *("model", "steps", "batch", "input", "weights", "dialect", "nonlinearity"),
+    *("direction", "train"),
 )
 
 

@@ -1,63 +1,28 @@
 """The workloads of a user's model files: each recurrent layer, with its own weights."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import product
 from pathlib import Path
-from urllib.parse import parse_qsl, urlencode
+from typing import TypeAlias
+from urllib.parse import parse_qsl
 
 import numpy as np
 
 import rnnops
-from rnnbench.problems.shapes import Shape, check_size
+from rnnbench.problems.model_inputs import mapped_array
+from rnnbench.problems.model_layers import FoundLayer, ModelOptions, layers_of
+from rnnbench.problems.model_sizes import with_calls, with_sizes
+from rnnbench.problems.model_tokens import model_token
+from rnnbench.problems.whole_runs import WholeRun
 from rnnbench.problems.workloads import Workload
-from rnnops import RNN, FormatError, InputError, Network, VanillaCell
+from rnnops import RNN, FormatError, InputError, Network
 from rnnops.arrays import Array
-from rnnops.formats.files import DARKNET_SUFFIXES, read_file
-from rnnops.formats.reading import first_line, inspect, printable, reading
-from rnnops.formats.torch import named_arrays
-from rnnops.network.layers import Layer
+from rnnops.formats.reading import printable, reading
 
-# A model file says nothing about steps and batch: these are a stream and a whole utterance.
-USUAL_STEPS = (1, 100)
+__all__ = ["FoundLayer", "ModelOptions", "Models", "listing", "read_models", "replay_options"]
 
-
-@dataclass(frozen=True)
-class ModelOptions:
-    """What model files leave open. Each is the command line's option of that name."""
-
-    steps: Sequence[int] = ()
-    batch: Sequence[int] = ()
-    input: Path | None = None
-    weights: Path | None = None
-    dialect: str | None = None
-    nonlinearity: str | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class FoundLayer:
-    file: str
-    name: str
-    rnn: RNN
-    options: dict[str, str]  # those that its weights or input depend on
-    before: tuple[Layer, ...] = ()  # all that leads up to it, where the file tells
-    x: Array | None = None
-    is_repeat: bool = False  # of an earlier layer, which is timed in its place
-
-    @property
-    def about(self) -> str:
-        rnn = self.rnn
-        layers = f", {rnn.num_layers} layers" if rnn.num_layers > 1 else ""
-        direction = "" if rnn.direction == "forward" else f", {rnn.direction}"
-        state = ", stored state" if rnn.initial_state else ""
-        return f"{rnn.cell.name} {rnn.input_size} to {rnn.hidden_size}{layers}{direction}{state}"
-
-    @property
-    def fixed_batch(self) -> int:
-        """The rows of a stored state that differs from row to row, or 0."""
-        rows = max((state.shape[1] for state in self.rnn.initial_state.values()), default=1)
-        return rows if rows > 1 else 0
+RunWhole: TypeAlias = Callable[[Path], WholeRun | str]  # of an ONNX model, or why there is none
 
 
 @dataclass(frozen=True)
@@ -65,65 +30,72 @@ class Models:
     layers: Sequence[FoundLayer] = ()
     workloads: Sequence[Workload] = ()
     omissions: dict[str, str] = field(default_factory=dict)  # layers that are not timed, and why
+    runs: dict[str, WholeRun] = field(default_factory=dict)  # by file
+    not_run: dict[str, str] = field(default_factory=dict)  # other ONNX files, and why
+
+    def workload_at(self, layer: FoundLayer, steps: int, batch: int) -> Workload | None:
+        """For inference."""
+        wanted = (steps, batch, False)
+        own = (each for each in self.workloads if each.model is layer.rnn)
+        return next((e for e in own if (e.steps, e.batch, e.training) == wanted), None)
 
 
-def read_models(paths: Sequence[Path], options: ModelOptions | None = None) -> Models:
+def read_models(
+    paths: Sequence[Path], options: ModelOptions | None = None, run_whole: RunWhole | None = None
+) -> Models:
+    """Without `run_whole`, only the files themselves tell the layers' steps and batch."""
     options = options or ModelOptions()
     distinct = list({path.absolute(): path for path in paths}.values())
     _require_consistent(distinct, options)
     layers: list[FoundLayer] = []
     omissions: dict[str, str] = {}
     for path in distinct:
-        found, unread = _layers_of(path, options)
+        found, unread = layers_of(path, options)
         layers += found
         omissions |= {f"{path.name}:{printable(name)}": why for name, why in unread.items()}
     x = _read_input(options.input, layers) if options.input else None
-    for layer in layers:
-        for steps, batch in _sizes(layer, options, x):
-            check_size(_token(layer, steps, batch), Shape.of(layer.rnn), steps, batch)
+    graphs = [p for p in distinct if any((e.file, e.source) == (p.name, "ONNX") for e in layers)]
+    if (options.dim or options.feed) and len(graphs) != 1:
+        raise InputError(
+            "--dim and --feed belong to an ONNX model; expected exactly one as --model"
+        )
+    outcomes = {path.name: run_whole(path) for path in graphs} if run_whole else {}
+    runs = {file: each for file, each in outcomes.items() if isinstance(each, WholeRun)}
+    layers = [with_calls(each, runs[each.file]) if each.file in runs else each for each in layers]
+    layers = [with_sizes(layer, layers, options, x) for layer in layers]
     if options.input and x is not None:
         layers = [_fed(layer, x, options.input) for layer in layers]
-    layers = _with_repeats_marked(layers)
-    workloads = [
-        Workload(_token(layer, *size), "model", layer.about, *size, False, layer.rnn, layer.x)
-        for layer in layers
-        for size in _sizes(layer, options, x)
-        if not layer.is_repeat
-    ]
-    return Models(layers, workloads, omissions)
+    workloads = [_workload(layer, *size, options.train) for layer in layers for size in layer.sizes]
+    not_run = {file: each for file, each in outcomes.items() if isinstance(each, str)}
+    return Models(layers, workloads, omissions, runs, not_run)
 
 
-def _sizes(layer: FoundLayer, options: ModelOptions, x: Array | None) -> list[tuple[int, int]]:
-    """The steps and batch of each of the layer's workloads."""
-    sizes = list(product(options.steps or USUAL_STEPS, options.batch or (layer.fixed_batch or 1,)))
-    if x is not None:
-        sizes = [(x.shape[0], x.shape[1])]
-    for _, batch in sizes:
-        if layer.fixed_batch not in (0, batch):
-            raise InputError(
-                f"{layer.file}: layer {layer.name!r} stores an initial state for a batch of "
-                f"{layer.fixed_batch}, so it cannot be timed at a batch of {batch}"
-            )
-    return sizes
+def _workload(layer: FoundLayer, steps: int, batch: int, train: bool) -> Workload:
+    # As a stream, it is one of PyTorch's cells that runs it, and not a layer of one step.
+    is_cell = layer.source == "PyTorch" and layer.uses[0].steps == 1
+    streaming = is_cell and steps == 1 and not train and layer.x is None
+    mode = "-train" if train else "-stream" if streaming else ""
+    token = model_token(
+        layer.file, printable(layer.name), f"t{steps}-n{batch}{mode}", layer.options
+    )
+    suite = "model training" if train else "model"
+    return Workload(
+        token, suite, layer.about, steps, batch, train, layer.rnn, layer.x, streaming=streaming
+    )
 
 
 def listing(models: Models) -> tuple[list[str], list[list[str]]]:
     """The header and rows of a table of the layers."""
-    rows = [
-        [
-            layer.file,
-            printable(layer.name),
-            layer.about,
-            "not timed: it repeats a layer above"
-            if layer.is_repeat
-            else layer.options.get("input", "random"),
-        ]
-        for layer in models.layers
-    ]
+    rows = []
+    for layer in models.layers:
+        sizes = ", ".join(f"{steps} x {batch}" for steps, batch in layer.sizes)
+        timed = [f"{sizes} ({layer.sizes_from})", layer.options.get("input", "random")]
+        cells = ["", "not timed: it repeats a layer above"] if layer.is_repeat else timed
+        rows.append([layer.file, printable(layer.name), layer.about, *cells])
     rows += [
-        [*what.split(":", 1), "", f"not timed: {why}"] for what, why in models.omissions.items()
+        [*what.split(":", 1), "", "", f"not timed: {why}"] for what, why in models.omissions.items()
     ]
-    return ["model", "layer", "kind", "input"], rows
+    return ["model", "layer", "kind", "steps x rows", "input"], rows
 
 
 def replay_options(token: str) -> list[str]:
@@ -131,18 +103,10 @@ def replay_options(token: str) -> list[str]:
     words = ["--model", token.partition(":")[0]]
     sizes, _, query = token.rpartition(":")[2].partition("?")
     options = dict(parse_qsl(query))
-    if "input" not in options and (found := re.fullmatch(r"t(\d+)-n(\d+)", sizes)):
-        words += ["--steps", found[1], "--batch", found[2]]
+    if found := re.fullmatch(r"t(\d+)-n(\d+)(-train|-stream)?", sizes):
+        words += [] if "input" in options else ["--steps", found[1], "--batch", found[2]]
+        words += ["--train"] if found[3] == "-train" else []
     return words + [word for name, value in options.items() for word in (f"--{name}", value)]
-
-
-def _token(layer: FoundLayer, steps: int, batch: int) -> str:
-    query = f"?{urlencode(layer.options)}" if layer.options else ""
-    return f"{layer.file}:{printable(layer.name)}:t{steps}-n{batch}{query}"
-
-
-def _is_darknet(path: Path) -> bool:
-    return path.suffix.lower() in DARKNET_SUFFIXES
 
 
 def _require_consistent(paths: Sequence[Path], options: ModelOptions) -> None:
@@ -157,37 +121,6 @@ def _require_consistent(paths: Sequence[Path], options: ModelOptions) -> None:
         raise InputError("--weights belongs to a Darknet .cfg; expected exactly one as --model")
 
 
-def _layers_of(path: Path, options: ModelOptions) -> tuple[list[FoundLayer], dict[str, str]]:
-    """Those that were read; and by name, why each other one was not."""
-    if _is_darknet(path):
-        return list(_darknet_layers(path, options)), {}
-    layers, found = read_file(path, options.nonlinearity, None), []
-    for name, rnn in layers.items():
-        chosen = options.nonlinearity if isinstance(rnn.cell, VanillaCell) else None
-        found.append(FoundLayer(path.name, name, rnn, {"nonlinearity": chosen} if chosen else {}))
-    return found, layers.unread
-
-
-def _darknet_layers(path: Path, options: ModelOptions) -> Iterator[FoundLayer]:
-    if not options.dialect:
-        raise InputError(
-            f"{path}: Darknet's files do not say which program saved them, and the wrong one gives "
-            "wrong numbers. Give --dialect pjreddie or --dialect alexeyab"
-        )
-    used = {"dialect": options.dialect}
-    if path.suffix.lower() != ".cfg":
-        cfg, weights = path.with_suffix(".cfg"), path
-    else:
-        cfg, weights = path, options.weights or path.with_suffix(".weights")
-        used |= {"weights": weights.name} if options.weights else {}
-    network = rnnops.load_darknet(cfg, weights, options.dialect)
-    if not network.rnns:
-        raise FormatError(f"{cfg}: it has no [rnn], [gru] or [lstm] section")
-    for number, rnn in enumerate(network.rnns):
-        before = network.layers[: network.layers.index(rnn)]
-        yield FoundLayer(path.name, f"{rnn.cell.name}_{number}", rnn, used, before)
-
-
 def _width_taken(layer: FoundLayer) -> int:
     """That of the whole network, where the layers before this one are known."""
     return Network((*layer.before, layer.rnn)).input_size
@@ -196,16 +129,7 @@ def _width_taken(layer: FoundLayer) -> int:
 def _read_input(path: Path, layers: Sequence[FoundLayer]) -> Array:
     """It is mapped, and not read until its size has been accepted."""
     with reading(path):
-        if not inspect(path)[1].startswith(b"\x93NUMPY"):
-            raise FormatError("it is not a .npy file; save one array with numpy.save")
-        try:
-            x: Array = np.load(path, mmap_mode="r", allow_pickle=False)
-        except Exception as error:  # the header is Python text, whose parser raises many things
-            raise FormatError(
-                f"it is truncated or damaged, or holds objects ({first_line(error)})"
-            ) from None
-        if x.dtype.kind not in "fiub":
-            raise FormatError(f"it has type {x.dtype}; expected real numbers")
+        x = mapped_array(path)
         widths = sorted({_width_taken(layer) for layer in layers})
         if x.ndim not in (2, 3) or not x.size or x.shape[-1] not in widths:
             width = " or ".join(map(str, widths))
@@ -231,15 +155,3 @@ def _fed(layer: FoundLayer, x: Array, source: Path) -> FoundLayer:
                 else earlier(x)
             )
     return replace(layer, x=x, options=layer.options | {"input": source.name})
-
-
-def _with_repeats_marked(layers: Sequence[FoundLayer]) -> list[FoundLayer]:
-    """Exporters copy one layer into each branch of a graph."""
-    seen, marked = set(), []
-    for layer in layers:
-        arrays = dict(named_arrays(layer.rnn.weights)) | layer.rnn.initial_state
-        contents = tuple(hash(array.tobytes()) for array in arrays.values())
-        key = (layer.file, repr(layer.rnn), contents)
-        marked.append(replace(layer, is_repeat=key in seen))
-        seen.add(key)
-    return marked

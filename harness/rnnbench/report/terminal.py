@@ -11,6 +11,7 @@ from rich.text import Text
 
 from rnnbench import wording
 from rnnbench.exit_codes import ExitCode, worst
+from rnnbench.report.answer import answers
 from rnnbench.report.chapter import Chapter, SiteVerdict
 from rnnbench.report.findings import Finding, findings, omissions, over_limit, tallies
 from rnnbench.report.speed import flags
@@ -19,7 +20,7 @@ from rnnbench.results.doubts import impossible_times
 from rnnbench.results.outcomes import Outcome
 from rnnbench.results.standings import Mean, Ranking, Row, rankings, thread_ceilings
 from rnnbench.results.statistics import typical
-from rnnbench.text import inert
+from rnnbench.text import inert, one_line
 
 _LOG_WIDTH = 400  # a log scrolls sideways; a terminal's own width is respected
 
@@ -47,6 +48,11 @@ def print_verdict(runs: Sequence[Run], exit_code: ExitCode) -> None:
     impossible = sum(len(impossible_times(run.measurements)) for run in runs)
     lost = "; not everything could be written" * (exit_code != code)
     print(f"\n{wording.verdict(code, impossible)}{lost} (exit code {exit_code})")
+
+
+def print_answers(run: Run) -> None:
+    for each in answers(run):
+        print(f"\n{one_line(each)}")
 
 
 def verdict_lines(chapters: Sequence[Chapter]) -> Iterator[str]:

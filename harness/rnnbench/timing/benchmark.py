@@ -71,7 +71,8 @@ def programme(
     no_torch = why_missing("torch", "torch")
     if no_torch and any(each.training for each in workloads):
         omissions["training"] = f"Training is timed through PyTorch, and {no_torch}"
-        if not usual and any(each.training for each in (*spelled, *choose(suites, seed=seed))):
+        asked = (*models, *(() if usual else (*spelled, *choose(suites, seed=seed))))
+        if any(each.training for each in asked):
             raise UnavailableError(omissions["training"])
         workloads = [each for each in workloads if not each.training]
     named = {each.token for each in (*spelled, *models)}  # these are always tried

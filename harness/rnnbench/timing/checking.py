@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
+from itertools import cycle
 from queue import SimpleQueue
 from typing import Self, TypeAlias
 
@@ -90,6 +91,7 @@ class _WorkerPool:
         }
         self._hung: dict[Runner, str] = {}
         self._dismissed = False
+        self._directions = cycle((1, -1))  # or all threads would wait for one runtime to load
 
     def __enter__(self) -> Self:
         for runner, workers in self._workers.items():
@@ -112,9 +114,9 @@ class _WorkerPool:
             return replace(problem, activation_error=activation_error).expect()
 
         plain, table = encode_problem(problem), Table()
-        table |= {
-            (task, runner): self._check(task, runner, plain, expectation) for runner in runners
-        }
+        ordered = runners[:: next(self._directions)]
+        results = {runner: self._check(task, runner, plain, expectation) for runner in ordered}
+        table |= {(task, runner): results[runner] for runner in runners}
         for error in {e.activation_error for e in table.values() if e.outcome is Outcome.PASSED}:
             table.spot_checks[task, error] = SpotCheck.of(expectation(error))
         return table

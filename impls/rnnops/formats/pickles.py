@@ -26,7 +26,7 @@ class Pickled:
         self.arguments, self.state, self.members, self.entries = arguments, None, {}, []
         return self
 
-    def __call__(self, *arguments: Any) -> "Pickled":
+    def __call__(self, *arguments: Any) -> Any:
         return Pickled(self, *arguments)
 
     def __setstate__(self, state: Any) -> None:

@@ -10,9 +10,11 @@ import pytest
 
 import rnnops
 from rnnbench.problems.models import ModelOptions, listing, read_models, replay_options
+from rnnbench.problems.whole_runs import NodeCalls, WholeRun
 from rnnbench.problems.workload_arrays import problem_of
 from rnnbench.timing.evidence import judge
 from rnnbench.workers.wire import decode_problem, encode_problem
+from rnnops.formats.onnx import GraphInputs, to_node_chain
 from support.model_files import (
     DARKNET,
     assert_survives_damage,
@@ -64,6 +66,38 @@ def test_steps_and_batch():
     ]
 
 
+def sizes(models):
+    return [(layer.sizes, layer.sizes_from) for layer in models.layers]
+
+
+def test_sizes_that_the_file_fixes():
+    onnx.save(to_node_chain(STACK, GraphInputs(), fixed_shape=(33, 2)), "m.onnx")
+    assert sizes(read("m.onnx")) == [(((33, 2),), "in the file")] * 2
+    assert sizes(read("m.onnx", batch=[5]))[0] == (((33, 5),), "given")
+
+
+def test_sizes_that_a_run_shows_come_first_and_are_few():
+    nodes = tuple(NodeCalls(1, steps, 2, 1, 1 / steps) for steps in range(1, 9))
+    models = read_models([Path("m.onnx")], None, lambda _: WholeRun(9, 1, "", False, nodes))
+    assert sizes(models) == [
+        (((1, 1), (100, 1)), "assumed"),
+        (((1, 2), (2, 2), (3, 2), (4, 2)), "seen in a run"),
+    ]
+
+
+def test_training_has_its_own_tokens_and_sizes():
+    workload = read("m.onnx", train=True).workloads[0]
+    assert (workload.token, workload.suite) == ("m.onnx:lstm_l0:t100-n16-train", "model training")
+    assert problem_of(workload, "float32", 0).dy.shape == (100, 16, 4)
+    assert replay_options(workload.token)[2:] == ["--steps", "100", "--batch", "16", "--train"]
+
+
+def test_pytorchs_cells_are_timed_as_streams():
+    workloads = read(published("silero-vad", "silero_vad/data/silero_vad.jit")).workloads
+    assert [(each.steps, each.streaming) for each in workloads] == [(1, True)] * 2
+    assert replay_options(workloads[0].token)[2:] == ["--steps", "1", "--batch", "1"]
+
+
 def save_with_state(rows):
     h0 = np.random.default_rng(0).normal(size=(2, rows, 4)).astype(np.float32)
     onnx.save(rnnops.to_onnx(replace(STACK, h0=h0)), "m.onnx")
@@ -97,6 +131,7 @@ def test_a_layer_that_cannot_be_read_is_listed_and_left_out():
     assert listing(models)[1][-1] == [
         "m.onnx",
         "other",
+        "",
         "",
         f"not timed: {models.omissions['m.onnx:other']}",
     ]
@@ -152,6 +187,7 @@ def test_tanh_or_relu_is_an_option():
         (["m.onnx"], {"weights": Path("w")}, "--weights belongs to a Darknet .cfg"),
         (["m.onnx"], {"steps": [10**5], "batch": [10**5]}, "the limit is"),
         ([WORDS], {}, "Give --dialect"),
+        ([WORDS], {"dialect": "pjreddie", "dim": ["a=1"]}, "belong to an ONNX model"),
         ([DARKNET / "activations.weights"], {"dialect": "pjreddie"}, r"cfg: it has no \[rnn\]"),
     ],
 )
@@ -185,5 +221,8 @@ def test_bench_lists_the_layers_then_checks_and_times_them():
     briefly = "--impl native --processes 1 --seconds 0 --threads 1"
     command = [sys.executable, "-m", "rnnbench", "bench", *options.split(), *briefly.split()]
     said = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert said.splitlines()[1].split() == f"{WORDS.name} darknet_0 darknet 12 to 10 x.npy".split()
+    assert (
+        said.splitlines()[1].split()
+        == f"{WORDS.name} darknet_0 darknet 12 to 10 12 x 1 (given) x.npy".split()
+    )
     assert len(json.loads(Path("out.json").read_text())["benchmarks"]) == 3

@@ -147,7 +147,9 @@ def read_layer(
         [_weights(cell, each) for cell, each in zip(stack, side, strict=True)]
         for stack, side in zip(stacks, arrays, strict=True)
     ]
-    forms = {(w.weight_hh.shape, w.bias_ih is None) for side in weights for w in side}
+    forms = {
+        (getattr(w.weight_hh, "shape", ()), w.bias_ih is None) for side in weights for w in side
+    }
     first, last = stacks[0][0], stacks[-1][0]
     same_kind = getattr(first, "reset_after", first.name) == getattr(last, "reset_after", last.name)
     if len(forms) > 1 or len(set(stacks[0])) > 1 or not same_kind:

@@ -108,7 +108,7 @@ def _scale_and_zero(call: Call) -> tuple[Array, Array]:
     """Of a quantisation by tensor, by axis or by block, in shapes that broadcast with the data."""
     data, axis, block = call.data, call.axis(1), call.attributes.get("block_size")
 
-    def spread(values: Array) -> Array:
+    def spread(values: Array) -> Any:
         if values.size == 1:
             return values.reshape(())
         if block:
@@ -117,7 +117,7 @@ def _scale_and_zero(call: Call) -> tuple[Array, Array]:
         shape[axis] = data.shape[axis]
         return values.reshape(shape)
 
-    scale, zero = (*call.inputs[1:], None)[:2]
+    scale, zero = call.inputs[1], (*call.inputs[2:], None)[0]
     if block and not np.array_equal(*np.delete([scale.shape, data.shape], axis, 1)):
         raise ValueError(f"its scale has shape {scale.shape}, which does not fit {data.shape}")
     return spread(scale), np.zeros(()) if zero is None else spread(zero).astype(np.float64)
