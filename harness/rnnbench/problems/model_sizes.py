@@ -13,12 +13,13 @@ from rnnops.formats.reading import printable
 # Where nothing tells: a stream and a whole utterance, or a batch of utterances to train on.
 USUAL_STEPS, TRAINING_STEPS, TRAINING_BATCH = (1, 100), (100,), 16
 MOST_SIZES = 4  # of one layer in a run of its model; a loop may call it at many
+_SEEN, _SEEN_ON_A_GUESS = "seen in a run", "seen on guessed inputs"
 
 
 def with_calls(layer: FoundLayer, run: WholeRun) -> FoundLayer:
     nodes = () if layer.is_repeat else [each.node for each in layer.uses]
     own = (each for each in run.nodes if each.node in nodes and each.steps and each.batch)
-    return replace(layer, seen=tuple(own))
+    return replace(layer, seen=tuple(own), sizes_from=_SEEN_ON_A_GUESS if run.guessed else _SEEN)
 
 
 def with_sizes(
@@ -57,7 +58,7 @@ def _own_sizes(
         return list(dict.fromkeys((one.steps, one.batch) for one in each.seen))[:MOST_SIZES]
 
     if layer.seen:
-        return seen_in(layer), "seen in a run"
+        return seen_in(layer), layer.sizes_from
     told = any(each.steps or each.batch for each in layer.uses)
     for other in () if told or layer.fixed_batch else layers:
         if other.seen and (other.file, Shape.of(other.rnn)) == (layer.file, Shape.of(layer.rnn)):

@@ -115,7 +115,7 @@ def _outcome(run: Run, race: _Race, races: Sequence[_Race]) -> Iterator[str]:
         layers = "them"
     first, *others = names
     if not others:
-        said = f"Only {first} was right and timed on {layers}"
+        said = f"Only {first} has a time on {layers}"
     elif race.is_surely_faster(first, others[0]):
         said = f"On {layers}, {first} is the fastest"
     else:

@@ -68,7 +68,7 @@ def test_what_is_wrong_cannot_win_in_silence():
     wrong = [timed("native", "a", 1), untimed("native", "b", Outcome.WRONG)]
     failures = (case("torch", "lstm-t1n1i2h2", Outcome.WRONG),)
     assert answer(BARE, *wrong, *times(torch=(5, 5)), conformance=failures) == (
-        "m.pt: Only torch was right and timed on the recurrent layers; but it fails 1 case. "
+        "m.pt: Only torch has a time on the recurrent layers; but it fails 1 case. "
         "On its layers, native failed."
     )
     assert "No implementation was right and timed on all" in answer(BARE, *wrong)

@@ -66,6 +66,7 @@ def test_silero_vad_runs_without_options(tmp_path):
     assert [(each.steps, each.batch) for each in models.workloads] == [(1, 1)] * 2
     (reached,) = (each for each in models.layers if each.seen)
     assert "then_branch" in reached.name
+    assert reached.sizes_from == "seen on guessed inputs"
 
 
 def test_a_run_that_the_profiler_cut_short_is_left_out():
