@@ -202,7 +202,7 @@ def package(session: nox.Session) -> None:
 @nox.session(tags=["alone"])
 def tests(session: nox.Session) -> None:
     """Run the tests. Arguments after -- go to pytest."""
-    groups = "test torch keras openvino models checkpoints authors"
+    groups = "test torch keras exporters openvino models checkpoints authors"
     install(session, extras="onnxruntime nvrtc safetensors keras mkl", groups=groups)
     session.run("pytest", *(session.posargs or ["--numprocesses=auto", "--maxprocesses=8"]))
 
