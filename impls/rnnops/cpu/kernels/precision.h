@@ -45,6 +45,22 @@ RNNOPS_INLINE Vec unpack(Vec weights, int part, bool crowded) {
   return part ? high_halves(weights, crowded) : Vec(Bits(weights) << 16);
 }
 
+// One word of inputs times several vectors of weights.
+template <int Count>
+RNNOPS_INLINE void dot_each(Vec inputs, const Vec (&weights)[Count], Sums (&sums)[Count]) {
+#if defined(RNNOPS_INT16)
+  // Runs of multiplications and of additions spread better over a core's units than turns do.
+  if constexpr (!dots_halves && Count <= 3) {
+    Vec products[Count];
+    RNNOPS_EACH(s, Count)
+    products[s] = in_order(Vec(multiply_halves(Bits(inputs), Bits(weights[s]))));
+    RNNOPS_EACH(s, Count) sums[s] = add_now(sums[s], Ints(products[s]));
+    return;
+  }
+#endif
+  RNNOPS_EACH(s, Count) sums[s] = dot(inputs, weights[s], sums[s]);
+}
+
 constexpr Index words_for(Index floats) { return (floats + per_word - 1) / per_word; }
 
 // A few rows are measured before any is encoded, so that their long chains overlap.

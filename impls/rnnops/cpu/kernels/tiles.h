@@ -82,10 +82,7 @@ void tile(const Product& p, const Row* band, Index bundle) {
       if constexpr (Height > 1 && fits(Height, Width, Width)) {
         Vec weights[Width];
         RNNOPS_EACH(s, Width) weights[s] = weights_of(s);
-        RNNOPS_EACH(r, Height) {
-          const Vec element = broadcast_word(a[r] + k + part);
-          RNNOPS_EACH(s, Width) sums[r][s] = dot(element, weights[s], sums[r][s]);
-        }
+        RNNOPS_EACH(r, Height) { dot_each(broadcast_word(a[r] + k + part), weights, sums[r]); }
       } else {
         Vec elements[Height];
         RNNOPS_EACH(r, Height) elements[r] = broadcast_word(a[r] + k + part);
