@@ -25,9 +25,9 @@ _ORDINARY_SIZES = range(2, 8)  # none of these is on a border
 _ANCHORS: tuple[Changes, ...] = tuple(
     dict(zip(("steps", "batch", "inputs", "hidden", "states"), each, strict=True))
     for each in (
+        (5, 1, 4, 4, States.OMITTED),
         (5, 1, 16, 16, States.OMITTED),
         (1, 1, 32, 32, States.GIVEN),
-        (5, 1, 4, 4, States.OMITTED),
         (16, 16, 64, 64, States.OMITTED),
         (1, 1, 128, 128, States.OMITTED),
     )
@@ -99,13 +99,14 @@ class Claim:
         plain = {name: DEFAULTS[name] for name in _PURPOSE}
         bare = {name: DEFAULTS[name] for name in _OPTIONS}
         yield from (_changed(cases[0], **plain | bare | sizes) for sizes in _ANCHORS)
+        origin = {"requested": cases[0].requested, "own_cell": cases[0].own_cell}
         known = chain(self._hints, list(self._tested.values()))
         for case in (each for each in known if each.cell == cell and each.steps * each.batch):
             for options in (bare, {}):
-                yield _changed(case, **plain | options, requested=cases[0].requested)
+                yield _changed(case, **plain | options | origin)
         forms = dict.fromkeys(tuple(_form(case).items()) for case in cases)
         for form in sorted((each for each in forms if 0 < len(each) <= 2), key=len):
-            for sizes in _ANCHORS[: 1 if len(form) > 1 else None]:
+            for sizes in _ANCHORS[1:2] if len(form) > 1 else _ANCHORS:
                 own = sizes | {"inputs": 0} if "projected" in dict(form) else sizes
                 yield _changed(cases[0], **plain | bare | own | dict(form))
 

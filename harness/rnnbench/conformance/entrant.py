@@ -49,8 +49,15 @@ class Entrant:
     def available(self) -> bool:
         return not self.results or self.results[-1].outcome is not Outcome.UNAVAILABLE
 
-    def case_of(self, result: CaseResult) -> Case:
-        return self._cases[result.token]
+    def shrunk(
+        self, result: CaseResult, seconds: float, guesses: Sequence[Case] = ()
+    ) -> CaseResult:
+        """One of its failures, with the smallest case like it that is found in time."""
+        deadline, case = time.monotonic() + seconds, self._cases[result.token]
+        result = with_shrunk_case(
+            result, case, self.subject, self._precision, self._strict, seconds, guesses
+        )
+        return replace(result, shrunk_in_part=time.monotonic() > deadline)
 
     def run(self, trial: Trial) -> None:
         result = trial.run(self.subject, strict=self._strict, explain=self._diagnose)
@@ -101,9 +108,7 @@ class Entrant:
             return
         started, seconds = time.monotonic(), min(SHRINK_SECONDS, self._seconds_left)
         guesses = [each for each in (_on_cell_of(case, e.shrunk) for e in earlier) if each]
-        self.results[-1] = result = with_shrunk_case(
-            result, case, self.subject, self._precision, self._strict, seconds, guesses
-        )
+        self.results[-1] = result = self.shrunk(result, seconds, guesses)
         self._shrunk.append(result)
         self._seconds_left -= time.monotonic() - started
 

@@ -98,9 +98,17 @@ def _parse(line: str, cells: tuple[NamedCell, ...]) -> KnownFailure:
     selectors = frozenset(_feature_or_token(word, cells) for word in words if word != precision)
     outcomes = frozenset(_OUTCOMES[name] for name in names.split(","))
     entry = KnownFailure(" ".join(line.split()), outcomes, precision, selectors, cells)
-    if len(words) == 0 or not entry.tokens:
+    if len(words) == 0 or not (entry.tokens or _may_meet(selectors, cells)):
         raise InputError("it selects no case; expected a token, or features that a case has")
     return entry
+
+
+def _may_meet(words: frozenset[str], cells: tuple[NamedCell, ...]) -> bool:
+    """Whether one cell has each feature. A case that stands in may then have them all."""
+    by_cell: dict[str, set[str]] = {}
+    for _, features in _catalogue(cells):
+        by_cell.setdefault(features[0], set()).update(features)
+    return any(words <= features for features in by_cell.values())
 
 
 def _feature_or_token(word: str, cells: tuple[NamedCell, ...]) -> str:
@@ -128,7 +136,7 @@ def apply_known_failures(
             if not marked[index].known:
                 marked[index] = replace(marked[index], known=entry.text)
         ran = {_unseeded(results[index].token) for index in covered}
-        if whole and not failing and entry.tokens <= ran:
+        if whole and not failing and entry.tokens and entry.tokens <= ran:
             index = next((index for index in covered if not marked[index].known), covered[0])
             marked[index] = replace(marked[index], known=entry.text, stale=True)
     return marked

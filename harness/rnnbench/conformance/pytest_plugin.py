@@ -18,7 +18,7 @@ import pytest
 from rnnbench.conformance import Case, CaseResult, Outcome, Shard, account, default_cases
 from rnnbench.conformance.entrant import Entrant
 from rnnbench.conformance.in_worker import InWorker
-from rnnbench.conformance.trial import InProcess, Subject, Trial, with_shrunk_case
+from rnnbench.conformance.trial import InProcess, Subject, Trial
 from rnnbench.problems.cells import CellLike, named_cells
 from rnnbench.problems.tokens import read_token
 from rnnbench.results.coverage import Coverage
@@ -172,8 +172,7 @@ def assert_conforms(
         shrunk = config.stash.get(_SHRUNK, 0)
         if shrunk < _MOST_SHRUNK and result.outcome.can_be_shrunk:
             config.stash[_SHRUNK] = shrunk + 1
-            case = entrant.case_of(result)
-            result = with_shrunk_case(result, case, subject, precision, strict, _SHRINK_SECONDS)
+            result = entrant.shrunk(result, _SHRINK_SECONDS)
         place = ", on the nearest case that it takes" * bool(result.stands_for)
         pytest.fail(inert(f"{result.outcome}{place}\n{account(result)}"), pytrace=False)
 

@@ -63,8 +63,11 @@ def _shrink(case: Case, still_fails: Callable[[Case], bool], deadline: float) ->
 def _smaller(case: Case) -> Iterator[Case]:
     least = LEAST_SIZES
     sizes = {name: getattr(case, name) for name in least if getattr(case, name) > least[name]}
+    plain = {name: DEFAULTS[name] for name in case.options() if name != "seed"}
+    tiny = {name: least[name] for name in sizes}
     changes: list[dict[str, Any]] = [
-        *({name: DEFAULTS[name]} for name in reversed(case.options()) if name != "seed"),
+        *(tiny | plain, tiny),  # few steps matter where each one restarts a process
+        *({name: plain[name]} for name in reversed(plain)),
         *({name: least[name]} for name in ("steps", "batch") if not getattr(case, name)),
         *([{"lengths": Lengths.RAGGED}] if "zero-length" in case.features else []),
         *([{"projected": False, "inputs": least["inputs"]}] if case.projected else []),

@@ -48,9 +48,16 @@ def account(result: CaseResult, also: Iterable[CaseResult] = ()) -> str:
     return "\n".join(filter(None, lines))
 
 
+def needs(result: CaseResult) -> str:
+    """What its shrunk case has left."""
+    return (
+        f"{Trigger.of(result.shrunk) or result.shrunk}" + ", perhaps less" * result.shrunk_in_part
+    )
+
+
 def _replay_lines(result: CaseResult, label: str) -> Iterator[str]:
-    if trigger := Trigger.of(result.shrunk):
-        yield f"{label}: {trigger}"
+    if result.shrunk:
+        yield f"{label}: {needs(result)}"
     yield f"{'shrunk' if result.shrunk else 'replay'}: {replay_command(result)}"
 
 

@@ -73,8 +73,8 @@ def findings(runs: Sequence[Run]) -> list[Finding]:
 
 
 def _replays(group: Sequence[CaseResult], run: Run) -> str:
-    triggers = list(grouping.triggers_of(group).items())[: summary.MOST_TRIGGERS]
-    commands = (f"# needs {trigger}\n{replay(example, run)}" for trigger, example in triggers)
+    examples = list(grouping.triggers_of(group).values())[: summary.MOST_TRIGGERS]
+    commands = (f"# needs {summary.needs(each)}\n{replay(each, run)}" for each in examples)
     return "\n".join(commands) or replay(group[0], run)
 
 

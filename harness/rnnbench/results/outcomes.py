@@ -8,7 +8,7 @@ from rnnbench.exit_codes import ExitCode, worst
 from rnnops import BuildError, UnavailableError, UnsupportedError
 
 IN_SHRUNK_CASE = "in the shrunk case, "  # starts a diagnosis that the case was too large for
-_LONGEST_ERROR, _MOST_LINES = 800, 8
+_LONGEST_ERROR, _MOST_LINES, _KEPT_AT_EACH_END = 1000, 8, 300
 # A verdict needs so many judged cases, or in a small part of the suite, one in ten of its cases.
 LEAST_JUDGED, _ONE_IN = 20, 10
 
@@ -35,7 +35,7 @@ class Outcome(StrEnum):
     @property
     def can_be_shrunk(self) -> bool:
         """A hang is too slow to try again and again."""
-        return self in (Outcome.WRONG, Outcome.RAISED, Outcome.CRASHED)
+        return self in (Outcome.WRONG, Outcome.CONVENTION, Outcome.RAISED, Outcome.CRASHED)
 
 
 class Symptom(StrEnum):
@@ -82,8 +82,8 @@ def shortened(text: str) -> str:
     lines = text[:_LONGEST_ERROR].splitlines(keepends=True)
     if len(text) <= _LONGEST_ERROR and len(lines) <= _MOST_LINES:
         return text
-    start = "".join(lines[: _MOST_LINES // 2])[: _LONGEST_ERROR // 2]
-    end = "".join(text[-_LONGEST_ERROR // 2 :].splitlines(keepends=True)[-_MOST_LINES // 2 :])
+    start = "".join(lines[: _MOST_LINES // 2])[:_KEPT_AT_EACH_END]
+    end = "".join(text[-_KEPT_AT_EACH_END:].splitlines(keepends=True)[-_MOST_LINES // 2 :])
     return f"{start.rstrip()} [{len(text) - len(start) - len(end):,} characters left out] {end}"
 
 
@@ -109,6 +109,7 @@ class CaseResult:
     activation_error: float = 0.0  # as the implementation declares it; the bounds allow for it
     covering_error: float = 0.0  # the activation_error under which a wrong result would pass
     symptom: Symptom | None = None  # how a wrong result is wrong
+    shrunk_in_part: bool = False  # the time for shrinking ran out
     stands_for: str = ""  # the token of the refused case that this is the nearest claimed one to
 
     def __post_init__(self) -> None:

@@ -52,7 +52,7 @@ def test_an_error_on_the_way_to_a_claimed_case_is_not_lost():
     def fault(results, x, h0, lengths):
         if h0 is not None:
             raise UnsupportedError("no states")
-        return results if x.shape[2] != 16 else 1 / 0
+        return results if x.shape[2] != 4 else 1 / 0
 
     outcomes = [each.outcome for each in results_of(Faulty(fault), "gru-t9n2i3h4-state")]
     assert outcomes == [Outcome.UNSUPPORTED, Outcome.RAISED, Outcome.PASSED]

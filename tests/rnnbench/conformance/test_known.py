@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from rnnbench.conformance import CaseResult, default_cases, exit_code
+from rnnbench.conformance import Case, CaseResult, default_cases, exit_code
 from rnnbench.conformance.known import MAX_BYTES, apply_known_failures, read_known_failures
 from rnnbench.exit_codes import ExitCode
 from rnnops import InputError
@@ -78,3 +78,11 @@ def test_a_folder_has_a_file_for_each_implementation():
     folder = Path(__file__).parents[3] / "ci" / "known-failures"
     assert all(read_known_failures(folder, path.stem) for path in folder.iterdir())
     assert read_known_failures(folder, "native") == []
+
+
+def test_an_entry_may_select_only_cases_that_stand_for_refused_ones(read):
+    entries = read("crashed reverse empty-batch")
+    case = Case.parse("gru-t3n0i3h4-rev")
+    crashed = CaseResult("kernel", "float32", case.token, case.features, "crashed")
+    for run in (results(), [*results(), crashed]):
+        assert exit_code(apply_known_failures(run, entries)) is ExitCode.OK
