@@ -122,20 +122,16 @@ def _likeliest_first(fault: Fault, trials: Sequence[Trial]) -> list[Trial]:
     words = {*fault.needs.split(), *fault.likely.split()}
     sizes = {_SIZES[word[0]]: int(word[1:]) for word in words if word[1:].isdigit()}
 
+    is_backward = fault.kind == "gradient" or "gradients" in words
+
     def unlikeness(trial: Trial) -> tuple[bool, bool, bool, int]:
-        case = trial.case
-        is_small = any(getattr(case, name) < size for name, size in sizes.items())
-        is_other_pass = case.check.trains != (fault.kind == "gradient" or "gradients" in words)
-        return (
-            is_small,
-            case.check.manner in SLOW_CHECKS,
-            is_other_pass,
-            -len(words & _features(trial)),
-        )
+        features, is_slow = _traits(trial)
+        is_small = bool(sizes) and any(getattr(trial.case, name) < sizes[name] for name in sizes)
+        return is_small, is_slow, ("gradients" in features) != is_backward, -len(words & features)
 
     return sorted(trials, key=unlikeness)
 
 
 @cache
-def _features(trial: Trial) -> frozenset[str]:
-    return frozenset(trial.case.features)
+def _traits(trial: Trial) -> tuple[frozenset[str], bool]:
+    return frozenset(trial.case.features), trial.case.check.manner in SLOW_CHECKS
