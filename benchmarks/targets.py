@@ -92,6 +92,14 @@ class Scores:
         )
         return [wide[token] / seconds for token, seconds in narrow.items() if token in wide]
 
+    def over_peer(self, suite: str, precision: str, peer: str) -> list[float]:
+        """On two threads, the speed-ups over one peer, on the workloads that it ran."""
+        return [
+            theirs.seconds / row.standings["native"].seconds
+            for row in self.rows(suite, 2, precision)
+            if (theirs := row.standings.get(peer)) and theirs.seconds
+        ]
+
     def share_of_peak(self, threads: int, target: float, name: str, large_only: bool) -> Figure:
         shares = [
             row.workload.operations / row.standings[name].seconds / peak
@@ -131,7 +139,9 @@ def lower_precisions(scores: Scores, has_vnni: bool) -> Iterator[Figure]:
     for suite, int16 in (("latency", (2.5, 3)), ("batched", (1.8, 2))):
         yield scores.mean(suite, 2, int16[has_vnni], "int16")
         yield scores.least(suite, 2, 1.3, precision="int16")
-        yield scores.mean(suite, 2, 1.5 if has_vnni else 1.15, "int8")
+        what = f"{label(suite, 2, 'int8')}: speed-up over ONNX Runtime's"
+        found = scores.over_peer(suite, "int8", "onnxruntime")
+        yield summed_up(what, found, 1.5 if has_vnni else 1.15)
         yield scores.error(suite, 2, "int8")
         if has_vnni:
             yield scores.mean(suite, 2, 1.5, "bfloat16")
