@@ -7,6 +7,7 @@ import jinja2
 
 from rnnbench import wording
 from rnnbench.report import changes, charts, cudnn, headline, history, speed
+from rnnbench.report.answer import answers
 from rnnbench.report.chapter import Chapter, SiteVerdict
 from rnnbench.report.findings import over_limit
 from rnnbench.report.marks import marks_for
@@ -47,6 +48,7 @@ def _environment(chapters: Sequence[Chapter]) -> jinja2.Environment:
         marks=marks,
         mark_numbers={name: number for number, name in enumerate(marks)},
         SiteVerdict=SiteVerdict,
+        answers=answers,
         wording=wording,
         doubts=doubts,
         machines=machines,

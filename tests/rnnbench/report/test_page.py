@@ -7,6 +7,7 @@ import pytest
 from rnnbench.exit_codes import ExitCode
 from rnnbench.report.marks import marks_for
 from rnnbench.results.outcomes import Outcome
+from rnnbench.results.records import ModelRecord
 from support.pages import HOSTILE, index_of
 from support.sample_runs import (
     at_commit,
@@ -151,3 +152,8 @@ def test_a_dollar_in_a_chart_is_only_a_dollar():
         run_of(timed("native", "$\\x$&\x01\udcff", 1), timed("torch", "$\\x$&\x01\udcff", 2))
     )
     assert "$\\x$&??" in page.chart_texts()[0]
+
+
+def test_the_answer_about_a_model_is_on_the_page_as_text():
+    models = (ModelRecord("<b>.onnx", ("win",)),)
+    assert "<b>.onnx: On the recurrent" in index_of(replace(full_run(), models=models)).text
