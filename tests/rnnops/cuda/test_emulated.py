@@ -70,7 +70,8 @@ def fits(case, setting):
 
 
 def is_quick(case):
-    return case.size <= 200_000 and case.cell_steps <= 40
+    """The guarded cases need a worker; the emulator has guards of its own."""
+    return case.size <= 200_000 and case.cell_steps <= 40 and "guarded" not in case.check
 
 
 def _lot(text):
