@@ -88,7 +88,10 @@ class _Outlier:
 
     def call_again(self) -> None:
         returned = bare(self._run, self._problem)
-        if (distance := self._distance_of(_flat(returned))) > self._distance:
+        values = _flat(returned)
+        if values.tobytes() == self._values.tobytes():
+            return
+        if (distance := self._distance_of(values)) > self._distance:
             self._farthest, self._distance = kept(returned), distance
 
     @np.errstate(all="ignore")

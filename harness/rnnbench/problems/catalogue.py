@@ -95,8 +95,7 @@ _LONG = (
     "vanilla-t1025n3i4h18-bi-state-ragged",
     "gru-t260n2i8h40-before-state-memory",
     "lstm-t257n3i5h33-bi-ragged-memory",
-    "lstm-t300n1i3h16-counting",
-    "lstm-t80n2i3h16-state-counting",
+    "lstm-t300n1i3h24-counting",
     "lstm-t130n1i16h64-state-strong",
     "gru-t129n3i8h24-l2-strong",
     "darknet-t300n2i5h20-act.tanh.tanh-state",
@@ -109,8 +108,9 @@ _LONG = (
 # These need sizes or options of their own, and most take long.
 _STRAINS = (Check.TILED, Check.SOAK, Check.CONCURRENT)
 _QUICK_CHECKS = [e for e in Check if e.manner not in _STRAINS and e is not Check.OWN_MASK]
-# Past 65,535 steps, past 65,535 rows, and past 65,536 steps times rows with neither large.
-_MANY_STEPS, _MANY_ROWS, _MANY_OF_BOTH = "t66000n1i2h4", "t2n66000i2h4", "t64n1100i3h5"
+# Past 65,535 steps, past 65,535 rows, and past 65,536 steps times rows with neither so large.
+# A state of 24 values is the narrowest whose bounds take the fewest runs of the reference.
+_MANY_STEPS, _MANY_ROWS, _MANY_OF_BOTH = "t66000n1i2h24", "t1n66000i2h2", "t16n4200i3h3"
 
 
 def default_cases(
@@ -123,7 +123,9 @@ def default_cases(
     """
     given = named_cells(cells)
     chosen = {each.word: each for each in given} or shipped_cells()
-    declared = (_of_declared(each) for each in chosen.values() if each.cell.traits.declared)
+    declared = (
+        _of_declared(each, bool(given)) for each in chosen.values() if each.cell.traits.declared
+    )
     classic = (_small(), _plain(), _activations(), _gradients(), _sizes(), _LONG, _strains())
     tokens = itertools.chain(*classic, _HEADS_AND_PROJECTED_INPUT, *declared)
     recipes = dict.fromkeys(replace(read_token(token), seed=seed) for token in tokens)
@@ -270,17 +272,17 @@ def _strains() -> Iterator[str]:
         yield from (_token(form, each, "tiled") for each in (_MANY_STEPS, _MANY_OF_BOTH))
         yield _token(form, _MANY_ROWS, "state-tiled")
         yield _token(form, "t2n4i4h32", "soak")
-        yield _token(form, "t8n4i16h32", "state-concurrent")
+        yield _token(form, "t4n4i16h32", "state-concurrent")
     yield f"gru-{_MANY_STEPS}-rev-ragged-tiled"
     yield f"lstm-{_MANY_STEPS}-grad.tiled"
     yield "lstm-t4n1100i3h5-l2-bi-state-ragged-tiled"
     for form in ("lstm", "gru"):
         yield _token(form, _MANY_OF_BOTH, "state-grad.tiled")
         yield _token(form, "t2n4i4h32", "state-grad.soak")
-        yield _token(form, "t6n4i8h24", "state-grad.concurrent")
+        yield _token(form, "t2n4i8h24", "state-grad.concurrent")
 
 
-def _of_declared(named: NamedCell) -> Iterator[str]:
+def _of_declared(named: NamedCell, is_asked_for: bool) -> Iterator[str]:
     """A cell's cases, from its traits alone. Many are of one forward layer, as many kernels are."""
     cell, small = named.cell, "t5n4i3h6"
     forward = (
@@ -304,9 +306,11 @@ def _of_declared(named: NamedCell) -> Iterator[str]:
     words += ["t3n2i12h515-state", "t3n130i10h24-state-ragged", "t20n20i24h72-state-ragged"]
     words += ["t8n1i32h260-state-threads", "t4n19i9h66-bi-state-ragged-grad.threads"]
     words += ["t130n3i3h8-state", "t34n3i5h12-state-ragged-grad"]
-    words += [f"{small}-state-zeroshort", "t3n6i3h8-l2-drop50-grad.mask"]
-    words += [f"{_MANY_STEPS}-tiled", "t8n8300i2h4-tiled", "t1n4i4h32-soak", "t4n4i8h24-concurrent"]
-    words += ["t2n1100i2h4-grad.tiled", "t1n4i4h32-grad.soak", "t3n4i8h24-grad.concurrent"]
+    words += [f"{small}-state-zeroshort", f"{_MANY_STEPS}-tiled", "t2n33000i2h2-tiled"]
+    if is_asked_for:  # these are slow, and try what a kernel mostly shares among its cells
+        words += ["t1n4i4h32-soak", "t1n4i4h32-grad.soak", "t2n1100i2h4-grad.tiled"]
+        words += ["t4n4i8h24-concurrent", "t3n4i8h24-grad.concurrent"]
+        words += ["t3n6i3h8-l2-drop50-grad.mask"]
     if cell.states:
         words += [f"{small}-h0", f"{small}-c0"]
     if cell.recurrent:

@@ -75,7 +75,7 @@ def test_cases_and_workloads_follow_the_traits():
 
 def test_a_shipped_cell_has_the_cases_that_a_users_would():
     ours = [case for case in default_cases() if case.cell == "slstm"]
-    assert ours == default_cases(cells=["rnnops:SLSTMCell"])
+    assert {*ours} < {*default_cases(cells=["rnnops:SLSTMCell"])}
 
 
 def test_an_initial_state_is_one_that_the_cell_reaches_with_fresh_rows_among_them():
