@@ -83,7 +83,7 @@ def _sentences(run: Run, model: ModelRecord, ranked: Sequence[Ranking]) -> Itera
         yield "No implementation was right and timed on all its recurrent layers."
     own = (each for each in run.measurements if each.token in model.tokens)
     if failed := dict.fromkeys(each.implementation for each in own if each.outcome.is_failure):
-        yield f"On its layers, {' and '.join(failed)} failed."
+        yield f"On its layers, {', '.join(failed)} failed."
 
 
 def _share(model: ModelRecord, seconds: float) -> str:
