@@ -94,9 +94,15 @@ def rankings(run: Run, threads: int | None = None) -> list[Ranking]:
     grouped: dict[tuple[str, str, str], dict[str, list[Measurement]]] = defaultdict(dict)
     timed = {_place(each): each for each in run.measurements if _counts(each)}
     placed = {_place(each): each for each in run.measurements}
+    contested = {
+        (each.token, each.precision)
+        for each in run.measurements
+        if each.outcome is not Outcome.UNSUPPORTED
+    }
 
     def compared(own: Measurement) -> Measurement:
-        if own.implementation not in peers or own.outcome is not Outcome.UNSUPPORTED:
+        lacking = own.implementation in peers and own.outcome is Outcome.UNSUPPORTED
+        if not lacking or (own.token, own.precision) not in contested:
             return own
         instead = PEERS_INSTEAD.get(own.precision, own.precision)
         return placed.get(_place(replace(own, precision=instead)), own)

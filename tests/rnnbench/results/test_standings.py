@@ -56,6 +56,12 @@ def test_int16_stands_beside_the_peers_float32_and_says_so():
     assert [each.implementation for each in held.trades if each.precision == "int16"] == ["native"]
 
 
+def test_peers_alone_make_no_int16_ranking():
+    refusals = (untimed(name, "a", Outcome.UNSUPPORTED) for name in ("native", "torch"))
+    run = run_of(timed("torch", "a", 3.0), *(replace(each, precision="int16") for each in refusals))
+    assert [each.precision for each in rankings(run)] == ["float32"]
+
+
 def test_a_failure_keeps_its_column_and_a_refusal_does_not():
     (ranking,) = rankings(
         run_of(
