@@ -18,6 +18,19 @@ VARIANTS = "variants"  # the one table that is no command's: see peers/variants.
 
 # These mean something else to each command: a file to one, a directory to another.
 _ONLY_IN_A_COMMANDS_TABLE = ("out",)
+# Shared, these say what to time. For conform they would take the place of the whole suite.
+_NOT_SHARED_WITH = {
+    "conform": (
+        "shape",
+        "model",
+        "steps",
+        "batch",
+        "weights",
+        "dialect",
+        "nonlinearity",
+        "direction",
+    )
+}
 
 
 def read(path: Path = FILE) -> dict[str, Any]:
@@ -46,6 +59,7 @@ def defaults_for(
     _require_known("tool.rnnbench", tables, {*commands, VARIANTS})
     for command, table in tables.items():
         _require_known(f"tool.rnnbench.{command}", table, set(options[command]))
+    common = {key: common[key] for key in common if key not in _NOT_SHARED_WITH.get(name, ())}
     chosen = (common | tables.get(name, {})).items()
     own = options[name]
     return {

@@ -27,6 +27,13 @@ def test_a_commands_table_overrides_the_common_one(defaults):
     assert defaults(text, "conform") == {"impl": ["mine:K"], "seed": "1", "max_size": "9"}
 
 
+def test_shapes_to_time_do_not_take_the_place_of_the_conformance_suite(defaults):
+    text = '[tool.rnnbench]\nshape = "gru-t3-n2-i3-h4"\nsteps = 5\n'
+    assert defaults(text, "conform") == {}
+    text += '[tool.rnnbench.conform]\nshape = "gru-t1-n1-i3-h4"\n'
+    assert defaults(text, "conform") == {"shape": ["gru-t1-n1-i3-h4"]}
+
+
 def test_a_project_without_settings_has_none(defaults):
     assert defaults("[project]\nname = 'x'") == {}
 

@@ -107,10 +107,8 @@ def conform(
     found = read_models(model or (), about)
     parse = partial(parse_case, cells=cells, layers=found.layers)
     named = list(dict.fromkeys(map(parse, case or ())))
-    if named and shape:
-        raise InputError("--case runs only that case, and --shape many; expected one of the two")
     own = [] if named else cases_of_layers(found.layers, seed, True, steps or (), batch or ())
-    own += cases_of_shapes(shape or (), seed, cells)
+    own += [] if named else cases_of_shapes(shape or (), seed, cells)
     if math.isnan(budget):
         raise InputError("--budget is nan; expected a number of seconds")
     for path in filter(None, (json, junit, save and save / "case.npz")):

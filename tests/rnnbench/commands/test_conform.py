@@ -92,7 +92,6 @@ def test_known_failures_excuse_and_go_stale(conform, tmp_path):
         ("--impl natvie", 2, "natvie"),
         ("--impl reference --case lstm", 2, "expected a token"),
         ("--impl reference --shard 5/4", 2, "K/N"),
-        ("--impl reference --case gru-t2n1i2h2 --shape gru-t2n1i2h2", 2, "one of the two"),
         ("--impl reference --precision half", 2, "half"),
         ("--impl reference --budget nan", 2, "--budget"),
         ("--impl reference --json .", 2, "cannot write"),
