@@ -12,6 +12,8 @@ from rnnops.cuda.equations import Equations, shipped_equations
 # The 16-byte registers of weights that a thread may hold, and the threads that then fit a block.
 MAX_THREADS = {4: 640, 8: 512, 16: 384, 32: 256}
 SIMPLE_THREADS = 256  # of the kernels that hold no weights
+# A cell that keeps more for each site would spill. The larger tile leaves more registers free.
+_MOST_WORDS_BESIDE_16_CHUNKS = 11
 
 
 class Exchange(Enum):
@@ -64,7 +66,8 @@ def tile_choices(equations: Equations) -> list[Tiles]:
     if not equations.recurrent:
         return []
     if not equations.usual or equations.heads:
-        return [Tiles(Exchange.BLOCK, 16), Tiles(Exchange.GRID, 32)]
+        is_large = equations.carry_words > _MOST_WORDS_BESIDE_16_CHUNKS
+        return [Tiles(Exchange.BLOCK, 32 if is_large else 16), Tiles(Exchange.GRID, 32)]
     resident = [Tiles(exchange, chunks) for exchange in Exchange for chunks in (8, 16, 32)]
     return [Tiles(Exchange.BLOCK, 4), *resident, Tiles(Exchange.GRID, 32, streamed=True)]
 

@@ -64,12 +64,9 @@ def test_a_spill_is_reported():
 
 def test_every_function_compiles_and_each_declared_cell_gets_a_binary_of_its_own():
     """Between them, the two cells use all of `rnnops.math`."""
-    first, second = (
-        variants.persistent(
-            Equations.of(random_cell(seed), False), True, FLOAT32, Tiles(Exchange.BLOCK, 16)
-        )
-        for seed in (0, 1)
-    )
+    cells = [Equations.of(random_cell(seed), False) for seed in (0, 1)]
+    tiles = variants.tile_choices(cells[1])[0]  # those of the larger cell
+    first, second = (variants.persistent(each, True, FORMATS["float16"], tiles) for each in cells)
     assert first._replace(header="") == second._replace(header="")
     first, second = build.build(first, 75), build.build(second, 75)
     assert first.cubin != second.cubin
