@@ -18,6 +18,8 @@ from rnnops.cuda.variants import Exchange, Tiles
 from support.declared import random_cell
 
 LSTM = RNN.random(LSTMCell(), 2, 2)
+# CI runs this file with each CUDA, and they share out the architectures.
+ARCHS = ["sm_75", "sm_120"] if build.nvrtc_version().major == 12 else ["sm_80", "sm_90"]
 
 
 def traits_of(variant):
@@ -40,7 +42,7 @@ def covering_set(arch):
     return chosen
 
 
-@pytest.mark.parametrize("arch", ["sm_75", "sm_80", "sm_90", "sm_120"])
+@pytest.mark.parametrize("arch", ARCHS)
 def test_the_kernels_compile_without_spills(arch, monkeypatch):
     """`rnnbench build cuda --arch` compiles them all, which takes minutes."""
     monkeypatch.setattr(build, "all_variants", covering_set)
