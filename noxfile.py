@@ -154,10 +154,9 @@ def cuda(session: nox.Session) -> None:
         job = ["run", "--impl", "cuda", "--also", "torch-cuda", "--out", f"{REPORTS}/cuda"]
         session.run("rnnbench", *job, *precisions, *session.posargs)
     else:
-        # The tests compile for all four architectures with CUDA 13.
+        # For sm_75 and sm_120. The `tests` session compiles for the others, with CUDA 13.
         install(session, extras="nvrtc12", groups="nvrtc12")
-        chosen = "not sm_80 and not sm_90"
-        session.run("pytest", "tests/rnnops/cuda/test_build.py", "-k", chosen, *session.posargs)
+        session.run("pytest", "tests/rnnops/cuda/test_build.py", *session.posargs)
 
 
 @nox.session(tags=["manual"])

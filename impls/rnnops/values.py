@@ -34,6 +34,11 @@ def _comparison(holds: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     return lambda x, y: holds(x, y).astype(np.result_type(x, y))
 
 
+def _where(condition: Any, x: Any, y: Any) -> Any:
+    """Between two plain numbers, NumPy would choose float64."""
+    return np.where(condition != 0, x, y).astype(np.result_type(condition, x, y, 0.0), copy=False)
+
+
 # Each passes NaN on, but for the comparisons, which do not hold for it.
 FORMULAS: dict[str, Callable[..., Any]] = {
     "add": operator.add,
@@ -56,10 +61,7 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "abs": np.abs,
     "minimum": np.minimum,
     "maximum": np.maximum,
-    # Between two plain numbers, NumPy would choose float64.
-    "where": lambda c, x, y: np.where(c != 0, x, y).astype(
-        np.result_type(c, x, y, 0.0), copy=False
-    ),
+    "where": _where,
 }
 COMPARISONS = ("lt", "le", "eq")
 

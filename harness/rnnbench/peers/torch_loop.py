@@ -64,7 +64,7 @@ class Loop(torch.nn.Module):
         if packed:
             final = [each[:, input.unsorted_indices] for each in final]
             return input._replace(data=x), joined(final)
-        return x.unflatten(0, input.shape[:2]), joined(final)
+        return torch.unflatten(x, 0, input.shape[:2]), joined(final)
 
     def split_states(self, hx: Any, x: Tensor, batch: int) -> list[list[Tensor]]:
         """Each layer's and direction's h and further states, as the script takes them."""
@@ -72,7 +72,7 @@ class Loop(torch.nn.Module):
         if hx is None:
             zeros = self._by_head(x.new_zeros(batch, rnn.hidden_size))
             return [[zeros] * (1 + len(rnn.cell.states))] * (rnn.num_layers * rnn.num_directions)
-        states = [each for part in parts(hx) for each in part.split(rnn.hidden_size, 2)]
+        states = [each for part in parts(hx) for each in torch.split(part, rnn.hidden_size, 2)]
         return [list(map(self._by_head, each)) for each in zip(*states, strict=True)]
 
     def joined_states(self, states: list[list[Tensor]]) -> list[Tensor]:
@@ -91,6 +91,7 @@ class Loop(torch.nn.Module):
 
     def _operands(self, layer: int, side: int, numbers: list[Tensor]) -> Operands:
         rnn, gates = self._rnn, len(self._rnn.cell.gates)
+        bias_ih: Tensor | None
         weight_ih, weight_hh, bias_ih, bias_hh, vectors = (
             self._parameters.get(parameter_name(field, layer, side))
             for field in ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "vectors")

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 _T = TypeVar("_T")
 _SPARE_CPUS = 0.1  # for threads that only wake up and go back to sleep
+_SECONDS_TO_CONFIRM = 0.1  # other threads' times are counted in ticks, too coarse for one turn
 
 
 class Ceiling:
@@ -27,12 +28,15 @@ class Ceiling:
         if self._cpus:
             self._confine()  # a runtime may have started threads since, and pinned them itself
             return turn()
-        start, used = perf_counter(), process_time()
-        result = turn()
-        busy = (process_time() - used) / (perf_counter() - start)
+        if self._threads >= len(os.sched_getaffinity(os.getppid())):
+            return turn()
         # The time of other processes is not counted, so those that have any are confined too.
-        if busy <= self._threads + _SPARE_CPUS and not _children(os.getpid()):
-            return result
+        for seconds in (0, _SECONDS_TO_CONFIRM):
+            result, busy = _with_busy_cpus(turn, seconds)
+            if _children(os.getpid()):
+                break
+            if busy <= self._threads + _SPARE_CPUS:
+                return result
         self._cpus = _choose_cpus(self._threads)
         return self.within(turn)
 
@@ -40,6 +44,15 @@ class Ceiling:
         for thread in _threads_of_family(os.getpid()):
             with suppress(ProcessLookupError):
                 os.sched_setaffinity(thread, self._cpus)
+
+
+def _with_busy_cpus(turn: Callable[[], _T], seconds: float) -> tuple[_T, float]:
+    """The last of as many turns as fill the time, and how many CPUs they kept busy."""
+    start, used = perf_counter(), process_time()
+    result = turn()
+    while perf_counter() - start < seconds:
+        result = turn()
+    return result, (process_time() - used) / (perf_counter() - start)
 
 
 def _choose_cpus(count: int) -> list[int]:

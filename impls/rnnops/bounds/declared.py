@@ -87,8 +87,8 @@ class _Recorder(Evaluator):
                 np.abs(value - whole) <= self._arithmetic.activation_error, whole, value
             )
 
-        harmed: Array = (np.isfinite(exact) & ~np.isfinite(equations(saturating))).any(axis=(0, 2))
-        return harmed
+        harmed: Array = np.isfinite(exact) & ~np.isfinite(equations(saturating))
+        return np.asarray(harmed.any(axis=(0, 2)))
 
 
 class _Noise(Evaluator):

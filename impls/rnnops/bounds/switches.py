@@ -106,8 +106,8 @@ def harmed_by_range(equations: Equations, exact: list[Array], arithmetic: Arithm
         return np.where(size < arithmetic.least, 0, value)
 
     allowed = arithmetic.absolute + arithmetic.relative * finite_part(_distance(exact, None))
-    harmed: Array = (_distance(equations(limited), exact) > allowed).any(axis=1)
-    return harmed
+    harmed: Array = _distance(equations(limited), exact) > allowed
+    return np.asarray(harmed.any(axis=1))
 
 
 def _scale(x: Any, y: Any) -> Any:

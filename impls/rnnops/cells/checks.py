@@ -38,7 +38,8 @@ def _is_constant(value: Any) -> bool:
     except TypeError:
         return False
     # An object that is compared by identity hashes the same after it was changed.
-    return value is None or callable(value) or type(value).__hash__ is not object.__hash__
+    hashing: object = type(value).__hash__
+    return value is None or callable(value) or hashing is not object.__hash__
 
 
 def check_names(cell: Any) -> None:

@@ -82,7 +82,7 @@ def _total(tracer: Tracer, shares: list[Share]) -> Share:
     either_way = any(len(rest) == 1 and ((rest[0][0], not rest[0][1]),) in rests for rest in rests)
     if () in rests or either_way:
         return total, common
-    users = sum(_masked(tracer, 1.0, rest) for rest in dict.fromkeys(rests))
+    users: Any = sum(_masked(tracer, 1.0, rest) for rest in dict.fromkeys(rests))
     return total, (*common, (users.contents, True))
 
 

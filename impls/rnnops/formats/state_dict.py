@@ -193,7 +193,7 @@ def _assemble(
 def _cell(first: Weights, nonlinearity: str | None) -> Cell:
     if first.projection is not None:
         return MODES["LSTM"]
-    shape = () if first.weight_hh is None else first.weight_hh.shape
+    shape: tuple[int, ...] = () if first.weight_hh is None else first.weight_hh.shape
     gates = shape[0] / shape[1] if len(shape) == 2 and shape[1] else 0
     if gates in _GATED:
         return _GATED[int(gates)]

@@ -23,7 +23,8 @@ if kind == "processes":
     ids.append(child.pid)
 rate = 2 if kind == "threads" else 1  # the CPUs that a turn keeps busy, however loaded they are
 now = 0
-ceiling.perf_counter, ceiling.process_time = lambda: now, lambda: rate * now
+late = lambda: (kind == "late tick") * min(now, 1)
+ceiling.perf_counter, ceiling.process_time = lambda: now, lambda: rate * now + late()
 
 def turn():
     global now
@@ -35,11 +36,11 @@ stop.set()
 """
 
 
-@pytest.mark.parametrize("kind", ["threads", "processes"])
-def test_a_turn_that_takes_more_cpus_is_taken_again_on_fewer(kind):
-    assert subprocess.check_output([sys.executable, "-c", SCRIPT, kind]).split() == [b"1", b"2"]
-
-
-def test_one_that_keeps_to_the_ceiling_is_left_free():
-    said = subprocess.check_output([sys.executable, "-c", SCRIPT, "honest"], text=True)
-    assert said.split() == [str(len(os.sched_getaffinity(0))), "1"]
+@pytest.mark.parametrize(
+    ("kind", "is_confined", "turns"),
+    [("threads", True, 3), ("processes", True, 2), ("honest", False, 1), ("late tick", False, 2)],
+)
+def test_only_what_goes_on_taking_more_cpus_is_confined(kind, is_confined, turns):
+    said = subprocess.check_output([sys.executable, "-c", SCRIPT, kind], text=True)
+    cpus = 1 if is_confined else len(os.sched_getaffinity(0))
+    assert said.split() == [str(cpus), str(turns)]
