@@ -20,7 +20,7 @@ REPORTS = "reports/local"
 VARIANTS = ["gcc", "clang", "avx2", "generic", "mkl", "clang-mkl"]
 VARIANTS += PROJECT["tool"].get("rnnbench", {}).get("variants", {})
 COMPARED = [f"--also={name}" for name in VARIANTS]
-CPU_PRECISIONS = ["float32", "int16", "bfloat16", "int8"]
+LOW_PRECISIONS = ["int16", "bfloat16", "int8"]
 CHROMIUMS = ["chromium", "chromium-browser", "google-chrome"]
 TREES = ["impls", "harness", "tests", "examples"]
 KERNEL_SUFFIXES = {".h", ".cpp", ".cu", ".cuh"}
@@ -43,8 +43,7 @@ def requirements(groups: set[str]) -> tuple[str, ...]:
     return nox.project.dependency_groups(PROJECT, *sorted(groups))
 
 
-def check_variants(session: nox.Session, *names: str) -> None:
-    """Side by side, they share the work of the float64 reference, which is most of a check."""
+def build_variants(session: nox.Session, *names: str) -> None:
     install(session, extras="mkl" if any("mkl" in name for name in names) else "")
     for name in names:
         try:
@@ -52,8 +51,12 @@ def check_variants(session: nox.Session, *names: str) -> None:
         except CommandFailed:
             session.skip(f"not run: this machine cannot build {name}; the remedy is above")
         session.run("rnnbench", "build", name)
-    job = ["conform", "--json", f"{REPORTS}/{session.name}.json", *(f"--impl={e}" for e in names)]
-    precisions = ["float32"] if all("mkl" in name for name in names) else CPU_PRECISIONS
+
+
+def check_variant(session: nox.Session, name: str) -> None:
+    build_variants(session, name)
+    precisions = ["float32"] if "mkl" in name else ["float32", *LOW_PRECISIONS]
+    job = ["conform", "--impl", name, "--json", f"{REPORTS}/{name}.json"]
     session.run("rnnbench", *job, *(f"--precision={e}" for e in precisions), *session.posargs)
 
 
@@ -77,50 +80,57 @@ def has_gpu() -> bool:
 @nox.session(tags=["variant"])
 def gcc(session: nox.Session) -> None:
     """Build the CPU kernels with GCC, and check them."""
-    check_variants(session, "gcc")
+    check_variant(session, "gcc")
 
 
 @nox.session(tags=["variant"])
 def clang(session: nox.Session) -> None:
     """Build the CPU kernels with Clang, and check them."""
-    check_variants(session, "clang")
+    check_variant(session, "clang")
 
 
 @nox.session(tags=["variant", "x86"])
 def avx2(session: nox.Session) -> None:
     """Build the CPU kernels for x86-64-v3, and check them."""
-    check_variants(session, "avx2")
+    check_variant(session, "avx2")
 
 
 @nox.session(tags=["variant"])
 def generic(session: nox.Session) -> None:
     """Build the CPU kernels for plain 128-bit vectors, and check them."""
-    check_variants(session, "generic")
+    check_variant(session, "generic")
 
 
 @nox.session(tags=["variant", "x86"])
 def mkl(session: nox.Session) -> None:
     """Build the CPU kernels with GCC and MKL's matrix products, and check them."""
-    check_variants(session, "mkl")
+    check_variant(session, "mkl")
 
 
 @nox.session(name="clang-mkl", tags=["variant", "x86"])
 def clang_mkl(session: nox.Session) -> None:
     """Build the CPU kernels with Clang and MKL's matrix products, and check them."""
-    check_variants(session, "clang-mkl")
+    check_variant(session, "clang-mkl")
+
+
+@nox.session(tags=["variant"])
+def sanitize(session: nox.Session) -> None:
+    """Build the CPU kernels with ASan and UBSan, and check them."""
+    check_variant(session, "sanitize")
 
 
 @nox.session(tags=["here", "long"])
 def variants(session: nox.Session) -> None:
-    """Do the work of all the sessions above at once, which takes less time on one machine."""
+    """Check all the variants above at once: fully in float32, and in part in each low precision."""
     on_x86 = ["avx2", "mkl", "clang-mkl"] if platform.machine() == "x86_64" else []
-    check_variants(session, "gcc", "clang", "generic", *on_x86)
-
-
-@nox.session(tags=["long"])
-def sanitize(session: nox.Session) -> None:
-    """Build the CPU kernels with ASan and UBSan, and check them."""
-    check_variants(session, "sanitize")
+    names = ["gcc", "clang", "generic", "sanitize", *on_x86]
+    build_variants(session, *names)
+    # Side by side, they share the work of the float64 reference, which is most of a check.
+    session.run("rnnbench", "conform", *(f"--impl={name}" for name in names), *session.posargs)
+    narrow = [f"--impl={name}" for name in names if "mkl" not in name]
+    for part, precision in enumerate(LOW_PRECISIONS, 1):
+        options = [f"--precision={precision}", f"--shard={part}/{len(LOW_PRECISIONS)}"]
+        session.run("rnnbench", "conform", *narrow, *options, *session.posargs)
 
 
 @nox.session(tags=["manual"])

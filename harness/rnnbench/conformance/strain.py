@@ -1,5 +1,6 @@
 """The checks that strain a kernel: a huge call, a thousand calls, and calls at the same time."""
 
+import ctypes
 import gc
 import sys
 from collections.abc import Iterator
@@ -128,7 +129,8 @@ def soak(bench: Bench, *problems: Problem) -> Calls:
 
     try:
         before = held_after(_WARM_CALLS)
-        if held_after(calls) - before > _LEAK_BYTES * calls:  # once, an allocator may do that
+        has_grown = held_after(calls) - before > _LEAK_BYTES * calls  # an allocator may, once
+        if has_grown and not _keeps_freed_memory():
             deadline += _patience(lent[0])
             held = [held_after(count, collect=True) for count in (0, *[calls] * _LEAK_ROUNDS)]
             if all(later - earlier > _LEAK_BYTES * calls for earlier, later in pairwise(held)):
@@ -137,6 +139,11 @@ def soak(bench: Bench, *problems: Problem) -> Calls:
         yield _too_slow("so many calls", lent[0])
     for outlier in outliers:
         yield from outlier.observations("in one of many calls")
+
+
+def _keeps_freed_memory() -> bool:
+    """AddressSanitizer holds hundreds of megabytes back, which would look like a leak."""
+    return hasattr(ctypes.CDLL(None), "__asan_init")
 
 
 class _OutOfTime(Exception):
