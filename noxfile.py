@@ -21,6 +21,7 @@ VARIANTS = ["gcc", "clang", "avx2", "generic", "mkl", "clang-mkl"]
 VARIANTS += PROJECT["tool"].get("rnnbench", {}).get("variants", {})
 COMPARED = [f"--also={name}" for name in VARIANTS]
 LOW_PRECISIONS = ["int16", "bfloat16", "int8"]
+IN_PARALLEL = ["--numprocesses=auto", "--maxprocesses=8", "--dist=worksteal"]
 CHROMIUMS = ["chromium", "chromium-browser", "google-chrome"]
 TREES = ["impls", "harness", "tests", "examples"]
 KERNEL_SUFFIXES = {".h", ".cpp", ".cu", ".cuh"}
@@ -213,7 +214,7 @@ def tests(session: nox.Session) -> None:
     """Run the tests. Arguments after -- go to pytest."""
     groups = "test torch keras exporters openvino models checkpoints authors"
     install(session, extras="onnxruntime nvrtc safetensors keras mkl", groups=groups)
-    session.run("pytest", *(session.posargs or ["--numprocesses=auto", "--maxprocesses=8"]))
+    session.run("pytest", *(session.posargs or IN_PARALLEL))
 
 
 @nox.session(tags=["x86"])

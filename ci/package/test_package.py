@@ -162,6 +162,11 @@ def test_an_extra_is_enough_for_its_purpose(empty, wheel, extra):
     implementation, kind = EXTRAS[extra]
     pinned = PROJECT["dependency-groups"]["torch"] if extra == "torch" else []
     empty.install(f"{wheel}[{extra}]", *pinned)
+    if extra in ("nvrtc", "cuda"):
+        empty.run("python", "-c", "import ml_dtypes, cuda.bindings.nvrtc as n; n.nvrtcVersion()")
+        if extra == "cuda":
+            empty.run("python", "-c", "import cupy")
+        return  # without a GPU, they add nothing to a run
     options = [f"--also={implementation}"] if implementation else []
     if kind:
         empty.run("python", HERE / "save_model.py", f"model.{kind}")
@@ -174,7 +179,3 @@ def test_an_extra_is_enough_for_its_purpose(empty, wheel, extra):
     assert {
         (name, token) for name in ("native", implementation) if name for token in tokens
     } <= timed
-    if extra in ("nvrtc", "cuda"):
-        empty.run("python", "-c", "import ml_dtypes, cuda.bindings.nvrtc as n; n.nvrtcVersion()")
-    if extra == "cuda":
-        empty.run("python", "-c", "import cupy")

@@ -40,7 +40,7 @@ def test_shards_make_one_row_and_one_finding():
     chapter = chapter_of(checked(0, a=PASSED, b=WRONG), checked(0, c=WRONG))
     ((tally, (cell,)),) = chapter.matrix.rows
     assert (tally.outcomes, cell.state, cell.finding) == ({PASSED: 1, WRONG: 2}, "failed", 0)
-    assert [each.extent for each in chapter.findings] == ["2 cases"]
+    assert [each.extent for each in chapter.findings] == ["2 cases of lstm"]
 
 
 def test_the_verdict_is_the_newest_commits_whenever_that_ran():
