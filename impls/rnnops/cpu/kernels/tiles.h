@@ -49,7 +49,8 @@ constexpr int usual_strips = registers == 32 ? 4 : tallest[3] >= 4 ? 3 : 2;
 // Of the strips that are always used `together`, so many lie side by side.
 constexpr int bundle_for(Index together) {
   if (together == 3 || (together == 4 && registers == 32)) return together;
-  return registers == 16 && together % 2 == 0 ? 2 : 1;
+  // Pairs would leave float32 a thin tile for four rows.
+  return narrows && registers == 16 && together % 2 == 0 ? 2 : 1;
 }
 
 // Where the rows of a tile start. Finding them in each tile would lengthen the build, and slow it.
