@@ -28,10 +28,6 @@ def environment_elsewhere() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in _LOCATING}
 
 
-def _is_submodule(facts: str) -> bool:
-    return facts.startswith(_SUBMODULE_MODE)
-
-
 @dataclass(frozen=True)
 class Entry:
     """A file, link or submodule in a commit."""
@@ -73,13 +69,12 @@ class Repository:
         return partial(self.git, *whole, GIT_INDEX_FILE=str(index))
 
     def entries(self, commit: str) -> list[Entry]:
-        lines = (line.partition("\t") for line in self._listing("ls-tree", "-r", "-z", commit))
-        return [Entry(facts.split()[0], facts.split()[2], path) for facts, _, path in lines]
+        return self._entries(2, "ls-tree", "-r", "-z", commit)
 
     def submodules(self) -> dict[str, str]:
         """By its path, the commit that the index names for each."""
-        lines = (line.partition("\t") for line in self._listing("ls-files", "-z", "--stage"))
-        return {path: facts.split()[1] for facts, _, path in lines if _is_submodule(facts)}
+        staged = self._entries(1, "ls-files", "-z", "--stage")
+        return {each.path: each.id for each in staged if each.mode == _SUBMODULE_MODE}
 
     def commit(self, ref: str) -> str:
         try:
@@ -165,6 +160,10 @@ class Repository:
 
     def _own_file(self, name: str) -> Path:
         return self.root / self.git("rev-parse", "--git-path", name).removesuffix("\n")
+
+    def _entries(self, id_column: int, *arguments: str) -> list[Entry]:
+        lines = (line.partition("\t") for line in self._listing(*arguments))
+        return [Entry(facts.split()[0], facts.split()[id_column], path) for facts, _, path in lines]
 
     def _listing(self, *arguments: str) -> list[str]:
         return self.git(*arguments).split("\0")[:-1]
