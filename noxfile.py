@@ -25,6 +25,8 @@ IN_PARALLEL = ["--numprocesses=auto", "--maxprocesses=8", "--dist=worksteal"]
 CHROMIUMS = ["chromium", "chromium-browser", "google-chrome"]
 TREES = ["impls", "harness", "tests", "examples"]
 KERNEL_SUFFIXES = {".h", ".cpp", ".cu", ".cuh"}
+SCRIPT_LINTERS = {"actionlint": "1.7", "shellcheck": "0.11"}  # their makers put neither on PyPI
+CONDAS = ["micromamba", "mamba", "conda"]
 SILERO_LSTM = "silero_vad/data/silero_vad_16k_sequence.onnx"
 WITHOUT_DEPENDENCIES = {"openvino", "models", "checkpoints", "authors"}  # pyproject.toml says why
 
@@ -69,6 +71,31 @@ def run_main_job(session: nox.Session, *options: str) -> None:
     job = ["run", "--full", "--model", str(model).strip(), "--out", REPORTS]
     job += ["--steps=1", "--steps=100"]  # it is run both frame by frame and on whole recordings
     session.run("rnnbench", *job, *options, *session.posargs)
+
+
+def first_installed(commands: list[str]) -> str | None:
+    return next(filter(None, map(shutil.which, commands)), None)
+
+
+def script_linters(session: nox.Session) -> list[str]:
+    """The path of each: the machine's own, or else that of conda-forge's build."""
+    prefix = Path(session.bin).absolute().with_name("conda-forge")
+    paths = [shutil.which(name) or str(prefix / "bin" / name) for name in SCRIPT_LINTERS]
+    if not all(map(shutil.which, paths)):
+        if not (conda := first_installed(CONDAS)):
+            session.error(
+                f"install {' and '.join(SCRIPT_LINTERS)}, or one of {', '.join(CONDAS)} to get them"
+            )
+        create = [
+            "create",
+            "-y",
+            f"--prefix={prefix}",
+            "--override-channels",
+            "--channel=conda-forge",
+        ]
+        pins = [f"{name}={version}" for name, version in SCRIPT_LINTERS.items()]
+        session.run(conda, *create, *pins, external=True, silent=True)
+    return paths
 
 
 def has_gpu() -> bool:
@@ -220,7 +247,7 @@ def tests(session: nox.Session) -> None:
 @nox.session(tags=["x86"])
 def browser(session: nox.Session) -> None:
     """Open the report in headless Chromium, at the widths of a desktop and a phone."""
-    if not (chromium := next(filter(None, map(shutil.which, CHROMIUMS)), None)):
+    if not (chromium := first_installed(CHROMIUMS)):
         session.skip("not run: there is no Chromium; on Debian, `apt-get install chromium`")
     install(session, groups="test browser")
     test = "tests/rnnbench/report/test_browser.py"
@@ -229,7 +256,7 @@ def browser(session: nox.Session) -> None:
 
 @nox.session(tags=["x86"])
 def lint(session: nox.Session) -> None:
-    """Check the Python with ruff and import-linter, and the kernels with clang-format."""
+    """Check the Python, its imports, the kernels' format, the workflows and the shell scripts."""
     session.install(*requirements({"lint"}))
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
@@ -237,6 +264,13 @@ def lint(session: nox.Session) -> None:
     files = (path for top in TREES for path in Path(top).rglob("*"))
     kernels = sorted(path for path in files if path.suffix in KERNEL_SUFFIXES)
     session.run("clang-format", "--dry-run", "--Werror", *kernels)
+    actionlint, shellcheck = script_linters(session)
+    # Given files, actionlint needs no git repository. It reads action.yml where gate.yml uses it.
+    workflows = sorted(Path(".github/workflows").iterdir())
+    session.run(actionlint, f"-shellcheck={shellcheck}", *workflows, external=True)
+    files = (path for top in (".ci", "ci") for path in Path(top).rglob("*") if path.is_file())
+    scripts = sorted(path for path in files if path.read_bytes().startswith(b"#!/usr/bin/env bash"))
+    session.run(shellcheck, *scripts, external=True)
 
 
 @nox.session(tags=["x86"])
