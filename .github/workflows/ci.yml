@@ -22,7 +22,7 @@ jobs:
     outputs:
       rows: ${{ steps.matrix.outputs.rows }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - id: matrix
@@ -41,7 +41,7 @@ jobs:
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - run: ci/system-packages clang
@@ -52,7 +52,9 @@ jobs:
         env:
           MACHINE: ${{ matrix.machine }}
           SESSION: ${{ matrix.session }}
-      - uses: actions/upload-artifact@v4
+          # pip prefers PyTorch's `+cpu` build to PyPI's, which brings gigabytes of CUDA.
+          PIP_EXTRA_INDEX_URL: ${{ matrix.machine != 'gpu' && 'https://download.pytorch.org/whl/cpu' || '' }}
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: session-${{ strategy.job-index }}
@@ -65,10 +67,10 @@ jobs:
     if: always() # GitHub counts a skipped job as passed
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
           pattern: session-*
           path: reports/local
