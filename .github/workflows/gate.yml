@@ -14,16 +14,17 @@ jobs:
   gate:
     runs-on: ubuntu-24.04
     timeout-minutes: 60
+    env:
+      PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu # see ci.yml
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           fetch-depth: 0
           persist-credentials: false
-      # What is checked out is the pull request, merged. Its first parent is the target branch.
-      - run: ci/gate --base HEAD^1 --budget 600 --precision float32 --precision int16 --precision bfloat16 --precision int8
-      - uses: actions/upload-artifact@v4
-        if: ${{ !cancelled() }}
+      # With the PyTorch that the project is tested with.
+      - run: ci/nox -s gate --install-only
+      - uses: ./
         with:
-          name: gate
-          path: reports/local/gate
-          overwrite: true
+          python: .nox/gate/bin/python
+          args: --budget 600 --precision float32 --precision int16 --precision bfloat16 --precision int8
+          artifact-name: gate

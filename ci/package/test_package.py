@@ -17,6 +17,8 @@ from pathlib import Path
 
 import pytest
 
+from support.action_steps import run_action
+
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
@@ -42,6 +44,12 @@ def call(*command, code=0, **options):
     done = subprocess.run(command, capture_output=True, text=True, **options)
     assert done.returncode == code, done.stdout + done.stderr
     return done.stdout + done.stderr
+
+
+def commit(*git, cwd):
+    who = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
+    call(*git, "add", "--all", cwd=cwd)
+    call(*git, *who, "commit", "--no-gpg-sign", "--no-verify", "--message=Test", cwd=cwd)
 
 
 def source_files():
@@ -147,12 +155,25 @@ def test_it_installs_from_a_git_url(empty, tmp_path):
     """The working tree is committed to a scratch repository, since pip would see only HEAD."""
     source = tmp_path / "source"
     call("git", "init", source)
-    git = ("git", f"--git-dir={source}/.git", f"--work-tree={ROOT}")
-    call(*git, "add", "--all", cwd=ROOT)
-    who = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
-    call(*git, *who, "commit", "--no-gpg-sign", "--no-verify", "--message=Test", cwd=ROOT)
+    commit("git", f"--git-dir={source}/.git", f"--work-tree={ROOT}", cwd=ROOT)
     empty.install(f"git+{source.as_uri()}")
     assert ("native", SHAPE) in empty.main_job()
+
+
+def test_the_action_installs_it_beside_the_jobs_packages(empty, tmp_path):
+    """The job's Python has no pip, and only it has a module that the kernel needs."""
+    (empty.packages / "the_jobs.py").write_text("from rnnops.reference import REFERENCE\n")
+    before = sorted(empty.packages.glob("*.*"))
+    repository = tmp_path / "repository"
+    call("git", "init", repository)
+    (repository / "kernel.py").write_text("import six\nfrom the_jobs import REFERENCE\n")
+    (repository / "requirements.txt").write_text("six\n")
+    commit("git", cwd=repository)
+    inputs = {"impl": "kernel:REFERENCE", "base": "HEAD", "requirements": "-r requirements.txt"}
+    inputs |= {"build": "python -c 'import rnnbench'", "args": f"--max-size=50 --shape={SHAPE}"}
+    job = run_action(repository, tmp_path, inputs, os.environ | empty.variables)
+    assert job.outputs["verdict"] == "passed", job.log
+    assert sorted(empty.packages.glob("*.*")) == before
 
 
 @pytest.mark.parametrize(
