@@ -13,7 +13,8 @@ from rnnops.arrays import Array, as_array, require_floats, to_host
 from rnnops.errors import InputError, UnsupportedError
 from rnnops.formats.gates import GATE_ORDERS, OWN, reorder_weights
 from rnnops.formats.torch import MODES, why_no_mode
-from rnnops.rnn import RNN, Weights, require_rnn, require_sizes, weight_shapes
+from rnnops.rnn import RNN, Weights, require_rnn
+from rnnops.rnn_checks import require_sizes, weight_shapes
 
 _CELLS = {mode.lower(): cell for mode, cell in MODES.items()}
 
