@@ -21,7 +21,7 @@ LayerPullback: TypeAlias = Callable[..., tuple[Any, tuple[Weights, ...]]]
 BoundLayer: TypeAlias = tuple[tuple[int, ...], Callable[..., object], slice]
 
 
-class Layer(Protocol):
+class LayerKernel(Protocol):
     """All directions of one layer.
 
     Arrays are C-contiguous and of one type, with at least one step and one row. States are
@@ -51,7 +51,7 @@ class Layer(Protocol):
     ) -> tuple[Array, LayerPullback]: ...
 
 
-class HostLayer(Layer, Protocol):
+class HostLayerKernel(LayerKernel, Protocol):
     def bind(self, steps: int, batch: int) -> tuple[tuple[int, ...], Callable[..., object]]:
         """For full rows: the shape of y, and a function that fills its (x, h0, c0, y, h, c)."""
 
@@ -62,7 +62,7 @@ class HostLayer(Layer, Protocol):
 class Stack:
     """A kernel made of layers. `xp` is NumPy or CuPy."""
 
-    def __init__(self, rnn: RNN, layers: Sequence[Layer], xp: ModuleType) -> None:
+    def __init__(self, rnn: RNN, layers: Sequence[LayerKernel], xp: ModuleType) -> None:
         self._rnn = rnn
         self._ends = _Ends(rnn, xp)
         directions = rnn.num_directions
@@ -129,7 +129,7 @@ class Stack:
 class HostStack(Stack):
     """A stack in main memory, where a step can be so short that each line of Python counts."""
 
-    def __init__(self, rnn: RNN, layers: Sequence[HostLayer]) -> None:
+    def __init__(self, rnn: RNN, layers: Sequence[HostLayerKernel]) -> None:
         super().__init__(rnn, layers, np)
         self._host_layers = layers
         self._when_stale: set[Callable[[], None]] = set()

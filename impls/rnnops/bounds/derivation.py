@@ -46,9 +46,12 @@ def expect(
     rnn = rnn.without_initial_state().map_weights(exact)
     ends = np.full(batch, steps) if lengths is None else np.asarray(to_host(lengths))
     valid = np.arange(steps)[:, None, None] < ends[:, None]
-    given = [None if each is None else exact(each) for each in (x, h0, c0, *(upstream or ()))]
-    for sequence in (0, 3)[: 1 + training]:  # x and dy, whose padding may hold anything
-        given[sequence] = np.where(valid, given[sequence], 0)  # type: ignore[arg-type]
+
+    def exact_copies(sequence: Array, *states: Array | None) -> list[Array | None]:
+        unpadded = np.where(valid, exact(sequence), 0)  # the padding may hold anything
+        return [unpadded, *(None if each is None else exact(each) for each in states)]
+
+    given = exact_copies(x, h0, c0) + (exact_copies(*upstream) if upstream else [])
 
     def run(kernel: ReferenceKernel, arrays: list[Any]) -> tuple[Outputs, Gradients | None]:
         if not training and dropout_seed is None:

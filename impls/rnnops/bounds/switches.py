@@ -45,9 +45,8 @@ class Switches:
         self._exact = exact
         self._valid = valid
         comparisons, (batch, units) = len(exact.compared), exact.results[0].shape
-        self._movable = np.zeros(
-            (comparisons, batch, units), bool
-        )  # an exact tie, as n == 0, is not
+        # An exact tie, as n == 0, is not.
+        self._movable = np.zeros((comparisons, batch, units), bool)
         self._moved = np.zeros((comparisons, batch, 1))  # the most in a row, relative to `_scale`
         self._strayed = np.zeros((batch, 1))  # the most that a result did with no comparison turned
 

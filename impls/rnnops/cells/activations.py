@@ -56,4 +56,4 @@ class Activation:
         return f"Activation({self.kind!r}" + (")" if usual else f", {self.alpha}, {self.beta})")
 
 
-SIGMOID, TANH, RELU = map(Activation, DIFFERENTIABLE)
+SIGMOID, TANH, RELU = Activation("sigmoid"), Activation("tanh"), Activation("relu")

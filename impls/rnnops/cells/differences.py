@@ -47,7 +47,8 @@ def check_derivative(cell: Cell) -> None:
     traced = _traced_gradients(cell, points, pulls)
     left, right, slack = (np.broadcast_to(each, traced.shape) for each in (left, right, slack))
     wrong = (np.abs(left - right) <= slack) & (np.abs(traced - (left + right) / 2) > 2 * slack)
-    for index, point in np.argwhere(wrong)[:1]:
+    if wrong.any():
+        index, point = np.argwhere(wrong)[0]
         raise DerivativeError(
             f"the traced slope of {cell.name} by {names[index]} is {traced[index, point]:.6g}, "
             f"where differences of its step give {left[index, point]:.6g}"

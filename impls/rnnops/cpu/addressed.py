@@ -1,6 +1,6 @@
 """Inference on bare addresses, for a framework whose tensors cost time to wrap as arrays.
 
-The caller vouches for every address: float32, contiguous, and of the shape in `driver.Layer`.
+The caller vouches for every address: float32, contiguous, and of the shape in `driver.LayerKernel`.
 """
 
 from collections.abc import Callable, Sequence
@@ -24,7 +24,7 @@ Run: TypeAlias = Callable[..., None]
 _FLOAT = np.dtype(np.float32)
 
 
-class _Layer(NamedTuple):
+class _AddressedLayer(NamedTuple):
     source: Source  # without its arrays
     packed: object  # if it is frozen
     own_of: Callable[[Sequence[int]], tuple[int, ...]]  # from all weights, and a 0 after them
@@ -37,7 +37,7 @@ class AddressedStack:
         self._sizes = rnn.num_directions, rnn.state_size, rnn.c_size
         self._frozen, places = frozen, count()
         self._layers = [
-            _Layer(
+            _AddressedLayer(
                 layer.source._replace(arrays=[]),
                 layer.packed if frozen else None,
                 itemgetter(*(-1 if each is None else next(places) for each in layer.source.arrays)),
@@ -62,7 +62,7 @@ class AddressedStack:
 
         return run
 
-    def _bound(self, layer: _Layer, steps: int, batch: int) -> Run:
+    def _bound(self, layer: _AddressedLayer, steps: int, batch: int) -> Run:
         source, packed, own_of = layer
         forward, lent = source.library.forward, LENT_THREADS.get()
         plan = bytes(plan_inference(source.shape, steps, batch))

@@ -4,6 +4,8 @@ import struct
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from functools import partial
+from itertools import cycle
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +16,8 @@ from rnnops.cpu.build import Library
 from rnnops.cpu.machine import l2_bytes
 from rnnops.cpu.openmp import LENT_THREADS
 from rnnops.cpu.plan import (
+    LayerShape,
     Packing,
-    Shape,
     plan_inference,
     plan_packing,
     plan_training,
@@ -27,25 +29,56 @@ from rnnops.implementation import KernelOutputs, KernelPullback
 from rnnops.rnn import RNN, Weights
 
 _FLOAT = np.dtype(np.float32)
-_DESCRIPTION = struct.Struct("15q")  # `Description` in layer.h
-_ARRAYS = len(fields(Weights))  # `Arrays` in layer.h
+_ARRAYS = tuple(field.name for field in fields(Weights))  # `Arrays` in layer.h
+_arrays_of = attrgetter(*_ARRAYS)
 _FINITE = 3.38e38  # in bfloat16 too
 _lent = LENT_THREADS.get
+
+
+class Description(NamedTuple):
+    """The part of `Description` in layer.h that a layer fixes."""
+
+    code: int
+    inputs: int
+    hidden: int
+    projection: int
+    directions: int
+    heads: int
+    first_reversed: bool
+    multiplies_input: bool
+    tail: int
+
+
+class PackOptions(NamedTuple):
+    """The rest of it, which each packing chooses."""
+
+    finite: bool
+    lasting: bool
+    threads: int
+    copies: int
+    for_backward: bool
+    unpacked: bool
+
+
+_DESCRIPTION = struct.Struct(f"{len(Description._fields + PackOptions._fields)}q")
 
 
 class Source(NamedTuple):
     """A layer before packing."""
 
     library: Library
-    shape: Shape
-    description: tuple[int, ...]
+    shape: LayerShape
+    description: Description
     options: bytes
     arrays: list[Array | None]  # of each direction in turn
 
     def pack(self, packing: Packing, for_backward: bool = False, lasting: bool = False) -> object:
         """Only weights that are `lasting`, for many calls, repay a look for infinities and NaN."""
-        recurrent = (each for each in self.arrays[1::_ARRAYS] if each is not None)
-        finite = lasting and all(max(each.max(), -each.min()) < _FINITE for each in recurrent)
+        finite = lasting and all(
+            max(each.max(), -each.min()) < _FINITE
+            for name, each in zip(cycle(_ARRAYS), self.arrays)
+            if name == "weight_hh" and each is not None
+        )
         return self.packer(packing, for_backward, lasting, finite)(*self.arrays)
 
     def packer(
@@ -57,7 +90,7 @@ class Source(NamedTuple):
         unpacked: bool = False,
     ) -> Callable[..., object]:
         """A function that packs any arrays like these, or their addresses."""
-        choices = finite, lasting, *packing, for_backward, unpacked
+        choices = PackOptions(finite, lasting, *packing, for_backward, unpacked)
         description = _DESCRIPTION.pack(*self.description, *choices)
         return partial(self.library.pack, _lent(), description, self.options)
 
@@ -72,7 +105,7 @@ class FusedStack(HostStack):
     def __init__(self, library: Library, code: int, rnn: RNN, threads: int) -> None:
         """`code` is the address of the cell's `CellCode`."""
         self.layers = [
-            FusedLayer(_source_of(library, code, rnn, index, threads), directions)
+            CpuLayer(_source_of(library, code, rnn, index, threads), directions)
             for index, directions in enumerate(rnn.weights)
         ]
         self._trains = library.backward is not None
@@ -91,7 +124,7 @@ def _source_of(library: Library, code: int, rnn: RNN, layer: int, threads: int) 
     heads = rnn.heads
     inputs = rnn.output_size if layer else rnn.input_size
     sizes = (inputs, rnn.hidden_size // heads, rnn.projection_size, len(directions))
-    shape = Shape(
+    shape = LayerShape(
         *sizes,
         gates=len(cell.gates),
         two_rounds=bool(rnn.projection_size) or cell.traits.reset_before,
@@ -106,7 +139,9 @@ def _source_of(library: Library, code: int, rnn: RNN, layer: int, threads: int) 
         multiplies_input=not rnn.projected,
         operations=cell.traits.operations,
     )
-    description = (code, *sizes, heads, rnn.reversed[0], shape.multiplies_input, shape.tail)
+    description = Description(
+        code, *sizes, heads, rnn.reversed[0], shape.multiplies_input, shape.tail
+    )
     options = b"".join(options_record(each, rnn.has_peepholes).tobytes() for each in rnn.cells)
     return Source(library, shape, description, options, _contiguous(directions))
 
@@ -115,11 +150,11 @@ def _contiguous(directions: Sequence[Weights]) -> list[Array | None]:
     return [
         None if array is None else np.ascontiguousarray(array, _FLOAT)
         for weights in directions
-        for array in vars(weights).values()
+        for array in _arrays_of(weights)
     ]
 
 
-class FusedLayer:
+class CpuLayer:
     """No call changes the packed weights, so threads can share them."""
 
     def __init__(self, source: Source, directions: Sequence[Weights]) -> None:
@@ -137,8 +172,8 @@ class FusedLayer:
     def reload(self) -> None:
         """From now on each call packs for itself, and nothing packed is kept."""
         self.packed, self._weights_change = None, True
-        arrays = _contiguous(self._directions)
-        self.source = Source(*self.source[:-1], arrays)
+        library, shape, description, options, _ = self.source  # quicker than _replace
+        self.source = Source(library, shape, description, options, _contiguous(self._directions))
 
     def _pack_for_inference(self) -> object:
         packed = self.source.pack(plan_packing(self._shape), lasting=not self._weights_change)
@@ -213,12 +248,12 @@ def _pull_back(
     dx = np.empty(x.shape, _FLOAT) if need_dx else None
     found: list[Any] = [None if each is None else np.empty_like(each) for each in source.arrays]
     if not need_dx:  # nothing else is multiplied by the input weights
-        arrays = [each if index % _ARRAYS else None for index, each in enumerate(source.arrays)]
-        source = source._replace(arrays=arrays)
+        named = zip(cycle(_ARRAYS), source.arrays)
+        source = source._replace(arrays=[None if name == "weight_ih" else a for name, a in named])
     packed = source.pack(packing, for_backward=True)
     source.library.backward(packed, tape, _lent(), plan, x, dy, dh, dc, dx, dh0, dc0, *found)
-    starts = range(0, len(found), _ARRAYS)
-    return dx, tuple(Weights(*found[start : start + _ARRAYS]) for start in starts)
+    starts = range(0, len(found), len(_ARRAYS))
+    return dx, tuple(Weights(*found[start : start + len(_ARRAYS)]) for start in starts)
 
 
 def _sorted(lengths: Array | None) -> tuple[Array, ...]:

@@ -36,7 +36,7 @@ _SCANNED_BLOCKS = 8  # the fewest in a piece: shorter runs of y and of the tape 
 _PACKING_BYTES_PER_THREAD = 1 << 17
 
 
-class Shape(NamedTuple):
+class LayerShape(NamedTuple):
     """A layer, and the machine that it runs on. Sizes are those of one head."""
 
     inputs: int
@@ -129,14 +129,14 @@ _ALONE = _Division(1, 1, 1)
 
 
 @lru_cache(maxsize=1024)
-def plan_packing(shape: Shape, groups: int = 1) -> Packing:
+def plan_packing(shape: LayerShape, groups: int = 1) -> Packing:
     """Groups get copies of large weights: packing costs less than fetching from another core."""
     copies = 1 if shape.stays_in_l2() else groups
     size = copies * shape.directions * shape.heads * shape.weight_bytes
     return Packing(max(1, min(shape.threads, size // _PACKING_BYTES_PER_THREAD)), copies)
 
 
-def repays_packing(shape: Shape, steps: int, batch: int) -> bool:
+def repays_packing(shape: LayerShape, steps: int, batch: int) -> bool:
     """Packing costs by the weight. Doing without costs a sum across a vector for each output of
     each entry, so the longer the rows of weights are, the more entries it takes."""
     depths = [shape.inputs] * shape.multiplies_input + [shape.width] * shape.recurrent
@@ -144,14 +144,14 @@ def repays_packing(shape: Shape, steps: int, batch: int) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def plan_inference(shape: Shape, steps: int, batch: int) -> Plan:
+def plan_inference(shape: LayerShape, steps: int, batch: int) -> Plan:
     division = _best_division(shape, steps, batch, training=False)
     brief = _cycles(shape, steps, batch, _ALONE, training=False) < _WAKING_CYCLES
     return _forward_plan(shape, steps, batch, division, _CHUNK_ENTRIES)._replace(brief=brief)
 
 
 @lru_cache(maxsize=1024)
-def plan_training(shape: Shape, steps: int, batch: int) -> tuple[Plan, Plan]:
+def plan_training(shape: LayerShape, steps: int, batch: int) -> tuple[Plan, Plan]:
     """The forward and the backward plan. They have the same groups, as they share a tape."""
     division = _best_division(shape, steps, batch, training=True)
     rows = ceil(batch / division.groups)
@@ -161,11 +161,15 @@ def plan_training(shape: Shape, steps: int, batch: int) -> tuple[Plan, Plan]:
     entries = ceil(_ENTRIES_PER_L2 * shape.weight_bytes / shape.l2_bytes)
     entries = min(max(entries, _ENTRIES_PER_L2 // 2), _CHUNK_ENTRIES)
     chunk, turns = _even_chunk(steps, ceil(entries / rows)), shape.heads // division.bands
-    back = Plan(steps, batch, *division[:3], pieces, chunk, turns=turns)
+    back = Plan(
+        steps, batch, division.threads, division.groups, division.shares, pieces, chunk, turns=turns
+    )
     return _forward_plan(shape, steps, batch, division, entries), back
 
 
-def _forward_plan(shape: Shape, steps: int, batch: int, division: _Division, entries: int) -> Plan:
+def _forward_plan(
+    shape: LayerShape, steps: int, batch: int, division: _Division, entries: int
+) -> Plan:
     threads, groups, shares, fed, bands = division
     rows, sharers = ceil(batch / groups), 1 if fed else shares
     if fed:
@@ -185,14 +189,14 @@ def _forward_plan(shape: Shape, steps: int, batch: int, division: _Division, ent
     )
 
 
-def _scanned_pieces(shape: Shape, entries: int, shares: int) -> int:
+def _scanned_pieces(shape: LayerShape, entries: int, shares: int) -> int:
     """With no recurrence, the cell reads a piece of the input product while that is in cache."""
     blocks = shape.blocks // shares
     product_bytes = 4 * entries * shape.gates * blocks * shape.lanes
     return max(1, min(blocks // _SCANNED_BLOCKS, ceil(4 * product_bytes / shape.l2_bytes)))
 
 
-def _fed_chunk(shape: Shape, steps: int, rows: int) -> int:
+def _fed_chunk(shape: LayerShape, steps: int, rows: int) -> int:
     """Nothing overlaps the first chunk's input product, and each later chunk costs a barrier."""
     entry = _product_cycles(shape, _TILE_ROWS, shape.input_bytes) / _TILE_ROWS
     entries = sqrt(steps * rows * _BARRIER_CYCLES / (entry + _row_cycles(shape, shape.inputs)))
@@ -203,7 +207,7 @@ def _even_chunk(steps: int, longest: int) -> int:
     return ceil(steps / ceil(steps / longest))
 
 
-def _pieces(shape: Shape, rows: int, shares: int, least_blocks: int) -> int:
+def _pieces(shape: LayerShape, rows: int, shares: int, least_blocks: int) -> int:
     if shares == 1:
         return 1
     cycles = _product_cycles(shape, rows, shape.recurrent_bytes / shares)
@@ -212,14 +216,14 @@ def _pieces(shape: Shape, rows: int, shares: int, least_blocks: int) -> int:
     )
 
 
-def _best_division(shape: Shape, steps: int, batch: int, training: bool) -> _Division:
+def _best_division(shape: LayerShape, steps: int, batch: int, training: bool) -> _Division:
     """The steps are rounded, since sequences of ever new lengths should not each cost a search."""
     spare_bits = max(0, steps.bit_length() - 2)
     return _search(shape, steps >> spare_bits << spare_bits, batch, training)
 
 
 @lru_cache(maxsize=1024)
-def _search(shape: Shape, steps: int, batch: int, training: bool) -> _Division:
+def _search(shape: LayerShape, steps: int, batch: int, training: bool) -> _Division:
     most_groups = batch
     if training:  # each further group needs gradients of its own: at most half a tape of them
         tape_bytes = 4 * steps * batch * shape.hidden * (shape.gates + 2)
@@ -243,7 +247,9 @@ def _search(shape: Shape, steps: int, batch: int, training: bool) -> _Division:
     return min(choices, key=lambda each: _cycles(shape, steps, batch, each, training))
 
 
-def _cycles(shape: Shape, steps: int, batch: int, division: _Division, training: bool) -> float:
+def _cycles(
+    shape: LayerShape, steps: int, batch: int, division: _Division, training: bool
+) -> float:
     """How long the busiest thread takes."""
     threads, groups, shares, fed, bands = division
     heads = shape.heads // bands
@@ -281,7 +287,7 @@ def _cycles(shape: Shape, steps: int, batch: int, division: _Division, training:
     return turns * chain + (_helping_cycles(shape, steps, rows, threads) if threads > 1 else 0)
 
 
-def _helping_cycles(shape: Shape, steps: int, rows: int, threads: int) -> float:
+def _helping_cycles(shape: LayerShape, steps: int, rows: int, threads: int) -> float:
     """A helper waits for its first states, and the caller for its last."""
     lines = rows * ceil(shape.width / _LINE_FLOATS) * _STATE_LINE_CYCLES
     lines += rows * ceil(shape.inputs / _LINE_FLOATS) * _INPUT_LINE_CYCLES
@@ -290,12 +296,12 @@ def _helping_cycles(shape: Shape, steps: int, rows: int, threads: int) -> float:
     return _HANDOVER_CYCLES * sqrt(threads - 1) + lines
 
 
-def _row_cycles(shape: Shape, floats: int) -> float:
+def _row_cycles(shape: LayerShape, floats: int) -> float:
     """What a row of an operand costs each thread that uses it: its addresses, and its narrowing."""
     return shape.per_word * (_ROW_CYCLES + (shape.per_word > 1) * floats / shape.lanes)
 
 
-def _product_cycles(shape: Shape, rows: int, weight_bytes: float, beside: float = 0) -> float:
+def _product_cycles(shape: LayerShape, rows: int, weight_bytes: float, beside: float = 0) -> float:
     """The first tile of rows waits for the weights, and the others only compute.
 
     `beside` is the bytes of other weights that pass through L2 between two such products.

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from rnnops.cuda.arguments import CHUNK_BYTES, FLOAT32
 from rnnops.cuda.plan import WARP, Limits, Plan, candidates
-from rnnops.cuda.problem import Problem, pieces
+from rnnops.cuda.problem import LayerProblem, pieces
 from rnnops.cuda.variants import Exchange
 
 PRICES: dict[str, float] = {
@@ -47,14 +47,14 @@ _CACHED_SHARE = 0.48  # of the L2 cache, in which weights stay from one step to 
 
 
 @lru_cache(maxsize=1024)
-def best_plan(problem: Problem, steps: int, batch: int, limits: Limits) -> Plan | None:
+def best_plan(problem: LayerProblem, steps: int, batch: int, limits: Limits) -> Plan | None:
     """The fastest persistent plan, or None if going step by step is faster or all that fits."""
     plans = [*candidates(problem, batch, limits), None]
     return min(plans, key=lambda plan: nanoseconds(problem, plan, steps, batch, limits))
 
 
 def nanoseconds(
-    problem: Problem, plan: Plan | None, steps: int, batch: int, limits: Limits
+    problem: LayerProblem, plan: Plan | None, steps: int, batch: int, limits: Limits
 ) -> float:
     total = steps * _price(step_terms(problem, plan, batch, limits))
     if plan is None:
@@ -63,7 +63,9 @@ def nanoseconds(
     return total + plan.waves * (launch + _LOADED_CHUNK * plan.threads * plan.chunks)
 
 
-def step_terms(problem: Problem, plan: Plan | None, batch: int, limits: Limits) -> dict[str, float]:
+def step_terms(
+    problem: LayerProblem, plan: Plan | None, batch: int, limits: Limits
+) -> dict[str, float]:
     if plan is None:
         return _stepwise_step(problem, batch)
     return {name: plan.waves * count for name, count in _step(problem, plan, limits).items()}
@@ -73,7 +75,7 @@ def _price(terms: dict[str, float]) -> float:
     return sum(PRICES[name] * count for name, count in terms.items())
 
 
-def _step(problem: Problem, plan: Plan, limits: Limits) -> dict[str, float]:
+def _step(problem: LayerProblem, plan: Plan, limits: Limits) -> dict[str, float]:
     counts: dict[str, float] = defaultdict(float)
     sites, exchange = plan.rows * plan.units, plan.exchange.value
     site_warps = pieces(sites, WARP)
@@ -106,7 +108,7 @@ def _step(problem: Problem, plan: Plan, limits: Limits) -> dict[str, float]:
     return counts
 
 
-def _stepwise_step(problem: Problem, batch: int) -> dict[str, float]:
+def _stepwise_step(problem: LayerProblem, batch: int) -> dict[str, float]:
     """The host's launches and the device's work overlap, so only the longer counts."""
     weights = problem.chains * sum(each.outputs * each.depth for each in problem.matrices)
     rounds = len(problem.matrices)

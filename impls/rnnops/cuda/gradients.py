@@ -8,7 +8,7 @@ from rnnops.arrays import Array
 from rnnops.cuda import variants
 from rnnops.cuda.arguments import Call, RowSum
 from rnnops.cuda.device import Launch
-from rnnops.cuda.problem import Problem, pieces
+from rnnops.cuda.problem import LayerProblem, pieces
 from rnnops.cuda.weights import LayerWeights, format_of
 
 _SUM_ROWS = Launch(variants.SUM_ROWS, variants.SIMPLE_THREADS)
@@ -28,7 +28,7 @@ class _Block(NamedTuple):
     back_pitch: int  # and going back
 
 
-def _blocks(problem: Problem) -> list[_Block]:
+def _blocks(problem: LayerProblem) -> list[_Block]:
     """With several heads, a head's rows are adjacent only within a gate."""
     heads, blocks = problem.heads, []
     for product, m in enumerate(problem.matrices):
@@ -42,7 +42,7 @@ def _blocks(problem: Problem) -> list[_Block]:
 
 
 class GradientProducts:
-    def __init__(self, problem: Problem, weights: LayerWeights) -> None:
+    def __init__(self, problem: LayerProblem, weights: LayerWeights) -> None:
         self._device, self._shapes, self._number = weights.device, weights.shapes, problem.number
         self._directions, self._heads = problem.directions, problem.heads
         self._rounds, self._blocks = len(problem.matrices), _blocks(problem)

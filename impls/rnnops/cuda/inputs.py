@@ -8,7 +8,7 @@ from rnnops.arrays import Array
 from rnnops.cuda import variants
 from rnnops.cuda.arguments import FLOAT32, Format, Sharing
 from rnnops.cuda.device import Buffer, Launch
-from rnnops.cuda.problem import Problem, pieces
+from rnnops.cuda.problem import LayerProblem, pieces
 from rnnops.cuda.weights import Converted, LayerWeights, format_of
 
 _SHARE = Launch(variants.SHARE, variants.SIMPLE_THREADS)
@@ -28,7 +28,7 @@ class Inputs:
     given an x that is already projected, which each direction reads.
     """
 
-    def __init__(self, problem: Problem, weights: LayerWeights) -> None:
+    def __init__(self, problem: LayerProblem, weights: LayerWeights) -> None:
         self._device, self._number = weights.device, problem.number
         self._directions, self._gate_rows = problem.directions, problem.gate_rows
         self._width = problem.directions * problem.gate_rows

@@ -12,7 +12,7 @@ from rnnops.cuda.device import PER_THREAD_STREAM, Device
 from rnnops.cuda.gradients import GradientProducts
 from rnnops.cuda.inputs import Inputs, Operands
 from rnnops.cuda.plan import Limits, Plan
-from rnnops.cuda.problem import Problem, problems_for
+from rnnops.cuda.problem import LayerProblem, problems_for
 from rnnops.cuda.recurrence import Recurrence, schedule_for
 from rnnops.cuda.weights import Converted, LayerWeights, format_of
 from rnnops.driver import LayerPullback, Stack
@@ -20,7 +20,7 @@ from rnnops.errors import InputError
 from rnnops.rnn import RNN, Weights
 
 # (problem, steps, batch, limits) -> a plan, or None to go step by step
-Planner: TypeAlias = Callable[[Problem, int, int, Limits], Plan | None]
+Planner: TypeAlias = Callable[[LayerProblem, int, int, Limits], Plan | None]
 _Key: TypeAlias = tuple[int, bool, int, int]  # stream, backward, typical steps, batch
 
 MAX_POSITIONS = 2**30  # the kernels count steps x rows in an int, one step past either end
@@ -39,7 +39,7 @@ class CudaKernel(Stack):
             rnn.cells, rnn.reversed, rnn.has_peepholes, *sizes, number, rnn.heads
         )
         self._own_layers = [
-            Layer(problems, LayerWeights(device, each), planner) for each in rnn.weights
+            CudaLayer(problems, LayerWeights(device, each), planner) for each in rnn.weights
         ]
         super().__init__(rnn, self._own_layers, device.xp)
 
@@ -58,9 +58,9 @@ class _Record(NamedTuple):
     memory: object
 
 
-class Layer:
+class CudaLayer:
     def __init__(
-        self, problems: tuple[Problem, Problem], weights: LayerWeights, planner: Planner
+        self, problems: tuple[LayerProblem, LayerProblem], weights: LayerWeights, planner: Planner
     ) -> None:
         self._problems, self._weights, self._planner = problems, weights, planner
         problem, self._device = problems[0], weights.device

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rnnops.cuda.arguments import CHUNK_BYTES, FLOAT32
-from rnnops.cuda.problem import Matrix, Problem, pieces, round_up
+from rnnops.cuda.problem import LayerProblem, Matrix, pieces, round_up
 from rnnops.cuda.variants import MAX_THREADS, Exchange, Tiles, tile_choices
 
 WARP = 32
@@ -66,7 +66,7 @@ class Plan(NamedTuple):
         return offsets
 
 
-def candidates(problem: Problem, batch: int, limits: Limits) -> Iterator[Plan]:
+def candidates(problem: LayerProblem, batch: int, limits: Limits) -> Iterator[Plan]:
     """The plans that fit the chip. A launch of a GRID plan is always resident all at once."""
     for tiles in tile_choices(problem.equations):
         for units in _unit_choices(problem, tiles.exchange, limits):
@@ -74,7 +74,7 @@ def candidates(problem: Problem, batch: int, limits: Limits) -> Iterator[Plan]:
                 yield plan
 
 
-def _unit_choices(problem: Problem, exchange: Exchange, limits: Limits) -> list[int]:
+def _unit_choices(problem: LayerProblem, exchange: Exchange, limits: Limits) -> list[int]:
     width = problem.width
     if exchange is Exchange.BLOCK:
         return [width]
@@ -88,7 +88,9 @@ def _unit_choices(problem: Problem, exchange: Exchange, limits: Limits) -> list[
     return sorted(units for units in shares if units < width)
 
 
-def _plan(problem: Problem, batch: int, limits: Limits, tiles: Tiles, units: int) -> Plan | None:
+def _plan(
+    problem: LayerProblem, batch: int, limits: Limits, tiles: Tiles, units: int
+) -> Plan | None:
     exchange, chunks, streamed = tiles
     max_threads, blocks = MAX_THREADS[chunks], pieces(problem.width, units)
     tilings = tuple(_tiling(problem, matrix, chunks, units) for matrix in problem.matrices)
@@ -119,7 +121,7 @@ def _plan(problem: Problem, batch: int, limits: Limits, tiles: Tiles, units: int
     )
 
 
-def _tiling(problem: Problem, matrix: Matrix, chunks: int, units: int) -> Tiling:
+def _tiling(problem: LayerProblem, matrix: Matrix, chunks: int, units: int) -> Tiling:
     """The sizes that ScalarTile and TensorTile in tiles.cuh assume."""
     if problem.number == FLOAT32:
         bands, slices = round_up(pieces(matrix.gates * units, 4), 2), pieces(matrix.depth, chunks)

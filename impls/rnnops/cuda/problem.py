@@ -25,7 +25,7 @@ class Matrix(NamedTuple):
         return self._replace(gates=1, width=self.depth, depth=self.outputs)
 
 
-class Problem(NamedTuple):
+class LayerProblem(NamedTuple):
     """Sizes and matrices are those of one head."""
 
     cells: tuple[Cell, ...]  # by direction
@@ -80,7 +80,7 @@ def problems_for(
     projection: int,
     number: Format,
     heads: int = 1,
-) -> tuple[Problem, Problem]:
+) -> tuple[LayerProblem, LayerProblem]:
     """The forward pass and the backward one."""
     usual = all(is_usual(each, peepholes) for each in cells)
     equations = Equations.of(cells[0], usual, projection > 0, heads > 1)
@@ -92,7 +92,7 @@ def problems_for(
     elif equations.form is Form.RESET_BEFORE:
         gates = Matrix(2, hidden, hidden, "weight_hh")
         matrices = [gates, gates._replace(gates=1, offset=gates.outputs * hidden)]
-    forward = Problem(
+    forward = LayerProblem(
         cells, reverse, peepholes, heads, hidden, state, number, equations, False, tuple(matrices)
     )
     transposed = tuple(matrix.transposed() for matrix in reversed(matrices))

@@ -19,7 +19,7 @@ from rnnops.cuda.arguments import (
 )
 from rnnops.cuda.device import Buffer, Device, Grid, Launch, Launcher
 from rnnops.cuda.plan import WARP, Plan
-from rnnops.cuda.problem import Problem, pieces, round_up
+from rnnops.cuda.problem import LayerProblem, pieces, round_up
 from rnnops.cuda.variants import Exchange
 from rnnops.cuda.weights import LayerWeights
 
@@ -27,7 +27,7 @@ from rnnops.cuda.weights import LayerWeights
 class Schedule(NamedTuple):
     """All that follows from a problem, a plan and a batch size, whatever the weights."""
 
-    problem: Problem
+    problem: LayerProblem
     plan: Plan | None  # None for step by step, and for the scan of a cell that has no matrix
     layer: Layer  # without its addresses
     launcher: Launcher
@@ -37,7 +37,7 @@ class Schedule(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def schedule_for(device: Device, problem: Problem, plan: Plan | None, batch: int) -> Schedule:
+def schedule_for(device: Device, problem: LayerProblem, plan: Plan | None, batch: int) -> Schedule:
     equations, number, chains = problem.equations, problem.number, problem.chains
     layer = _describe(problem, plan)
     vector_bytes = tuple(
@@ -74,7 +74,7 @@ def schedule_for(device: Device, problem: Problem, plan: Plan | None, batch: int
     return Schedule(problem, plan, layer, device.launcher(launch), grids, vector_bytes)
 
 
-def _describe(problem: Problem, plan: Plan | None) -> Layer:
+def _describe(problem: LayerProblem, plan: Plan | None) -> Layer:
     layer = Layer(problem.hidden, problem.state, problem.directions, problem.reversed)
     layer.heads = problem.heads
     for direction, cell in enumerate(problem.cells):

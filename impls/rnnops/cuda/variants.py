@@ -143,6 +143,6 @@ def all_variants(arch: int) -> Iterator[Variant]:
     yield from (CONVERT, SHARE, SUM_ROWS, *map(pack, formats))
     turns = cycle(formats)
     for equations in shipped_equations():
-        for backward in (False, True)[: 1 + equations.differentiable]:
+        for backward in (False, True) if equations.differentiable else (False,):
             for number in [next(turns)] if equations.header else formats:
                 yield from passes(equations, backward, number, arch)

@@ -9,7 +9,7 @@ from rnnops.arrays import Array
 from rnnops.cuda import variants
 from rnnops.cuda.arguments import FLOAT32, FORMATS, Conversion, Format
 from rnnops.cuda.device import Device, Launch
-from rnnops.cuda.problem import Problem, pieces
+from rnnops.cuda.problem import LayerProblem, pieces
 from rnnops.rnn import Weights
 
 _CONVERT = Launch(variants.CONVERT, variants.SIMPLE_THREADS)
@@ -74,7 +74,7 @@ class LayerWeights:
         """The directions' matrices, one under the other."""
         return Converted(self.device, [getattr(each, name) for each in self.directions], number)
 
-    def by_chain(self, name: str, problem: Problem) -> Converted:
+    def by_chain(self, name: str, problem: LayerProblem) -> Converted:
         """The same for each head of each direction, whose gates then lie together."""
         if problem.heads == 1:
             return self.joined(name, problem.number)

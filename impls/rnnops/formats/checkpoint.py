@@ -40,8 +40,8 @@ def read_tensors(
         for path in shards.paths:
             with nullcontext() if path == named else blaming(f"the model's shard {path.name}"):
                 own, notes = _open(path, direction, files)
-                for name in sorted(own.keys() & tensors.keys()):
-                    raise FormatError(f"it holds {name}, as another shard does")
+                if repeated := own.keys() & tensors.keys():
+                    raise FormatError(f"it holds {min(repeated)}, as another shard does")
             tensors |= own
             metadata |= notes
         # safetensors stores tied tensors once, and notes which name stands for each other one.
@@ -50,7 +50,8 @@ def read_tensors(
             for name, kept in metadata.items()
             if isinstance(kept, str) and kept in tensors and name not in tensors
         }
-        for name in sorted(shards.places.keys() - tensors.keys()):
+        if missing := shards.places.keys() - tensors.keys():
+            name = min(missing)
             raise FormatError(f"the index puts {name} in {shards.places[name]}, which lacks it")
         return find_layers(tensors, nonlinearity)
 

@@ -27,7 +27,7 @@ def unpacked(leaves: dict[str, Any], direction: Ways, opened: Opener) -> dict[st
     for start, parts in packed.items():
         chosen = direction.get(start.rstrip(".")) if isinstance(direction, Mapping) else direction
         if isinstance(stored := plain.get(f"{start}bidirectional"), bool):  # in a whole module
-            chosen = WAYS[stored]
+            chosen = "bidirectional" if stored else "forward"
         try:
             own = _parameters(parts, chosen, opened)
         except UnreadableLayerError as error:
@@ -94,4 +94,4 @@ def _directions(passes: Sequence[Fields], chosen: str | None) -> int:
             'directions. Give direction="forward" or "bidirectional" (on the command line, '
             "--direction)"
         )
-    return 1 + WAYS.index(chosen)
+    return 2 if chosen == "bidirectional" else 1

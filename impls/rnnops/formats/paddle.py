@@ -23,7 +23,7 @@ _ACTIVATIONS = {
 
 
 @dataclass(frozen=True)
-class _Layer:
+class _Operator:
     cell: Cell  # with Paddle's default activations
     activations: dict[str, str]  # Paddle's option -> the cell's
     reverse: str  # what Paddle calls that option
@@ -33,8 +33,8 @@ class _Layer:
 _GRU = GRUCell(reset_after=False)
 _FIRST_GRU = {"gate_act": "gate_activation", "act": "candidate_activation"}
 _FIRST_LSTM = _FIRST_GRU | {"state_act": "output_activation"}
-_LAYERS = {
-    "lstm": _Layer(
+_OPERATORS = {
+    "lstm": _Operator(
         LSTMCell(),
         {
             "gate_activation": "gate_activation",
@@ -44,17 +44,17 @@ _LAYERS = {
         "is_reverse",
         ("use_peepholes",),
     ),
-    "gru": _Layer(
+    "gru": _Operator(
         _GRU,
         {"gate_activation": "gate_activation", "activation": "candidate_activation"},
         "is_reverse",
         ("origin_mode",),
     ),
-    "lstmemory": _Layer(LSTMCell(), _FIRST_LSTM, "reverse"),
-    "lstmemory_group": _Layer(
+    "lstmemory": _Operator(LSTMCell(), _FIRST_LSTM, "reverse"),
+    "lstmemory_group": _Operator(
         LSTMCell(output_activation=SIGMOID), _FIRST_LSTM, "reverse", ("mixed_bias",)
     ),
-    "gru_group": _Layer(_GRU, _FIRST_GRU, "reverse"),
+    "gru_group": _Operator(_GRU, _FIRST_GRU, "reverse"),
 }
 
 
@@ -66,19 +66,19 @@ def from_paddle(
     The RNN takes Paddle's projected input, as wide as `weight`. With `input_weight`, the
     [inputs, width] matrix of the projection before the layer, it takes that projection's input.
     """
-    layer = _layer(op)
-    known = [layer.reverse, *layer.activations, *layer.others]
-    for name in sorted(options.keys() - known):
-        raise InputError(f"{op} has no option {name}; expected {', '.join(known)}")
-    for name in (layer.reverse, "use_peepholes", "origin_mode"):
+    operator = _operator(op)
+    known = [operator.reverse, *operator.activations, *operator.others]
+    if unknown := options.keys() - known:
+        raise InputError(f"{op} has no option {min(unknown)}; expected {', '.join(known)}")
+    for name in (operator.reverse, "use_peepholes", "origin_mode"):
         if isinstance(options.get(name), str):  # "false" would count as true
             raise InputError(f"{name} is {options[name]!r}; expected True or False")
     activations: dict[str, Any] = {
         own: _activation(name, options[name])
-        for name, own in layer.activations.items()
+        for name, own in operator.activations.items()
         if options.get(name) is not None
     }
-    cell, weight = replace(layer.cell, **activations), float_copy("weight", weight)
+    cell, weight = replace(operator.cell, **activations), float_copy("weight", weight)
     gates = len(cell.gates)
     if weight.ndim != 2 or not weight.size or weight.shape[1] != gates * weight.shape[0]:
         raise InputError(f"weight has shape {weight.shape}; expected (hidden, {gates} x hidden)")
@@ -89,7 +89,7 @@ def from_paddle(
         biases, peepholes = _lstm_biases(op, weight, bias, options)
         stored = Weights(from_input, weight.T, biases, np.zeros_like(biases), peepholes)
     weights = reorder_weights(stored, cell, GATE_ORDERS["Paddle"], OWN)
-    direction: Any = "reverse" if options.get(layer.reverse) else "forward"
+    direction: Any = "reverse" if options.get(operator.reverse) else "forward"
     return RNN(cell, ((weights,),), direction=direction)
 
 
@@ -101,13 +101,13 @@ def paddle_boot(op: str, memory_boot: Any) -> dict[str, Array]:
     state = as_array("memory_boot", memory_boot)
     if state.ndim != 2:
         raise InputError(f"memory_boot has shape {state.shape}; expected (batch, hidden)")
-    return {"c0" if isinstance(_layer(op).cell, LSTMCell) else "h0": state[None]}
+    return {"c0" if isinstance(_operator(op).cell, LSTMCell) else "h0": state[None]}
 
 
-def _layer(op: str) -> _Layer:
-    if not isinstance(op, str) or op not in _LAYERS:
-        raise InputError(f"op is {op!r}; expected one of {', '.join(_LAYERS)}")
-    return _LAYERS[op]
+def _operator(op: str) -> _Operator:
+    if not isinstance(op, str) or op not in _OPERATORS:
+        raise InputError(f"op is {op!r}; expected one of {', '.join(_OPERATORS)}")
+    return _OPERATORS[op]
 
 
 def _activation(option: str, name: object) -> Activation:

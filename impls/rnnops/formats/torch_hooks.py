@@ -20,8 +20,8 @@ def weights_in_use(module: Any, names: Iterable[str]) -> dict[str, Any]:
                 f"module is a {type(module).__name__} with a {method} of its own, which may "
                 f"compute anything. {_IF_HARMLESS}{_USE_PLAIN}"
             )
-    for hook in module._forward_hooks.values():
-        raise _unknown(hook)
+    if hooks := list(module._forward_hooks.values()):
+        raise _unknown(hooks[0])
     refreshed = _Refreshed(module, dict(map(_refresher, module._forward_pre_hooks.values())))
     return {name: getattr(refreshed, name) for name in names}
 

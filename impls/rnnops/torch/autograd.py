@@ -27,7 +27,7 @@ class Tape(NamedTuple):
 
 
 @dataclass(slots=True)
-class Call:
+class KernelCall:
     """All of one call but its tensors, which are x, h0, c0 and the weights."""
 
     compile: Callable[[Sequence[Tensor]], CompiledRNN]  # it packs the weights that it is given
@@ -67,10 +67,10 @@ class Call:
 
 
 class Recurrence(torch.autograd.Function):
-    """Takes a `Call`, x, h0, c0 and the weights; gives y and the final states."""
+    """Takes a `KernelCall`, x, h0, c0 and the weights; gives y and the final states."""
 
     @staticmethod
-    def forward(ctx: Any, call: Call, *tensors: Any) -> tuple[Tensor, ...]:
+    def forward(ctx: Any, call: KernelCall, *tensors: Any) -> tuple[Tensor, ...]:
         outputs, tape = call.record(ctx.needs_input_grad[1], *tensors)
         # The tape rides on a saved tensor, so autograd frees it along with the others.
         # It reads the inputs in place: saving them makes autograd refuse a changed one.
@@ -109,7 +109,7 @@ class Recurrence(torch.autograd.Function):
 
 
 def _by_replay(
-    call: Call,
+    call: KernelCall,
     obstacle: str,
     tensors: Sequence[Tensor | None],
     wanted: Sequence[bool],

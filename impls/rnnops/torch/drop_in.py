@@ -21,10 +21,10 @@ from rnnops.arrays import Array
 from rnnops.errors import UnsupportedError
 from rnnops.formats.torch import assemble, assemble_cell, cell_parameter_names
 from rnnops.torch.arguments import RunBatch, States, run_step
+from rnnops.torch.fingerprint import Fingerprint
 from rnnops.torch.fused import FusedLayer, clear_options, is_recorded
 from rnnops.torch.kernels import Settings
 from rnnops.torch.replay import replayed
-from rnnops.torch.seal import Seal
 from rnnops.torch.shortcut import PLAIN_TYPES, Layout
 
 # On the CPU, the long way has a fixed cost, and gains on torch.nn with every step.
@@ -116,7 +116,7 @@ class DropIn(FusedLayer):
             return self._stock.forward(self, input, hx)
         # Under autocast the two ways give different types, so size must not choose between them.
         if device == "cpu" and not casts:
-            packs = not (self.frozen and Seal.suits(weights))
+            packs = not (self.frozen and Fingerprint.suits(weights))
             is_small = x.numel() < _FEWEST_ENTRIES_TO_WIDEN * self.input_size
             if (
                 self._is_brief(input, trains)
@@ -177,7 +177,7 @@ class DropIn(FusedLayer):
         super().__setattr__(name, value)
 
 
-class _Layer(DropIn):
+class _SequenceDropIn(DropIn):
     _flat_weights: list[Any]
 
     def _weights_have_changed(self) -> bool:
@@ -202,7 +202,7 @@ class _Layer(DropIn):
         return assemble(self, arrays, dropout)
 
 
-class _Cell(DropIn):
+class _CellDropIn(DropIn):
     _has_steps = False
     num_layers, bidirectional, batch_first, dropout, proj_size = 1, False, False, 0.0, 0
 
@@ -225,42 +225,42 @@ class _Cell(DropIn):
         return run_step(run, input, states, self.input_size)
 
 
-class LSTM(_Layer, torch.nn.LSTM):
+class LSTM(_SequenceDropIn, torch.nn.LSTM):
     """`torch.nn.LSTM`, with the keyword arguments of `convert` besides."""
 
     __module__ = "rnnops.torch"
     _stock, _has_cell_state = torch.nn.LSTM, True
 
 
-class GRU(_Layer, torch.nn.GRU):
+class GRU(_SequenceDropIn, torch.nn.GRU):
     """`torch.nn.GRU`, with the keyword arguments of `convert` besides."""
 
     __module__ = "rnnops.torch"
     _stock, _has_cell_state = torch.nn.GRU, False
 
 
-class RNN(_Layer, torch.nn.RNN):
+class RNN(_SequenceDropIn, torch.nn.RNN):
     """`torch.nn.RNN`, with the keyword arguments of `convert` besides."""
 
     __module__ = "rnnops.torch"
     _stock, _has_cell_state = torch.nn.RNN, False
 
 
-class LSTMCell(_Cell, torch.nn.LSTMCell):
+class LSTMCell(_CellDropIn, torch.nn.LSTMCell):
     """`torch.nn.LSTMCell`, with the keyword arguments of `convert` besides."""
 
     __module__ = "rnnops.torch"
     _stock, _has_cell_state, mode = torch.nn.LSTMCell, True, "LSTM"
 
 
-class GRUCell(_Cell, torch.nn.GRUCell):
+class GRUCell(_CellDropIn, torch.nn.GRUCell):
     """`torch.nn.GRUCell`, with the keyword arguments of `convert` besides."""
 
     __module__ = "rnnops.torch"
     _stock, _has_cell_state, mode = torch.nn.GRUCell, False, "GRU"
 
 
-class RNNCell(_Cell, torch.nn.RNNCell):
+class RNNCell(_CellDropIn, torch.nn.RNNCell):
     """`torch.nn.RNNCell`, with the keyword arguments of `convert` besides."""
 
     __module__ = "rnnops.torch"

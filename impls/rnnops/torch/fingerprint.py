@@ -15,8 +15,8 @@ _SAMPLES = 8  # values of each weight
 _INTEGERS = {2: torch.int16, 4: torch.int32, 8: torch.int64}  # by bytes; NaN then equals itself
 
 
-class Seal:
-    """Broken by a new tensor, a new version of one, or a step of any optimiser.
+class Fingerprint:
+    """It stops matching after a new tensor, a new version of one, or a step of any optimiser.
 
     A write through `.data` makes no new version. So on the CPU a few values are watched too, which
     shows a write to a whole weight.
@@ -26,7 +26,7 @@ class Seal:
 
     def __init__(self, weights: Sequence[Tensor]) -> None:
         _count_optimiser_steps()
-        self._steps = Seal._optimiser_steps
+        self._steps = Fingerprint._optimiser_steps
         self._held = [each.detach() for each in weights]  # so that no other gets their addresses
         self._marks = [(each, each._version, each.data_ptr(), each.stride()) for each in weights]
         self._watched = [_sample_of(each) for each in self._held if each.is_cpu]
@@ -37,7 +37,7 @@ class Seal:
         """Computed weights are new in each call, and those of inference mode have no versions."""
         return all(type(each) is torch.nn.Parameter and not each.is_inference() for each in weights)
 
-    def holds(self, weights: Sequence[Tensor]) -> bool:
+    def matches(self, weights: Sequence[Tensor]) -> bool:
         given = iter(weights)
         for known, version, address, strides in self._marks:
             if (
@@ -47,7 +47,7 @@ class Seal:
                 or known.stride() != strides
             ):
                 return False
-        return self._steps == Seal._optimiser_steps and self._watched == self._values
+        return self._steps == Fingerprint._optimiser_steps and self._watched == self._values
 
 
 def _sample_of(weight: Tensor) -> memoryview:
@@ -60,6 +60,6 @@ def _sample_of(weight: Tensor) -> memoryview:
 def _count_optimiser_steps() -> None:
     @outside_torch_compile
     def count(*_: Any) -> None:
-        Seal._optimiser_steps += 1
+        Fingerprint._optimiser_steps += 1
 
     register_optimizer_step_post_hook(count)

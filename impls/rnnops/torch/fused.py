@@ -31,8 +31,9 @@ from rnnops.torch.arguments import (
     run_packed,
     run_sequence,
 )
-from rnnops.torch.autograd import Call, Recurrence
+from rnnops.torch.autograd import KernelCall, Recurrence
 from rnnops.torch.exchange import DEVICES, exchange_for
+from rnnops.torch.fingerprint import Fingerprint
 from rnnops.torch.interception import (
     hidden_by,
     intercepted_by,
@@ -40,7 +41,6 @@ from rnnops.torch.interception import (
     outside_torch_compile,
 )
 from rnnops.torch.kernels import Kernels, Settings
-from rnnops.torch.seal import Seal
 from rnnops.torch.shortcut import Layout, Shortcut, is_plain
 
 OPTIONS = ("impl", "precision", "threads", "frozen")
@@ -184,7 +184,7 @@ class FusedLayer(torch.nn.Module):
         if (
             known
             and known.torch_threads == get_num_threads()
-            and (not known.seal or known.seal.holds(weights))
+            and (not known.fingerprint or known.fingerprint.matches(weights))
         ):
             return known
         kept.shortcut = None
@@ -194,12 +194,12 @@ class FusedLayer(torch.nn.Module):
         if not isinstance(settings.implementation, FusedCPU):
             return None
         with exchange_for("cpu").stream(weights[0].device):
-            if self.frozen and Seal.suits(weights):
-                compiled, seal = kept.frozen(self._assemble_rnn, settings, weights)
+            if self.frozen and Fingerprint.suits(weights):
+                compiled, fingerprint = kept.frozen(self._assemble_rnn, settings, weights)
             else:
-                compiled, seal = kept.current(self._assemble_rnn, settings, weights), None
+                compiled, fingerprint = kept.current(self._assemble_rnn, settings, weights), None
         if isinstance(compiled.kernel, FusedStack):  # RNNOPS_CHECK wraps it
-            kept.shortcut = Shortcut(compiled, weights, seal)
+            kept.shortcut = Shortcut(compiled, weights, fingerprint)
         return kept.shortcut
 
     def _layout_of(self, shape: torch.Size, batch_first: bool) -> Layout | None:
@@ -242,8 +242,8 @@ class FusedLayer(torch.nn.Module):
         tensors = matched([x, *states, *weights], first, name)
         recorded, settings = is_recorded(tensors), self._settings(first, batch_first)
         seed = int(torch.randint(2**62, (), device="cpu")) if self._drops() else None
-        keeps = self.frozen and not recorded and seed is None and Seal.suits(tensors[3:])
-        call = Call(
+        keeps = self.frozen and not recorded and seed is None and Fingerprint.suits(tensors[3:])
+        call = KernelCall(
             partial(self._compile, settings, keeps),
             partial(self._replay, settings, lengths, seed),
             *(exchange_for(settings.device_type), lengths, seed),

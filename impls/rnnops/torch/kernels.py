@@ -11,7 +11,7 @@ from rnnops.cpu.layer import FusedStack
 from rnnops.errors import UnsupportedError
 from rnnops.implementation import Implementation, Precision, ReloadableKernel
 from rnnops.torch.exchange import exchange_for, is_copied
-from rnnops.torch.seal import Seal
+from rnnops.torch.fingerprint import Fingerprint
 
 Assemble: TypeAlias = Callable[[Iterator[Array], float], rnnops.RNN]
 
@@ -32,7 +32,7 @@ class Kernels:
 
     def __init__(self) -> None:
         self._reloadable: tuple[object, rnnops.CompiledRNN] | None = None
-        self._frozen: tuple[object, rnnops.CompiledRNN, Seal] | None = None
+        self._frozen: tuple[object, rnnops.CompiledRNN, Fingerprint] | None = None
 
     def current(
         self, assemble: Assemble, settings: Settings, weights: Sequence[Tensor]
@@ -51,12 +51,12 @@ class Kernels:
 
     def frozen(
         self, assemble: Assemble, settings: Settings, weights: Sequence[Tensor]
-    ) -> tuple[rnnops.CompiledRNN, Seal]:
-        """One that is packed again only when its seal is broken."""
+    ) -> tuple[rnnops.CompiledRNN, Fingerprint]:
+        """One that is packed again only when the weights no longer match their fingerprint."""
         key, kept = _key_of(settings, weights), self._frozen
-        if not (kept and kept[0] == key and kept[2].holds(weights)):
-            seal = Seal(weights)  # first, so that a change during the packing breaks it
-            kept = self._frozen = key, _compiled(assemble, settings, weights)[0], seal
+        if not (kept and kept[0] == key and kept[2].matches(weights)):
+            fingerprint = Fingerprint(weights)  # first, so that a change during the packing shows
+            kept = self._frozen = key, _compiled(assemble, settings, weights)[0], fingerprint
         return kept[1:]
 
 
@@ -70,7 +70,14 @@ def _compiled(
     """Also whether it reads the tensors' own memory."""
     rnn = assemble(map(exchange_for(settings.device_type).view, weights), settings.dropout)
     try:
-        compiled = rnnops.compile(rnn, *settings[:3], batch_first=settings.batch_first, borrow=True)
+        compiled = rnnops.compile(
+            rnn,
+            settings.implementation,
+            settings.precision,
+            settings.threads,
+            batch_first=settings.batch_first,
+            borrow=True,
+        )
     except UnsupportedError as error:
         if settings.precision != "float64":
             raise

@@ -20,7 +20,7 @@ from rnnops.cpu.addressed import AddressedStack, Run
 from rnnops.cpu.layer import FusedStack
 from rnnops.torch.arguments import States, run_packed
 from rnnops.torch.exchange import exchange_for
-from rnnops.torch.seal import Seal
+from rnnops.torch.fingerprint import Fingerprint
 
 PLAIN_TYPES = (Tensor, Parameter)
 
@@ -58,13 +58,15 @@ def is_plain(tensor: Any) -> bool:
 
 
 class Shortcut:
-    """For one layer with one choice of options. With a seal, it keeps the packed weights."""
+    """For one layer with one choice of options. With a fingerprint, it keeps the packed weights."""
 
-    def __init__(self, compiled: CompiledRNN, weights: Sequence[Tensor], seal: Seal | None) -> None:
+    def __init__(
+        self, compiled: CompiledRNN, weights: Sequence[Tensor], fingerprint: Fingerprint | None
+    ) -> None:
         rnn, kernel = compiled.rnn, compiled.kernel
         assert isinstance(kernel, FusedStack)
-        self.seal, self.torch_threads = seal, torch.get_num_threads()
-        self._stack = AddressedStack(kernel, rnn, frozen=seal is not None)
+        self.fingerprint, self.torch_threads = fingerprint, torch.get_num_threads()
+        self._stack = AddressedStack(kernel, rnn, frozen=fingerprint is not None)
         self._sizes = rnn.input_size, rnn.output_size, rnn.state_size, rnn.c_size
         self._weight_shapes = [each.shape for each in weights]
         self._bound: dict[tuple[torch.Size, bool], _Bound] = {}
@@ -105,7 +107,7 @@ class Shortcut:
         if new_c:
             state = h, (c := new_c())
             at_c = c.data_ptr()
-        if self.seal:
+        if self.fingerprint:
             run(at_x, at_h0, at_c0, at_y, at_h, at_c, *lengths)
         elif addresses := self._addresses_of(weights):
             run(at_x, at_h0, at_c0, at_y, at_h, at_c, addresses, *lengths)

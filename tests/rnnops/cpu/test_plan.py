@@ -1,16 +1,16 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rnnops.cpu.plan import Shape, plan_inference, plan_training
+from rnnops.cpu.plan import LayerShape, plan_inference, plan_training
 
 
 def lstm(inputs, hidden, threads, directions=1):
-    return Shape(inputs, hidden, 0, directions, 4, False, 16, 1 << 20, threads)
+    return LayerShape(inputs, hidden, 0, directions, 4, False, 16, 1 << 20, threads)
 
 
 sizes = st.integers(1, 3000)
 shapes = st.builds(
-    Shape,
+    LayerShape,
     inputs=sizes,
     hidden=sizes,
     projection=st.integers(0, 100),

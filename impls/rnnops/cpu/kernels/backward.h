@@ -8,7 +8,7 @@
 
 namespace rnnops {
 
-// C-contiguous, in the shapes of driver.Layer. The outputs, from dx on, overlap nothing.
+// C-contiguous, in the shapes of driver.LayerKernel. The outputs, from dx on, overlap nothing.
 struct BackwardArrays {
   float *x, *dy, *dh, *dc;
   float *dx, *dh0, *dc0;  // dx is null if nobody needs it

@@ -5,7 +5,7 @@
 
 namespace rnnops {
 
-// C-contiguous, in the shapes of driver.Layer. The outputs overlap nothing.
+// C-contiguous, in the shapes of driver.LayerKernel. The outputs overlap nothing.
 struct ForwardArrays {
   float *x, *h0, *c0;
   float *y, *h, *c;
@@ -20,19 +20,19 @@ class Forward {
         arrays_(arrays),
         turn_(layer.next_turn()),
         sharers_(plan.fed ? 1 : plan.shares) {
-    const Index portions = chains.count * sharers_;
+    const Index shares = chains.count * sharers_;
     Arena::fill(memory_, 0, [&](Arena& arena) {
-      scratch_ = arena.array<Scratch>(chains.count);
-      portions_ = arena.array<Portion>(portions);
-      desks_ = arena.array<Desk>(plan.threads);
+      chain_scratch_ = arena.array<ChainScratch>(chains.count);
+      share_scratch_ = arena.array<ShareScratch>(shares);
+      thread_scratch_ = arena.array<ThreadScratch>(plan.threads);
     });
-    for (Index i = 0; i < std::max(portions, plan.threads); ++i) {
+    for (Index i = 0; i < std::max(shares, plan.threads); ++i) {
       Arena::fill(memory_, i, [&](Arena& arena) {
         const Index chain = i / sharers_, share = i % sharers_;
-        if (i < plan.threads) desks_[i] = lay_out_desk(arena, chains[0].group.rows);
-        if (i >= portions) return;
-        portions_[i] = lay_out_portion(arena, chains[chain].group.rows, {share, sharers_});
-        if (share == 0) scratch_[chain] = lay_out_scratch(arena, chains[chain].group.rows);
+        if (i < plan.threads) thread_scratch_[i] = lay_out_thread(arena, chains[0].group.rows);
+        if (i >= shares) return;
+        share_scratch_[i] = lay_out_share(arena, chains[chain].group.rows, {share, sharers_});
+        if (share == 0) chain_scratch_[chain] = lay_out_chain(arena, chains[chain].group.rows);
       });
     }
   }
@@ -76,29 +76,29 @@ class Forward {
   static constexpr Index fed_ahead = 4;  // steps, to cover the way from another core
 
   // What all threads of a chain read.
-  struct Scratch {
+  struct ChainScratch {
     Grid h[2];  // a step reads one and writes the other
     Grid middle;
   };
 
   // What belongs to one share of a chain's blocks. Its grids are indexed as if they held all.
-  struct Portion {
+  struct ShareScratch {
     Range blocks;
     Grid from_input[2];  // for a chunk of steps; the second is for every other chunk, when fed
     Grid c;
     Grid h;           // in place of the chain's, if the cell is not recurrent
-    Grid from_state;  // for a second round to read; else the desk's is used, which stays in cache
+    Grid from_state;  // for a second round to read; else the thread's is used, which stays in cache
   };
 
   // A thread's own.
-  struct alignas(cache_line) Desk {
+  struct alignas(cache_line) ThreadScratch {
     Grid from_state;
     Operand x, state;
   };
 
   Index all_strips() const { return layer_.blocks * layer_.code.gates; }
 
-  Scratch lay_out_scratch(Arena& arena, Index rows) const {
+  ChainScratch lay_out_chain(Arena& arena, Index rows) const {
     if (!layer_.code.recurrent) return {};
     const auto apart = [&](Index vectors) {
       arena.array<Vec>(sharers_ > 1 ? gap : 0);
@@ -108,7 +108,7 @@ class Forward {
             apart(layer_.rounds == 2 ? layer_.blocks : 0)};
   }
 
-  Portion lay_out_portion(Arena& arena, Index rows, Part share) const {
+  ShareScratch lay_out_share(Arena& arena, Index rows, Part share) const {
     const CellCode& code = layer_.code;
     const Range blocks = share.of(layer_.blocks);
     const auto grid = [&](Index count, Index to_a_block) {
@@ -122,7 +122,7 @@ class Forward {
             arena.grid(rows, code.reset_before * all_strips())};
   }
 
-  Desk lay_out_desk(Arena& arena, Index rows) const {
+  ThreadScratch lay_out_thread(Arena& arena, Index rows) const {
     return {arena.grid(rows, layer_.code.recurrent && !layer_.code.reset_before ? all_strips() : 0),
             Operand(arena, layer_.multiplies_input ? rows * plan_.chunk : 0, layer_.inputs),
             Operand(arena, rows, std::max(layer_.width, layer_.hidden))};
@@ -135,10 +135,10 @@ class Forward {
     const bool recurrent = layer_.code.recurrent;
     if (recurrent) {
       // In reverse, a short row joins at a step of either parity.
-      for (const Grid& h : scratch_[index].h) h0.read(chain, h, {0, layer_.h_blocks});
+      for (const Grid& h : chain_scratch_[index].h) h0.read(chain, h, {0, layer_.h_blocks});
     }
     for (Index share = 0; share < sharers_; ++share) {
-      const Portion& own = portions_[index * sharers_ + share];
+      const ShareScratch& own = share_scratch_[index * sharers_ + share];
       if (!recurrent) h0.read(chain, own.h, own.blocks);
       c0.read(chain, own.c, own.blocks);
     }
@@ -152,9 +152,9 @@ class Forward {
     for (Index r = 0; r < chain.group.rows; ++r) {
       while (length && chain.group.at(length - 1).size() <= r) --length;
       const Index end = layer_.reversed(chain.direction) ? plan_.steps : length;
-      if (recurrent) h.write(chain, r, scratch_[index].h[end & 1], {0, layer_.h_blocks});
+      if (recurrent) h.write(chain, r, chain_scratch_[index].h[end & 1], {0, layer_.h_blocks});
       for (Index share = 0; share < sharers_; ++share) {
-        const Portion& own = portions_[index * sharers_ + share];
+        const ShareScratch& own = share_scratch_[index * sharers_ + share];
         if (!recurrent) h.write(chain, r, own.h, own.blocks);
         c.write(chain, r, own.c, own.blocks);
       }
@@ -191,7 +191,7 @@ class Forward {
     }
     Product input = product(entries.size(), layer_.inputs, weights_of(task.team).input,
                             layer_.strips_of(blocks), to);
-    input.a = desks_[task.seat].x.of(x, input.rows, layer_.inputs, {task.team, entries});
+    input.a = thread_scratch_[task.thread].x.of(x, input.rows, layer_.inputs, {task.team, entries});
     input.backwards = back, input.near = plan_.near, input.cold = plan_.fed;
     multiply(input);
   }
@@ -217,7 +217,7 @@ class Forward {
   RNNOPS_OUTLINE void scan(const Task& task) const {
     const Index index = task.team / sharers_;
     const Chain& chain = chains_[index];
-    const Portion& own = portions_[task.team];
+    const ShareScratch& own = share_scratch_[task.team];
     const Record& record = chain.record;
     const Walk walk = walk_of(chain);
     const Range steps = plan_.chunk_from(task.phase * plan_.chunk), in_chunk = walk.entries(steps);
@@ -227,7 +227,8 @@ class Forward {
     const Grid from_input =
         own.from_input[0].from(0, (own.blocks.begin - blocks.begin) * layer_.code.gates);
     const Rows y = outputs_of(layer_, chain, arrays_.y, chain.group.row);
-    multiply_input({index, task.phase, task.piece, task.seat}, in_chunk, blocks, from_input, false);
+    multiply_input({index, task.phase, task.piece, task.thread}, in_chunk, blocks, from_input,
+                   false);
     ForwardPanel panel{0, blocks, from_input, {}, own.h, own.c, own.h, {}, {}};
     for (Index step = steps.begin; step < steps.end; ++step) {
       const Index t = walk.time(step);
@@ -247,7 +248,8 @@ class Forward {
     const Part piece{task.piece - plan_.pieces, (plan_.shares - 1) * plan_.pieces};
     const Range own = piece.of(all.size());
     multiply_input(task, own + all.begin, {0, layer_.blocks},
-                   portions_[task.team].from_input[(task.phase + 1) % 2].from(own.begin), false);
+                   share_scratch_[task.team].from_input[(task.phase + 1) % 2].from(own.begin),
+                   false);
   }
 
   // A few lines are stored before the next step needs the room, unless they lie on another core:
@@ -261,19 +263,20 @@ class Forward {
   // One piece of these rounds of these steps, which lie in this chunk.
   void advance(const Task& task, Index chunk, Range steps, Range rounds, Part piece) const {
     const Chain& chain = chains_[task.team];
-    const Scratch& s = scratch_[task.team];
-    Desk& desk = desks_[task.seat];
+    const ChainScratch& s = chain_scratch_[task.team];
+    ThreadScratch& mine = thread_scratch_[task.thread];
     const Record& record = chain.record;
     const Head& w = weights_of(task.team);
     const CellCode& code = layer_.code;
     const Walk walk = walk_of(chain);
     const Range in_chunk = entries_of(task.team, chunk);
-    const Portion& own = portions_[task.team * sharers_ + piece.index * sharers_ / piece.count];
+    const ShareScratch& own =
+        share_scratch_[task.team * sharers_ + piece.index * sharers_ / piece.count];
     const Grid from_input = own.from_input[plan_.fed ? chunk % 2 : 0];
     const Range blocks = piece.of(layer_.blocks), h_blocks = piece.of(layer_.h_blocks);
     const Range strips =
         code.reset_before ? Range{2 * blocks.begin, 2 * blocks.end} : layer_.strips_of(blocks);
-    const Grid from_state = code.reset_before ? own.from_state : desk.from_state;
+    const Grid from_state = code.reset_before ? own.from_state : mine.from_state;
     const Rows y = outputs_of(layer_, chain, arrays_.y, chain.group.row);
     // Stores to y miss the cache. They cost nothing between the cells' arithmetic, unless a barrier
     // has to wait for them: then they go a step late, and drain during the product.
@@ -297,7 +300,7 @@ class Forward {
       const Index rows = first.rows = panel.rows = entries.size();
       const Grid &h = s.h[step & 1], &next_h = s.h[~step & 1];
       const auto operand = [&](const Grid& state, Index floats, Index round) {
-        return desk.state.of(state, rows, floats, {task.team, {step, round}});
+        return mine.state.of(state, rows, floats, {task.team, {step, round}});
       };
       first.backwards = (step + turn_) & 1;
       panel.h.data = h.data;
@@ -394,9 +397,9 @@ class Forward {
   const ForwardArrays arrays_;
   const Index turn_;
   const Index sharers_;  // of the blocks of a chain
-  Scratch* scratch_ = nullptr;
-  Portion* portions_ = nullptr;
-  Desk* desks_ = nullptr;
+  ChainScratch* chain_scratch_ = nullptr;
+  ShareScratch* share_scratch_ = nullptr;
+  ThreadScratch* thread_scratch_ = nullptr;
   Buffers<8192> memory_;
 };
 

@@ -13,7 +13,7 @@
 
 namespace rnnops {
 
-// Mirrored by Source.packer in layer.py.
+// Mirrored by Description and then PackOptions in layer.py.
 struct Description {
   const CellCode* code;
   Index inputs, hidden, projection, directions;  // projection is 0 for none
@@ -99,7 +99,7 @@ struct Layer {
       const Head& to = packed_[i];
       const Part part{task.piece % parts, parts};
       pack_cell(from, to.cell, part);
-      d.for_backward ? pack_backward(from, to, part) : pack_forward(from, to, part, task.seat);
+      d.for_backward ? pack_backward(from, to, part) : pack_forward(from, to, part, task.thread);
     });
   }
 
@@ -170,8 +170,8 @@ struct Layer {
     }
   }
 
-  void pack_forward(const Arrays& from, const Head& to, Part part, Index seat) const {
-    const Rows room = narrowing_room_.from(seat * lanes);
+  void pack_forward(const Arrays& from, const Head& to, Part part, Index thread) const {
+    const Rows room = narrowing_room_.from(thread * lanes);
     const auto pack = [&](Rows rows, Index count, Index floats, const Strips& into, Index strip) {
       if (unpacked_) return unpacked::point_at(rows, count, into, strip);
       if constexpr (narrows)

@@ -29,8 +29,8 @@ struct Split {
 
 struct Task {
   Index team, phase;
-  Index piece;  // counted over all shares
-  Index seat;   // of the thread that runs it: below `threads`, and no other thread's in this job
+  Index piece;   // counted over all shares
+  Index thread;  // the one that runs it: below `threads`, and no other thread's in this job
 };
 
 // Threads that the caller lends in place of the pool's: see openmp.py.
@@ -84,10 +84,10 @@ class Job {
     if (--users_ == 0) delete this;
   }
 
-  void take_part(Index seat) {
+  void take_part(Index thread) {
     for (Index i = 0; i < split_.teams; ++i) {
-      const Index team = (seat / split_.shares + i) % split_.teams;
-      split_.shares == 1 ? run_alone(team, seat) : run_together(team, seat);
+      const Index team = (thread / split_.shares + i) % split_.teams;
+      split_.shares == 1 ? run_alone(team, thread) : run_together(team, thread);
     }
   }
 
@@ -104,42 +104,42 @@ class Job {
     alignas(2 * cache_line) std::atomic<Index> finished{0};
   };
 
-  void run_alone(Index team, Index seat) {
+  void run_alone(Index team, Index thread) {
     if (shares_[team].claimed.exchange(1)) return;
     for (Index phase = 0; phase < split_.phases; ++phase) {
       for (Index piece = 0; piece < split_.pieces; ++piece)
-        function_(work_, {team, phase, piece, seat});
+        function_(work_, {team, phase, piece, thread});
     }
     shares_[team].finished = split_.phases * split_.pieces;
   }
 
-  void run_together(Index team, Index seat) {
-    const Index own = seat % split_.shares;
+  void run_together(Index team, Index thread) {
+    const Index own = thread % split_.shares;
     Share* const shares = &shares_[team * split_.shares];
     bool stole = false;
     for (Index phase = 0; phase < split_.phases; ++phase) {
       phase = std::max(phase, (shares[own].claimed - 1) / split_.pieces);  // a latecomer skips
       const Index end = (phase + 1) * split_.pieces;
-      drain(team, phase, own, seat);
+      drain(team, phase, own, thread);
       // A look at a busy owner's claims would take their cache line away from it.
       Index spins = std::exchange(stole, false) ? patience : 0;
       for (Index i = 1; i < split_.shares; ++i) {
         const Index other = (own + i) % split_.shares;
         for (; spins < patience && shares[other].finished < end; ++spins) relax();
-        if (shares[other].finished < end) stole |= drain(team, phase, other, seat);
+        if (shares[other].finished < end) stole |= drain(team, phase, other, thread);
       }
       for (Index i = 0; i < split_.shares; ++i) wait_for(shares[i], end);
     }
   }
 
   // Runs the unclaimed pieces of one share, and says whether there were any.
-  bool drain(Index team, Index phase, Index index, Index seat) {
+  bool drain(Index team, Index phase, Index index, Index thread) {
     Share& share = shares_[team * split_.shares + index];
     const Index first = phase * split_.pieces;
     Index count = 0;
     for (Index next = share.claimed; next < first + split_.pieces;) {
       if (!share.claimed.compare_exchange_weak(next, next + 1)) continue;
-      function_(work_, {team, phase, index * split_.pieces + next++ - first, seat});
+      function_(work_, {team, phase, index * split_.pieces + next++ - first, thread});
       ++count;
     }
     if (count) share.finished += count;
@@ -190,10 +190,10 @@ class alignas(2 * cache_line) Helper {
     return started_;
   }
 
-  void offer(Job* job, Index seat) {
+  void offer(Job* job, Index thread) {
     keep_off(sched_getcpu());
     job->enter();
-    seat_.store(seat, std::memory_order_relaxed);
+    number_.store(thread, std::memory_order_relaxed);
     offered_ = job;
     if (asleep_ && asleep_.exchange(0)) futex(FUTEX_WAKE_PRIVATE);
   }
@@ -231,7 +231,7 @@ class alignas(2 * cache_line) Helper {
     const FloatMode mode;
     for (Helper& helper = *static_cast<Helper*>(self);;) {
       Job* const job = helper.next_job();
-      job->take_part(helper.seat_);
+      job->take_part(helper.number_);
       job->leave();
     }
     return nullptr;
@@ -252,7 +252,7 @@ class alignas(2 * cache_line) Helper {
   void futex(int operation) { syscall(SYS_futex, &asleep_, operation, 1, nullptr, nullptr, 0); }
 
   std::atomic<Job*> offered_{nullptr};
-  std::atomic<Index> seat_{0};
+  std::atomic<Index> number_{0};
   std::atomic<int> asleep_{0};
   alignas(2 * cache_line) std::atomic<bool> reserved_{false};
   bool started_ = false;
@@ -303,19 +303,19 @@ RNNOPS_OUTLINE inline void share_out(const Split& split, Job::Function function,
 
 RNNOPS_OUTLINE inline void share_out(const OpenMP& lent, const Split& split, Job::Function function,
                                      const void* work) {
-  struct Table {
+  struct Region {
     Job job;
-    Index seats;
+    Index threads;
     pthread_t caller;
-    std::atomic<Index> taken;
-  } table{{split, function, work}, split.threads, pthread_self(), {1}};
-  const auto sit_down = [](void* argument) {
-    Table& t = *static_cast<Table*>(argument);
+    std::atomic<Index> joined;
+  } region{{split, function, work}, split.threads, pthread_self(), {1}};
+  const auto join = [](void* argument) {
+    Region& r = *static_cast<Region*>(argument);
     const FloatMode mode;
-    const Index seat = pthread_equal(pthread_self(), t.caller) ? 0 : t.taken++;
-    if (seat < t.seats) t.job.take_part(seat);
+    const Index thread = pthread_equal(pthread_self(), r.caller) ? 0 : r.joined++;
+    if (thread < r.threads) r.job.take_part(thread);
   };
-  lent.parallel(sit_down, &table, lent.threads, 0);  // a smaller team would end the other threads
+  lent.parallel(join, &region, lent.threads, 0);  // a smaller team would end the other threads
 }
 
 }  // namespace pool

@@ -32,7 +32,7 @@ ACTIVATIONS = {
 
 
 @dataclass(frozen=True)
-class Plan:
+class SectionPlan:
     """A section before its weights are read, so that their size is known first."""
 
     outputs: int
@@ -40,7 +40,7 @@ class Plan:
     build: Callable[..., Sequence[Layer]]  # takes one Affine per block
 
 
-def plan_sections(sections: Sequence[Section], dialect: Dialect) -> list[Plan]:
+def plan_sections(sections: Sequence[Section], dialect: Dialect) -> list[SectionPlan]:
     if not sections or sections[0].name not in ("net", "network"):
         raise FormatError("it does not start with a [net] section")
     net, *layers = sections
@@ -88,14 +88,16 @@ def _weights(from_input: Sequence[Affine], from_state: Sequence[Affine]) -> Weig
     return Weights(weight_ih, weight_hh, bias_ih, bias_hh)
 
 
-def _connected(section: Section, inputs: int, dialect: Dialect) -> Plan:
+def _connected(section: Section, inputs: int, dialect: Dialect) -> SectionPlan:
     outputs, activation = section.whole("output", 1, least=1), _activation(section)
     skip = bool(section.whole("dontloadscales", 0))
     block = _block(section, inputs, outputs, skip_statistics=skip)
-    return Plan(outputs, [block], lambda dense: [Dense(dense.weight, dense.bias, activation)])
+    return SectionPlan(
+        outputs, [block], lambda dense: [Dense(dense.weight, dense.bias, activation)]
+    )
 
 
-def _rnn(section: Section, inputs: int, dialect: Dialect) -> Plan:
+def _rnn(section: Section, inputs: int, dialect: Dialect) -> SectionPlan:
     hidden = outputs = section.whole("output", 1, least=1)
     on_state = activation = _activation(section)
     if dialect.is_fork:
@@ -110,10 +112,12 @@ def _rnn(section: Section, inputs: int, dialect: Dialect) -> Plan:
         return [rnn, Dense(out.weight, out.bias, activation)]
 
     sizes = (inputs, hidden), (hidden, hidden), (hidden, outputs)
-    return Plan(outputs, [_block(section, *each) for each in sizes], build)
+    return SectionPlan(outputs, [_block(section, *each) for each in sizes], build)
 
 
-def _gated(section: Section, inputs: int, dialect: Dialect, cell: Cell, input_first: bool) -> Plan:
+def _gated(
+    section: Section, inputs: int, dialect: Dialect, cell: Cell, input_first: bool
+) -> SectionPlan:
     hidden, gates = section.whole("output", 1, least=1), len(cell.gates)
     order = 1 if input_first else -1
 
@@ -123,31 +127,31 @@ def _gated(section: Section, inputs: int, dialect: Dialect, cell: Cell, input_fi
         return [RNN(cell, ((weights,),))]
 
     sides = (inputs, hidden)[::order]
-    return Plan(
+    return SectionPlan(
         hidden, [_block(section, size, hidden) for size in sides for _ in cell.gates], build
     )
 
 
-def _gru(section: Section, inputs: int, dialect: Dialect) -> Plan:
+def _gru(section: Section, inputs: int, dialect: Dialect) -> SectionPlan:
     candidate = TANH if not dialect.is_fork and section.whole("tanh", 0) else SIGMOID
     cell = GRUCell(candidate_activation=candidate, reset_after=False)
     return _gated(section, inputs, dialect, cell, input_first=dialect.is_fork)
 
 
-def _lstm(section: Section, inputs: int, dialect: Dialect) -> Plan:
+def _lstm(section: Section, inputs: int, dialect: Dialect) -> SectionPlan:
     return _gated(section, inputs, dialect, LSTMCell(), input_first=False)
 
 
-def _softmax(section: Section, inputs: int, dialect: Dialect) -> Plan:
+def _softmax(section: Section, inputs: int, dialect: Dialect) -> SectionPlan:
     if "tree" in section.options or section.real("spatial", 0):
         raise FormatError("a softmax over a tree or over space is not supported")
     softmax = Softmax(section.real("temperature", 1), section.whole("groups", 1, least=1))
     if inputs % softmax.groups:
         raise FormatError(f"groups is {softmax.groups}; expected a divisor of its {inputs} inputs")
-    return Plan(inputs, [], lambda: [softmax])
+    return SectionPlan(inputs, [], lambda: [softmax])
 
 
-_SECTIONS: dict[str, Callable[[Section, int, Dialect], Plan]] = {
+_SECTIONS: dict[str, Callable[[Section, int, Dialect], SectionPlan]] = {
     "rnn": _rnn,
     "gru": _gru,
     "lstm": _lstm,
@@ -155,5 +159,5 @@ _SECTIONS: dict[str, Callable[[Section, int, Dialect], Plan]] = {
     "conn": _connected,
     "softmax": _softmax,
     "soft": _softmax,
-    "dropout": lambda section, inputs, dialect: Plan(inputs, [], list),
+    "dropout": lambda section, inputs, dialect: SectionPlan(inputs, [], list),
 }

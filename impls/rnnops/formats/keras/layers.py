@@ -55,7 +55,7 @@ def from_keras(layer: Any) -> RNN:
             f"expected one of Keras's own {', '.join(RECURRENT)}"
         )
     sides = (
-        [layer.forward_layer, layer.backward_layer] if kind.__name__ == RECURRENT[-1] else [layer]
+        [layer.forward_layer, layer.backward_layer] if kind.__name__ == "Bidirectional" else [layer]
     )
     arrays = [
         [cell.get_weights() for cell in getattr(side.cell, "cells", [side.cell])] for side in sides
@@ -137,7 +137,7 @@ def read_layer(
     """`arrays[direction][cell]` is the kernel, the recurrent kernel and any bias."""
     sides, stacks = sides_of(description), stacks_of(description, version)
     backwards = [bool(side["config"]["go_backwards"]) for side in sides]
-    if backwards[:-1] == [True]:
+    if len(sides) == 2 and backwards[0]:
         raise UnreadableLayerError(
             "its forward layer has go_backwards; expected it on the backward layer"
         )

@@ -13,7 +13,7 @@ from rnnops.formats.reading import UnreadableLayerError
 
 
 @dataclass(frozen=True)
-class Call:
+class Invocation:
     """One node with its inputs' values. An operator calls `claim` before it takes memory."""
 
     inputs: Sequence[Any]  # None where an optional one is left out
@@ -37,7 +37,7 @@ class Call:
         return int(self.attributes.get("axis", default))
 
 
-def _slice(call: Call) -> Array:
+def _slice(call: Invocation) -> Array:
     starts, ends = call.integers("starts", 1), call.integers("ends", 2)
     axes = call.integers("axes", 3) or range(len(starts))
     steps = call.integers("steps", 4) or [1] * len(starts)
@@ -47,47 +47,47 @@ def _slice(call: Call) -> Array:
     return call.data[tuple(index)]
 
 
-def _squeeze(call: Call) -> Array:
+def _squeeze(call: Invocation) -> Array:
     axes = call.integers("axes", 1)
     return call.data.squeeze(None if axes is None else tuple(axes))
 
 
-def _reshape(call: Call) -> Array:
+def _reshape(call: Invocation) -> Array:
     shape = call.integers("shape", 1)
     if not call.attributes.get("allowzero"):
         shape = [size or call.data.shape[axis] for axis, size in enumerate(shape)]
     return call.data.reshape(shape)
 
 
-def _split(call: Call) -> list[Array]:
+def _split(call: Invocation) -> list[Array]:
     part = -(-call.data.shape[call.axis()] // call.outputs)
     sizes = call.integers("split", 1) or [part] * call.outputs
     return np.split(call.data, np.cumsum(sizes)[:-1], call.axis())
 
 
-def _concat(call: Call) -> Array:
+def _concat(call: Invocation) -> Array:
     call.claim(sum(each.size for each in call.inputs))
     return np.concatenate(call.inputs, call.axis())
 
 
-def _gather(call: Call) -> Array:
+def _gather(call: Invocation) -> Array:
     call.claim(call.data.size // call.data.shape[call.axis()] * call.inputs[1].size)
     return np.take(call.data, call.inputs[1], call.axis())  # type: ignore[no-any-return]
 
 
-def _tile(call: Call) -> Array:
+def _tile(call: Invocation) -> Array:
     repeats = call.integers("repeats", 1)
     call.claim(call.data.size * math.prod(max(1, each) for each in repeats))
     return np.tile(call.data, repeats)
 
 
-def _spread(call: Call, values: Array, shape: Sequence[int]) -> Array:
+def _spread(call: Invocation, values: Array, shape: Sequence[int]) -> Array:
     view = np.broadcast_to(values, np.broadcast_shapes(values.shape, tuple(shape)))
     call.claim(view.size)
     return view
 
 
-def _expand(call: Call) -> Array:
+def _expand(call: Invocation) -> Array:
     shape = call.integers("shape", 1)
     for axis in range(-min(len(shape), call.data.ndim), 0) if call.trial_size else ():
         if shape[axis] == call.trial_size and call.data.shape[axis] > 1:
@@ -95,7 +95,7 @@ def _expand(call: Call) -> Array:
     return _spread(call, call.data, shape)
 
 
-def _constant_of_shape(call: Call) -> Array:
+def _constant_of_shape(call: Invocation) -> Array:
     value = call.attributes.get("value", np.zeros(1, np.float32))
     return _spread(call, value.reshape(()), call.integers("shape", 0))
 
@@ -104,7 +104,7 @@ def _numpy_type(number: int) -> Any:
     return import_extra("onnx", "onnx").helper.tensor_dtype_to_np_dtype(number)
 
 
-def _scale_and_zero(call: Call) -> tuple[Array, Array]:
+def _scale_and_zero(call: Invocation) -> tuple[Array, Array]:
     """Of a quantisation by tensor, by axis or by block, in shapes that broadcast with the data."""
     data, axis, block = call.data, call.axis(1), call.attributes.get("block_size")
 
@@ -123,14 +123,14 @@ def _scale_and_zero(call: Call) -> tuple[Array, Array]:
     return spread(scale), np.zeros(()) if zero is None else spread(zero).astype(np.float64)
 
 
-def _dequantize(call: Call) -> Array:
+def _dequantize(call: Invocation) -> Array:
     scale, zero = _scale_and_zero(call)
     kind = call.attributes.get("output_dtype")
     values: Array = (call.data.astype(np.float64) - zero) * scale.astype(np.float64)
     return values.astype(_numpy_type(kind) if kind else scale.dtype)
 
 
-def _quantize(call: Call) -> Array:
+def _quantize(call: Invocation) -> Array:
     """Training for quantisation leaves float weights, and this before each DequantizeLinear."""
     scale, zero = _scale_and_zero(call)
     typed = (*call.inputs[2:], None)[0]
@@ -145,12 +145,12 @@ def _quantize(call: Call) -> Array:
     return values.astype(dtype)
 
 
-def _shape(call: Call) -> Array:
+def _shape(call: Invocation) -> Array:
     part = slice(call.attributes.get("start"), call.attributes.get("end"))
     return np.array(call.data.shape[part], np.int64)
 
 
-def _norm(call: Call) -> Array:
+def _norm(call: Invocation) -> Array:
     """What weight normalisation is exported with."""
     axes = call.integers("axes", 1)
     if not axes and call.attributes.get("noop_with_empty_axes"):
@@ -160,8 +160,10 @@ def _norm(call: Call) -> Array:
     return np.asarray(np.sqrt(squares))
 
 
-def _pointwise(function: Callable[..., Any], keep_type: bool = True) -> Callable[[Call], Array]:
-    def apply(call: Call) -> Array:
+def _pointwise(
+    function: Callable[..., Any], keep_type: bool = True
+) -> Callable[[Invocation], Array]:
+    def apply(call: Invocation) -> Array:
         if "axis" in call.attributes:
             raise ValueError("it broadcasts as before opset 7")
         call.claim(math.prod(np.broadcast_shapes(*(each.shape for each in call.inputs))))
@@ -171,14 +173,14 @@ def _pointwise(function: Callable[..., Any], keep_type: bool = True) -> Callable
     return apply
 
 
-def _constant(call: Call) -> Array:
+def _constant(call: Invocation) -> Array:
     ((name, value),) = call.attributes.items()
     if name == "sparse_value":
         raise ValueError("it is sparse")
     return np.asarray(value, np.float32 if name.startswith("value_float") else None)
 
 
-OPERATORS: dict[str, Callable[[Call], Array | list[Array]]] = {
+OPERATORS: dict[str, Callable[[Invocation], Array | list[Array]]] = {
     "Constant": _constant,
     "ConstantOfShape": _constant_of_shape,
     "Identity": lambda call: call.data,

@@ -9,7 +9,7 @@ import numpy as np
 
 from rnnops.arrays import Array
 from rnnops.errors import FormatError, import_extra
-from rnnops.formats.onnx.operators import OPERATORS, Call
+from rnnops.formats.onnx.operators import OPERATORS, Invocation
 from rnnops.formats.onnx.tensors import read_tensor
 from rnnops.formats.reading import UnreadableLayerError
 
@@ -209,7 +209,7 @@ class Scope:
             attributes = {name: self._plain(each) for name, each in self.attributes(node).items()}
             with np.errstate(all="ignore"):
                 made = OPERATORS[node.op_type](
-                    Call(inputs, attributes, len(node.output), self.model.claim, trial_size)
+                    Invocation(inputs, attributes, len(node.output), self.model.claim, trial_size)
                 )
             results = [np.asarray(each) for each in (made if isinstance(made, list) else [made])]
             keys = [(name, trial_size) for name in node.output]
