@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import partial
 from itertools import takewhile
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 from rnnbench.conformance.entrant import Entrant
 from rnnbench.conformance.in_worker import TIMEOUT, InWorker
 from rnnbench.conformance.known import KnownFailure, apply_known_failures, read_known_failures
+from rnnbench.conformance.lookahead import spare_processes, trials_of
 from rnnbench.conformance.trial import Trial
 from rnnbench.problems.cases import Case
 from rnnbench.problems.catalogue import Shard, default_cases, random_cases
@@ -61,6 +62,7 @@ def run_suite(
     fail_fast: Collection[str] = (),
     timeout: float = TIMEOUT,
     state: SuiteState | None = None,
+    processes: int | None = None,
 ) -> list[CaseResult]:
     """Run `cases`, or the default ones for `seed`, and then random ones for `budget` seconds.
 
@@ -68,7 +70,8 @@ def run_suite(
     place. With `follow`, which is on unless `cases` are given, a contestant that refuses a case
     gets the nearest one that it takes, looked for at the `hints` too. `known_failures` is a file,
     or a folder with a file for each implementation. The run ends at the first unexcused failure of
-    an implementation in `fail_fast`.
+    an implementation in `fail_fast`. `processes` work out the bounds ahead; by default, as many as
+    there are cores for.
     """
     cells = named_cells(cells)
     known = [
@@ -79,6 +82,8 @@ def run_suite(
     follow = cases is None if follow is None else follow
     cases = default_cases(seed, cells=cells) if cases is None else cases
     more_cases = more_cases or partial(random_cases, seed, cells)
+    processes = spare_processes() if processes is None else processes
+    trial_of = partial(Trial, precision=precision)
 
     def fits(case: Case) -> bool:
         return max_size is None or case.size <= max_size
@@ -98,13 +103,15 @@ def run_suite(
                 gone = (subject.name, precision, "", (), Outcome.UNAVAILABLE)
                 entrant.results.append(CaseResult(*gone, message=reason))
             state.entrants.append((entrant, entries))
-        turns = _Turns(state, precision, fail_fast)
+        turns = _Turns(state, fail_fast)
         fixed = list(filter(wanted, cases))
-        turns.take(track(fixed, f"conformance in {precision}", len(fixed)), turns.run)
+        with closing(trials_of(fixed, precision, processes)) as trials:
+            turns.take(track(trials, f"conformance in {precision}", len(fixed)), Entrant.run)
         if follow and (refused := turns.refused(fixed)):
             title = f"claimed cases near the refused ones, in {precision}"
-            turns.take(track(refused, title, len(refused)), turns.run_nearest)
-        turns.take(filter(wanted, _for_seconds(more_cases(), budget)), turns.run_claimed)
+            turns.take(track(map(trial_of, refused), title, len(refused)), turns.run_nearest)
+        more = filter(wanted, _for_seconds(more_cases(), budget))
+        turns.take(map(trial_of, more), turns.run_claimed)
     state.finished = not state.stop.is_set()
     return state.results()
 
@@ -112,21 +119,17 @@ def run_suite(
 class _Turns:
     """Gives each case to every entrant in turn, so that they share its inputs and bounds."""
 
-    def __init__(self, state: SuiteState, precision: Precision, fail_fast: Collection[str]) -> None:
+    def __init__(self, state: SuiteState, fail_fast: Collection[str]) -> None:
         self._state = state
-        self._precision = precision
         self._fail_fast = fail_fast
         self._refusals: dict[Entrant, set[Case]] = {}
 
-    def take(
-        self, cases: Iterable[Case], act: Callable[[Entrant, Case, Callable[[Case], Trial]], None]
-    ) -> None:
-        for case in takewhile(self._goes_on, cases):
-            trial_of = cache(partial(Trial, precision=self._precision))
+    def take(self, trials: Iterable[Trial], act: Callable[[Entrant, Trial], None]) -> None:
+        for trial in takewhile(self._goes_on, trials):
             for entrant, known in self._state.entrants:
                 earlier = len(entrant.results)
                 if entrant.available:
-                    act(entrant, case, trial_of)
+                    act(entrant, trial)
                 if entrant.subject.name in self._fail_fast:
                     latest = apply_known_failures(entrant.results[earlier:], known, whole=False)
                     if any(each.exit_code for each in latest):
@@ -136,21 +139,18 @@ class _Turns:
         self._refusals = {entrant: set(entrant.refused) for entrant, _ in self._state.entrants}
         return [case for case in cases if any(case in own for own in self._refusals.values())]
 
-    def run(self, entrant: Entrant, case: Case, trial_of: Callable[[Case], Trial]) -> None:
-        entrant.run(trial_of(case))
+    def run_nearest(self, entrant: Entrant, trial: Trial) -> None:
+        if trial.case in self._refusals[entrant]:
+            entrant.run_nearest(trial.case, trial.of)
 
-    def run_nearest(self, entrant: Entrant, case: Case, trial_of: Callable[[Case], Trial]) -> None:
-        if case in self._refusals[entrant]:
-            entrant.run_nearest(case, trial_of)
-
-    def run_claimed(self, entrant: Entrant, case: Case, trial_of: Callable[[Case], Trial]) -> None:
+    def run_claimed(self, entrant: Entrant, trial: Trial) -> None:
         """Making a large case only to have it refused would waste the time."""
-        if entrant.refused and case.given_rnn is None:
-            entrant.run_nearest(case, trial_of)
+        if entrant.refused and trial.case.given_rnn is None:
+            entrant.run_nearest(trial.case, trial.of)
         else:
-            entrant.run(trial_of(case))
+            entrant.run(trial)
 
-    def _goes_on(self, _: Case) -> bool:
+    def _goes_on(self, _: Trial) -> bool:
         state = self._state
         return not state.stop.is_set() and any(each.available for each, _ in state.entrants)
 
@@ -161,7 +161,7 @@ def run_suites(
     keep: Callable[[list[CaseResult]], None],
     **options: Any,
 ) -> None:
-    """`run_suite` in each precision, side by side, since one keeps only one core busy.
+    """`run_suite` in each precision, side by side, since each asks one implementation at a time.
 
     `keep` is given all results so far: after each precision, and if the run is cut short.
     """
@@ -169,6 +169,8 @@ def run_suites(
 
     stop = Event()
     states = {precision: SuiteState(stop) for precision in precisions}
+    threads = min(len(precisions), available_cpus())
+    options["processes"] = spare_processes(threads)
 
     def run(precision: Precision) -> None:
         if not stop.is_set():
@@ -177,7 +179,6 @@ def run_suites(
     def so_far() -> list[CaseResult]:
         return [result for state in states.values() for result in state.results()]
 
-    threads = min(len(precisions), available_cpus())
     try:
         # An interrupt does not wait for this kind of pool. A progress bar needs the main thread.
         with threadpool_limits(1), ThreadPool(threads) as pool:

@@ -66,7 +66,9 @@ class Trial:
     def __init__(self, case: Case, precision: Precision) -> None:
         self.case = case
         self.precision = precision
+        self.declared_errors: set[float] = set()  # of those who have been judged on it
         self._allowing: dict[float, Trial] = {}
+        self._others: dict[Case, Trial] = {}
 
     @cached_property
     def problems(self) -> list[Problem]:
@@ -75,6 +77,16 @@ class Trial:
     @cached_property
     def expectations(self) -> list[Expectation]:
         return list(map(expectation_of, self.problems))
+
+    def solve(self) -> None:
+        """Work out now all that judging will need."""
+        _ = self.expectations, self._forgets
+
+    def of(self, case: Case) -> "Trial":
+        """That of a case which runs in this one's place, made once for all who refuse this one."""
+        if case == self.case:
+            return self
+        return self._others.setdefault(case, Trial(case, self.precision))
 
     def allowing(self, activation_error: float) -> "Trial":
         """The same inputs, with the bounds of an implementation that declares this error."""
@@ -96,6 +108,7 @@ class Trial:
             declared, strict = observations[0].activation_error, strict or subject.name in BUILT_IN
             found = self.allowing(declared)._judge(observations, strict, explain)
             found["activation_error"] = declared
+            self.declared_errors.add(declared)
         identity = (subject.name, self.precision, self.case.token, self.case.features)
         seconds = round(time.monotonic() - started, 4)
         return CaseResult(*identity, **found, seconds=seconds, cell_spec=self.case.named_cell.spec)

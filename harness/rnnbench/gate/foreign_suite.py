@@ -38,7 +38,8 @@ Runner = _either("timing.plan:Runner", "timing.plan:Lane")
 
 def conform(base: Any, head: Any, options: dict[str, Any]) -> dict[str, Any]:
     def suite(side: Any, tokens: Any) -> Any:
-        os.environ.update(side.environment)  # for a release whose contestants have none
+        if not hasattr(Contestant, "environment"):
+            os.environ.update(side.environment)
         if hasattr(correctness, "cases_with"):  # from 0.4.0 on, cases follow the claim
             chosen = correctness.cases_with(tokens, default_cases(options["seed"]))
             contestants = [_contestant(side)]
