@@ -26,6 +26,8 @@ ACTIVATIONS: dict[str, tuple[float, float]] = {
     "plse": (0.0, 0.0),
     "stair": (0.0, 0.0),
 }
+_TAKE_BETA = ("affine", "scaled_tanh", "hard_sigmoid", "selu")
+_TAKE = {"alpha": (*_TAKE_BETA, "leaky_relu", "thresholded_relu", "elu"), "beta": _TAKE_BETA}
 DIFFERENTIABLE = ("sigmoid", "tanh", "relu")
 
 
@@ -49,6 +51,8 @@ class Activation:
         for name, value, usual in (("alpha", alpha, usual_alpha), ("beta", beta, usual_beta)):
             if value is not None and not is_finite(value):
                 raise InputError(f"{name} is {value!r}; expected a finite number or None")
+            if value and kind not in _TAKE[name]:
+                raise InputError(f"{name} is {value!r}; expected None, as {kind} has no {name}")
             object.__setattr__(self, name, usual if value is None else float(value))
 
     def __repr__(self) -> str:

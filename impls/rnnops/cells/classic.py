@@ -35,11 +35,13 @@ class ClassicCell(Cell):
     gates: ClassVar[str]  # one letter per block of rows in the weights
 
     def __init_subclass__(cls, **keywords: Any) -> None:
-        if cls.step is not Cell.step:
-            raise DeclarationError(
-                f"{cls.__name__} gives a step to a cell whose equations are built in; "
-                "expected a subclass of rnnops.Cell itself"
-            )
+        # Kernels and exporters would take a subclass's own defaults for PyTorch's.
+        for base in cls.__bases__:
+            if base is not ClassicCell and issubclass(base, ClassicCell):
+                raise DeclarationError(
+                    f"{cls.__name__} extends a cell whose equations are built in; expected a "
+                    f"subclass of rnnops.Cell itself. For other options, call {base.__name__}(...)"
+                )
         super().__init_subclass__(**keywords)
 
     def __post_init__(self) -> None:
@@ -47,6 +49,9 @@ class ClassicCell(Cell):
             value = getattr(self, option)
             if not isinstance(value, Activation):
                 object.__setattr__(self, option, Activation(value))
+        for option in (field.name for field in fields(self) if field.type is bool):
+            if (value := getattr(self, option)) not in (True, False):
+                raise InputError(f"{option} is {value!r}; expected True or False")
         clip = getattr(self, "clip", None)
         if clip is not None and not (is_finite(clip) and clip > 0):
             raise InputError(f"clip is {clip!r}; expected a positive number or None")
