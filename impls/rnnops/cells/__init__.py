@@ -15,7 +15,7 @@ from rnnops.cells.printer import header
 from rnnops.cells.program import Program
 from rnnops.cells.slstm import SLSTMCell
 from rnnops.cells.stepping import run_step
-from rnnops.cells.tracing import trace
+from rnnops.cells.tracing import require_as_traced, trace
 from rnnops.cells.traits import Traits
 from rnnops.cells.vanilla import VanillaCell
 
@@ -45,6 +45,7 @@ __all__ = [
     "is_usual",
     "option_names",
     "options_record",
+    "require_as_traced",
     "run_step",
     "struct_name",
     "trace",

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from functools import lru_cache
+from inspect import get_annotations
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from rnnops.cells.activations import Activation
@@ -25,13 +27,16 @@ class Cell:
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
+        for base in filter(lambda each: issubclass(each, Cell), cls.__bases__):
+            _as_dataclass(base)  # or a decorator on this class would miss its options
         if "name" not in vars(cls) and cls.step is not Cell.step:
             cls.name = cls.__name__
 
     if not TYPE_CHECKING:  # a type checker would take this for the constructor's signature
 
         def __new__(cls, *options, **named):
-            return super().__new__(_as_dataclass(cls))
+            _require_typed_options(_as_dataclass(cls))
+            return super().__new__(cls)
 
     def step(self, a: Any, u: Any, state: Any, vectors: Any) -> Mapping[str, Any]:
         """The new `h` and states, by name, for one unit.
@@ -79,3 +84,15 @@ def _as_dataclass(kind: type[Cell]) -> type[Cell]:
             except (TypeError, ValueError) as error:
                 raise DeclarationError(f"{each.__name__} has a bad option: {error}") from None
     return kind
+
+
+@lru_cache(maxsize=256)
+def _require_typed_options(kind: type[Cell]) -> None:
+    """Without a type, a new default for an inherited option is no field, and has no effect."""
+    for name in option_names(kind):
+        setter = next((each for each in kind.__mro__ if name in vars(each)), None)
+        if setter and name not in get_annotations(setter):
+            raise DeclarationError(
+                f"{setter.__name__} sets the option {name} without a type; expected a field, "
+                f"such as `{name}: float = 0.5`"
+            )

@@ -25,6 +25,7 @@ _COSTLY = ("sigmoid", "tanh", "silu", "softplus", "log_sigmoid", "exp", "log")
 @dataclass(frozen=True)
 class Trace:
     traits: Traits
+    written: Program  # (*a, *u, h, *states, *vectors) -> (h, *states)
     forward: Program  # (*sums, h, *states, *vectors) -> (h, *states)
     backward: Program  # (*those inputs, *those outputs' gradients) -> the inputs' gradients
 
@@ -37,6 +38,17 @@ def trace(cell: Declaration) -> Trace:
         with _blaming(cell):
             check_options(cell)
         raise
+
+
+def require_as_traced(cell: Declaration) -> None:
+    """Kernels come from the first trace, so they would miss a later change in what `step` reads."""
+    traced = trace(cell)
+    with _blaming(cell):
+        if repr(_as_written(cell)) != repr(traced.written):
+            raise DeclarationError(
+                "step computes something else than when it was first used, as if a global or a "
+                "class attribute has changed. Make that an option, or define the class again"
+            )
 
 
 def cut(items: Sequence[T], *sizes: int) -> list[Sequence[T]]:
@@ -63,11 +75,10 @@ def _trace(cell: Declaration) -> Trace:
         kinks=any(each in KINKED for each in operations),
         operations=sum(10 if each in _COSTLY else 1 for each in operations),
     )
-    return Trace(traits, forward, derivative(forward))
+    return Trace(traits, apart, forward, derivative(forward))
 
 
 def _as_written(cell: Declaration) -> Program:
-    """(*a, *u, h, *states, *vectors) -> (h, *states)"""
     sizes = len(cell.gates), len(cell.gates) * cell.recurrent, 1 + len(cell.states)
     tracer = Tracer(sum(sizes) + len(cell.vectors))
     a, u, state, vectors = cut(range(len(tracer.inputs)), *sizes)

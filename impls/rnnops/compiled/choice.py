@@ -2,6 +2,7 @@
 
 from functools import cache
 
+from rnnops.cells import require_as_traced
 from rnnops.compiled.rnn import CompiledRNN, require_support
 from rnnops.implementation import Implementation, Precision, device_of
 from rnnops.rnn import RNN
@@ -15,6 +16,8 @@ def compile_rnn(
     batch_first: bool,
     borrow: bool,
 ) -> CompiledRNN:
+    if not borrow and rnn.cell.traits.declared:  # a borrower may compile at every step
+        require_as_traced(rnn.cell)
     require_support(implementation, rnn, precision)
     kind = _gpu_type() if device_of(implementation) == "cuda" else CompiledRNN
     return kind(implementation, rnn, precision, threads, batch_first, borrow)

@@ -9,7 +9,7 @@ import torch
 
 import rnnops
 from rnnops.arrays import Array
-from rnnops.cells import Cell
+from rnnops.cells import Cell, require_as_traced
 from rnnops.errors import UnsupportedError
 from rnnops.formats.torch import named_arrays, why_no_mode
 from rnnops.implementation import Implementation, Precision
@@ -75,6 +75,8 @@ class Recurrent(FusedLayer):
             heads=heads,
             projected=projected,
         )
+        if cell.traits.declared:
+            require_as_traced(cell)
         if dropout and num_layers == 1:
             warnings.warn("dropout acts between layers, and there is only one", stacklevel=2)
         self._cell, self._has_cell_state = cell, bool(cell.states)

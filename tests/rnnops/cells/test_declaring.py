@@ -236,3 +236,30 @@ def test_a_new_kind_of_rnn_goes_only_where_it_is_known(rnn):
     for export in (rnnops.to_cudnn, rnnops.to_onnx):
         with pytest.raises(rnnops.UnsupportedError, match="cannot express"):
             export(rnn)
+
+
+@pytest.mark.parametrize("decorate", [lambda kind: kind, dataclass(frozen=True)])
+def test_a_new_default_for_an_option_needs_its_type(decorate):
+    class Scaled(Leaky):
+        gain: float = 1.0
+
+    @decorate
+    class Untyped(Scaled):
+        gain = 2.0
+
+    @decorate
+    class Typed(Scaled):
+        gain: float = 2.0
+
+    with pytest.raises(DeclarationError, match="Untyped sets the option gain without a type"):
+        Untyped()
+    assert Typed().gain == 2
+
+
+def test_a_step_that_has_changed_since_its_first_use_is_refused():
+    gain = 1.0
+    cell = cell_of(lambda a, u, state: tanh(gain * a + u))
+    rnnops.compile(RNN.random(cell, 2, 3), "reference")
+    gain = 2.0
+    with pytest.raises(DeclarationError, match="something else than when it was first used"):
+        rnnops.compile(RNN.random(cell, 2, 3))
