@@ -19,7 +19,7 @@ class Fingerprint:
     """It stops matching after a new tensor, a new version of one, or a step of any optimiser.
 
     A write through `.data` makes no new version. So on the CPU a few values are watched too, which
-    shows a write to a whole weight.
+    shows a write that replaces a whole weight, or a whole gate's rows.
     """
 
     _optimiser_steps = 0  # fused and sharded optimisers make no new versions either
@@ -51,8 +51,11 @@ class Fingerprint:
 
 
 def _sample_of(weight: Tensor) -> memoryview:
-    line = weight.diagonal() if weight.dim() == 2 else weight
-    bits = line[:: len(line) // _SAMPLES + 1].view(_INTEGERS[weight.itemsize])
+    """From rows that are evenly spread, so that each gate has one."""
+    line = weight[:: -(-len(weight) // _SAMPLES)]
+    if line.dim() == 2:
+        line = line.diagonal() if line.shape[1] >= len(line) else line[:, 0]
+    bits = line.view(_INTEGERS[weight.itemsize])
     return exchange_for("cpu").to_array(bits).data
 
 

@@ -154,3 +154,15 @@ def test_an_infinity_where_the_last_vector_overlaps_counts_once():
     x = torch.randn(1, 1, 17)
     x[0, 0, 15] = torch.inf
     assert torch.equal(rnn(x)[0], rnn.weight_ih_l0[:, 15].sign().expand(1, 1, 20))
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("inputs", [1, 40])
+def test_a_frozen_layer_sees_an_unrecorded_write_to_one_gate(inputs):
+    torch.manual_seed(0)
+    lstm, x = rnnops.torch.LSTM(inputs, 11, frozen=True), torch.randn(3, 2, inputs)
+    for parameter in lstm.parameters():
+        for gate in parameter.data.chunk(4):
+            before = lstm(x)[0]
+            gate += 0.1
+            assert not torch.equal(lstm(x)[0], before)
