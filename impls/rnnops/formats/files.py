@@ -23,7 +23,7 @@ def load(path: PathLike, *, nonlinearity: Nonlinearity = None, direction: Ways =
 
     Those that cannot be read are named in a warning, and in the result's `unread`.
     `nonlinearity` is "tanh" or "relu", or one of them by layer name. It is needed for a plain RNN
-    among PyTorch's tensors, which do not record it. Likewise `direction`, "forward" or
+    in a state dict, which does not record it. Likewise `direction`, "forward" or
     "bidirectional", is needed for a quantised PyTorch layer whose shapes fit both.
     """
     layers = read_file(path, nonlinearity, direction)

@@ -187,6 +187,7 @@ def _assemble(
         for layer in range(layers)
     )
     direction: Direction = "bidirectional" if directions == 2 else "forward"
+    nonlinearity = tensors[places[0, 0]["weight_hh"]].nonlinearity or nonlinearity
     return RNN(_cell(stack[0][0], nonlinearity), stack, direction=direction)
 
 

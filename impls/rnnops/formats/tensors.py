@@ -39,6 +39,7 @@ class Tensor:
     shape: tuple[int, ...] | None  # None if it is not known before it is read
     read: Callable[[], Array]
     is_int8: bool = False  # in the model, that is: `read` gives the values that it stands for
+    nonlinearity: str | None = None  # of its layer, if that is a plain RNN and the file tells
 
     @classmethod
     def refused(cls, why: str) -> "Tensor":

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -70,14 +70,33 @@ def _module(kind: str, state: dict[str, Any]) -> Attributes:
     # These hold the same things again, under no names of their own.
     repeats = ("_flat_weights", "_flat_weight_refs", *_MODULE_PARTS)
     own = Attributes({key: each for key, each in state.items() if key not in repeats})
-    if kind.startswith(_STANDARD_MODULES):
-        return own
-    refusal = Tensor.refused(
-        f"it is a {kind[:80]}, whose code may compute anything. If it computes what torch.nn's "
-        "layer does, load the model and save its state_dict()"
-    )
     weights = [key for key, each in own.items() if PARAMETER.search(key) and _is_tensor(each)]
-    return Attributes(own | dict.fromkeys(weights, refusal))
+    if weights and (code := _unknown_code(kind, own)):
+        refusal = Tensor.refused(
+            f"{code} may compute anything. If it computes what torch.nn's layer does, load the "
+            "model and save its state_dict()"
+        )
+        return Attributes(own | dict.fromkeys(weights, refusal))
+    told = _nonlinearity_of(own)
+    return Attributes(own | {key: replace(opened(own[key]), nonlinearity=told) for key in weights})
+
+
+def _unknown_code(kind: str, module: Attributes) -> str | None:
+    if not kind.startswith(_STANDARD_MODULES):
+        return f"it is a {kind[:80]}, whose code"
+    if any(opened(module.get(hooks)) for hooks in ("_forward_pre_hooks", "_forward_hooks")):
+        return "it has a forward hook, which"
+    return None
+
+
+def _nonlinearity_of(module: Attributes) -> str | None:
+    """A layer goes by its mode, and a cell by its nonlinearity. TorchScript may store neither."""
+    match module.get("mode", module.get("nonlinearity")):
+        case "RNN_TANH" | "tanh":
+            return "tanh"
+        case "RNN_RELU" | "relu":
+            return "relu"
+    return None
 
 
 def _is_tensor(value: Any) -> bool:

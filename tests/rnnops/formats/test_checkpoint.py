@@ -336,3 +336,23 @@ def test_tied_tensors_that_safetensors_stores_once(path):
     assert sorted(layers) == ["a", "b"]
     for rnn in layers.values():
         assert_same_rnn(rnn, rnnops.from_torch(model.a))
+
+
+@pytest.mark.parametrize("given", [None, "tanh"])
+def test_a_whole_module_tells_its_own_nonlinearity(given, path):
+    relu = {"nonlinearity": "relu"}
+    model = nn.Sequential(nn.RNN(3, 4, **relu), nn.RNN(3, 4), nn.RNNCell(3, 4, **relu))
+    torch.save(model, path)
+    layers = rnnops.load(path, nonlinearity=given)
+    for name, module in model.named_children():
+        assert_same_rnn(layers[name], rnnops.from_torch(module))
+
+
+@pytest.mark.parametrize("register", ["register_forward_hook", "register_forward_pre_hook"])
+def test_a_whole_module_with_a_hook_is_refused(register, path):
+    model = nn.Sequential(nn.GRU(3, 4), nn.GRU(4, 4))
+    getattr(model[1], register)(print)
+    getattr(model, register)(print)  # which leaves each layer's own equations alone
+    torch.save(model, path)
+    with pytest.warns(UserWarning, match="layer '1': it has a forward hook"):
+        assert list(rnnops.load(path)) == ["0"]
