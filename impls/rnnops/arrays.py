@@ -11,13 +11,23 @@ Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 
 def as_array(name: str, value: Any) -> Array:
-    """A NumPy or CuPy array as it is, and anything else as NumPy reads it."""
+    """A CuPy array as it is, and anything else as NumPy reads it."""
     kind = type(value)  # asking an instance would build its whole interface
-    if isinstance(value, np.ndarray) or (hasattr(kind, "__array_function__") and on_gpu(kind)):
+    if hasattr(kind, "__array_function__") and on_gpu(kind):
         return value  # type: ignore[no-any-return]
+    return host_array(name, value)
+
+
+def host_array(name: str, value: Any) -> Array:
+    if value is None:
+        raise InputTypeError(f"{name} is None; expected an array")
     try:
         return np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:
+        if on_gpu(value):
+            raise InputTypeError(
+                f'{name} is on a GPU; expected an array in main memory, or impl="cuda"'
+            ) from None
         raise InputTypeError(f"{name} is not an array of numbers: {error}") from None
 
 

@@ -5,24 +5,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from rnnops.arrays import Array, on_gpu, require_floats
+from rnnops.arrays import Array, host_array, on_gpu, require_floats
 from rnnops.errors import InputError, InputTypeError
 from rnnops.rnn import RNN, state_for_batch
 
 # (argument name, what the caller passed) -> an array of a type that the kernel takes
 Converter: TypeAlias = Callable[[str, Any], Array]
 CheckedCall: TypeAlias = tuple[Array, Array | None, Array | None, Array | None]
-
-
-def host_array(name: str, value: Any) -> Array:
-    try:
-        return np.asarray(value)
-    except (TypeError, ValueError, RuntimeError) as error:
-        if on_gpu(value):
-            raise InputTypeError(
-                f'{name} is on a GPU; expected an array in main memory, or impl="cuda"'
-            ) from None
-        raise InputTypeError(f"{name} is not an array of numbers: {error}") from None
 
 
 def host_converter(dtype: np.dtype[Any]) -> Converter:

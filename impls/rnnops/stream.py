@@ -4,9 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rnnops.arrays import Array, on_gpu
+from rnnops.arrays import Array, host_array, on_gpu
 from rnnops.errors import InputError
-from rnnops.inputs import host_array
 from rnnops.locking import Locked
 
 if TYPE_CHECKING:
@@ -36,9 +35,24 @@ class Stream(Locked):
             repeat = run.repeats.call
             results = repeat(chunk, self.h, self.c) if lengths is None else None
             y, self.h, self.c = results or run.advance(chunk, self.h, self.c, lengths)
+        except InputError:
+            self._require_own_batch(chunk)
+            raise
         finally:
             lock.release()
         return y
+
+    def _require_own_batch(self, chunk: Any) -> None:
+        """A call's own error would blame an h0 that the caller did not pass."""
+        shape: tuple[int, ...] = getattr(chunk, "shape", ())
+        state: tuple[int, ...] = getattr(self.h, "shape", ())
+        if len(shape) == len(state) == 3:
+            batch = shape[0] if self._run.batch_first else shape[1]
+            if batch != state[1]:
+                raise InputError(
+                    f"the chunk has a batch of {batch}; expected {state[1]}, the rows of the "
+                    "stream's state. To leave a row idle, give it a length of 0"
+                ) from None
 
     def reset(self, rows: Any = None) -> None:
         """Put rows (indices or a mask; all by default) back to their first state."""

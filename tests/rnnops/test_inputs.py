@@ -23,7 +23,7 @@ NEVER_RUNS = SimpleNamespace(
         ({"x": X[..., :2]}, "x has shape (5, 2, 2); expected (steps, batch, 3)"),
         ({"x": X.astype(int)}, "x has type int64; expected a floating type"),
         ({"x": X.astype(complex)}, "x has type complex128; expected a floating type"),
-        ({"x": None}, "x has type object; expected a floating type"),
+        ({"x": None}, "x is None; expected an array"),
         ({"x": [[[1.0]], [[1.0, 2.0]]]}, "x is not an array of numbers"),
         ({"h0": np.zeros((1, 2, 4))}, "h0 has shape (1, 2, 4); expected (1, 2, 2)"),
         ({"c0": np.zeros((2, 4))}, "c0 has shape (2, 4); expected (1, 2, 4)"),
@@ -62,3 +62,14 @@ def test_lists_and_half_precision_are_accepted():
     run = rnnops.compile(COMMON["gru"])
     for x in (X + 0.5).tolist(), (X + 0.5).astype(np.float16):
         np.testing.assert_array_equal(run(x).y, run(X + 0.5).y, strict=True)
+
+
+@pytest.mark.parametrize("subclass", [np.ma.array, lambda array: array.view(np.recarray)])
+def test_weights_of_a_subclass_become_plain_arrays(subclass):
+    weights = COMMON["gru"].map_weights(subclass).weights[0][0]
+    assert {type(each) for each in weights.arrays().values()} == {np.ndarray}
+
+
+def test_a_numpy_type_is_not_taken_for_the_precision_that_it_equals():
+    with pytest.raises(InputError, match=r"precision is dtype\('float32'\); expected one of"):
+        rnnops.compile(COMMON["gru"], precision=np.dtype("float32"))

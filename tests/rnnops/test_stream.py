@@ -62,7 +62,7 @@ def test_errors_leave_the_state_as_it_was():
     h = stream.h.copy()
     with pytest.raises(rnnops.InputError, match=r"rows is \[3\]; expected .* 3 rows"):
         stream.reset([3])
-    with pytest.raises(rnnops.InputError, match="shape"):
+    with pytest.raises(rnnops.InputError, match="a batch of 4"):
         stream(np.ones((2, 4, 3)))
     np.testing.assert_array_equal(stream.h, h)
 
@@ -71,3 +71,11 @@ def test_errors_leave_the_state_as_it_was():
 def test_only_a_forward_rnn_streams(rnn):
     with pytest.raises(rnnops.UnsupportedError, match=rnn.direction):
         rnnops.compile(rnn).stream()
+
+
+@pytest.mark.parametrize("batch_first", [False, True])
+def test_a_chunk_of_another_batch_is_blamed_and_not_the_state(batch_first):
+    stream = rnnops.compile(STACK, batch_first=batch_first).stream()
+    stream(np.zeros((2, 2, 3)))
+    with pytest.raises(rnnops.InputError, match="the chunk has a batch of 1; expected 2"):
+        stream(np.zeros((1, 2, 3) if batch_first else (2, 1, 3)))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from rnnops.compiled.network import CompiledNetwork
     from rnnops.network import Network
 
-__all__ = ["CompiledRNN", "Pullback", "compile"]
+__all__ = ["CompiledRNN", "Pullback", "check_options", "compile"]
 
 
 @overload
@@ -56,15 +56,21 @@ def compile(
     quota. `borrow` saves the protective copies, for a caller who changes neither the weights nor
     the arguments and results of `vjp` while they are in use.
     """
-    if precision not in PRECISIONS:
-        raise InputError(f"precision is {precision!r}; expected one of {', '.join(PRECISIONS)}")
-    if threads is not None and (not isinstance(threads, Integral) or threads < 1):
-        raise InputError(f"threads is {threads!r}; expected a whole number from 1 up, or None")
+    check_options(precision, threads)
     implementation = find(impl)
     if isinstance(rnn, RNN):
         return compile_rnn(implementation, rnn, precision, threads, batch_first, borrow)
     kind = _network_type(rnn, implementation)
     return kind(rnn, implementation, precision, threads, batch_first, borrow)
+
+
+def check_options(precision: object, threads: object) -> None:
+    if not isinstance(precision, str) or precision not in PRECISIONS:  # a dtype equals its name
+        raise InputError(
+            f"precision is {precision!r}; expected one of {', '.join(PRECISIONS)}, as a string"
+        )
+    if threads is not None and (not isinstance(threads, Integral) or int(threads) < 1):
+        raise InputError(f"threads is {threads!r}; expected a whole number from 1 up, or None")
 
 
 def _network_type(network: object, implementation: Implementation) -> "type[CompiledNetwork]":
@@ -74,6 +80,7 @@ def _network_type(network: object, implementation: Implementation) -> "type[Comp
     if not isinstance(network, Network):
         raise InputTypeError(
             f"rnn is a {type(network).__name__}; expected an rnnops.RNN or an rnnops.Network"
+            + (", such as one of its values" if isinstance(network, dict) else "")
         )
     if device_of(implementation) == "cuda":
         from rnnops.compiled.gpu_network import GpuCompiledNetwork

@@ -8,12 +8,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from rnnops.arrays import Array, on_gpu, require_floats, to_host
+from rnnops.arrays import Array, host_array, on_gpu, require_floats, to_host
 from rnnops.cuda.availability import import_cupy
 from rnnops.cuda.device import PER_THREAD_STREAM
 from rnnops.errors import DeviceMemoryError, InputError
 from rnnops.implementation import Precision
-from rnnops.inputs import host_array
 
 cupy = import_cupy()
 runtime = cupy.cuda.runtime

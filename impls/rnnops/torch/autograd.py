@@ -10,6 +10,7 @@ from torch import Tensor
 from rnnops.arrays import Array
 from rnnops.compiled import CompiledRNN, Pullback
 from rnnops.driver import Stack
+from rnnops.errors import UnsupportedError
 from rnnops.implementation import Outputs
 from rnnops.torch.exchange import Exchange
 from rnnops.torch.interception import hidden_by, intercepted_by, outside_torch_compile
@@ -54,9 +55,14 @@ class KernelCall:
         view = self.exchange.view
         with self.exchange.stream(x.device):
             compiled = self.compile(weights)
-            outputs, pullback = compiled.vjp(
-                view(x), view(h0), view(c0), self.lengths, self.dropout_seed, need_dx
-            )
+            try:
+                outputs, pullback = compiled.vjp(
+                    view(x), view(h0), view(c0), self.lengths, self.dropout_seed, need_dx
+                )
+            except UnsupportedError as error:
+                raise UnsupportedError(
+                    f"{error}. To infer, call eval() and run the layer under torch.no_grad()"
+                ) from None
             y, *_ = tensors = self._tensors(outputs, x.dtype)
         watched = None if isinstance(compiled.kernel, Stack) else (y.detach(), _version_of(y))
         return tensors, Tape(pullback, _places((x, h0, c0, *weights)), watched)

@@ -10,7 +10,7 @@ from torch.nn.utils.parametrize import type_before_parametrizations
 from rnnops.errors import InputTypeError
 from rnnops.implementation import Implementation, Precision
 from rnnops.torch.drop_in import DropIn, replace, restore
-from rnnops.torch.fused import FusedLayer, set_options
+from rnnops.torch.fused import FusedLayer, checked_options, set_options
 
 Model = TypeVar("Model", bound=torch.nn.Module)
 
@@ -28,11 +28,11 @@ def convert(
     Each stays the same object with the same parameters, so optimisers, ties and hooks still hold.
     A `frozen` layer keeps its weights packed between calls that need no gradient.
     """
-    found = False
+    options, found = checked_options(impl, precision, threads, frozen), False
     for name, module in _modules_of(model):
         replace(module)
         if isinstance(module, FusedLayer):
-            set_options(module, impl, precision, threads, frozen)
+            set_options(module, options)
         elif isinstance(module, torch.nn.RNNBase | torch.nn.RNNCellBase):
             _left(
                 name,

@@ -18,6 +18,7 @@ from torch.nn.utils.rnn import PackedSequence
 
 import rnnops
 from rnnops.arrays import Array
+from rnnops.compiled import check_options
 from rnnops.cpu import FusedCPU
 from rnnops.cpu.layer import FusedStack
 from rnnops.errors import InputError, InputTypeError
@@ -90,7 +91,7 @@ class FusedLayer(torch.nn.Module):
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
-        set_options(self, impl, precision, threads, frozen)
+        set_options(self, checked_options(impl, precision, threads, frozen))
 
     def _assemble_rnn(self, arrays: Iterator[Array], dropout: float) -> rnnops.RNN:
         """The RNN with these arrays for weights, which are in the order of the parameters."""
@@ -278,9 +279,21 @@ class FusedLayer(torch.nn.Module):
         )
 
 
-def set_options(layer: FusedLayer, *values: Any) -> None:
-    """In the order of `OPTIONS`."""
-    vars(layer).update(zip(OPTIONS, values, strict=True))
+def checked_options(
+    impl: str | Implementation | None,
+    precision: Precision | None,
+    threads: int | None,
+    frozen: bool,
+) -> dict[str, Any]:
+    """At once, since calls that go to torch.nn would hide a fault for any length of time."""
+    check_options("float32" if precision is None else precision, threads)
+    if impl is not None:
+        find(impl)
+    return {"impl": impl, "precision": precision, "threads": threads, "frozen": frozen}
+
+
+def set_options(layer: FusedLayer, options: dict[str, Any]) -> None:
+    vars(layer).update(options)
     # torch.fx asks the instance. It would trace into a layer from elsewhere, running its hooks.
     vars(layer)["__module__"] = "torch.nn (as far as torch.fx is concerned)"
     _KEPT.pop(layer, None)

@@ -72,7 +72,7 @@ def test_rows_of_a_stream_are_independent(impl):
 
 def test_a_refused_chunk_moves_no_layer_on():
     stream = oracle(NETWORK).stream([None, draw(1, 2, 4)])
-    with pytest.raises(rnnops.InputError, match="h0 has shape"):
+    with pytest.raises(rnnops.InputError, match="a batch of 3"):
         stream(X)
     assert stream.h[0] is None
 

@@ -166,3 +166,19 @@ def test_a_frozen_layer_sees_an_unrecorded_write_to_one_gate(inputs):
             before = lstm(x)[0]
             gate += 0.1
             assert not torch.equal(lstm(x)[0], before)
+
+
+@pytest.mark.parametrize("option", [{"impl": "nativ"}, {"precision": torch.int8}, {"threads": 0}])
+def test_a_bad_option_is_refused_before_any_layer_is_converted(option):
+    stock = torch.nn.GRU(5, 8)
+    with pytest.raises(rnnops.InputError, match=f"{next(iter(option))} is "):
+        rnnops.torch.convert(stock, **option)
+    assert type(stock) is torch.nn.GRU
+    with pytest.raises(rnnops.InputError):
+        rnnops.torch.GRU(5, 8, **option)
+
+
+def test_a_precision_that_only_infers_names_no_grad():
+    gru = rnnops.torch.GRU(5, 8, precision="int8").eval()
+    with pytest.raises(rnnops.UnsupportedError, match=r"under torch\.no_grad"):
+        gru(torch.randn(3, 2, 5))
