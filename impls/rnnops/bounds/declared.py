@@ -1,5 +1,6 @@
 """Rounding in a declared cell, imitated by noise on every operation of its step."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
@@ -155,7 +156,7 @@ class _Noise(Evaluator):
 
     def _draw(self, shape: tuple[int, ...]) -> Array:
         """Uniform within 1, and cut from one pool: fresh numbers would take most of the time."""
-        size, place = int(np.prod(shape)), next(self._places)
+        size, place = math.prod(shape), next(self._places)
         if len(self._pool) < size + _STARTS:
             self._pool = self._generator.uniform(-1, 1, size + _STARTS)
         if not self._persistent or place not in self._starts:
