@@ -72,6 +72,13 @@ def test_here_runs_every_row_and_those_that_need_the_machine_last(matrix, tmp_pa
     assert reports[-1].name.endswith("-big.json")
 
 
+@pytest.mark.parametrize("failing", ["run_install", "run"])
+def test_a_session_that_runs_alone_must_both_install_and_run(matrix, tmp_path, failing):
+    session = f'nox.session(name="big", tags=["alone"])(lambda session: session.{failing}("false"))'
+    (tmp_path / "noxfile.py").write_text(NOXFILE + session)
+    assert "| `big` | x86 | failed |" in matrix("here").stdout.replace("arm", "x86")
+
+
 def test_here_runs_one_session_in_place_of_the_variants(matrix, tmp_path):
     (tmp_path / "noxfile.py").write_text(
         NOXFILE.replace('"x86", "gpu"', '"variant"').replace("manual", "here")
