@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 
 from rnnbench.problems.cases import Case
@@ -75,7 +76,7 @@ def read_known_failures(
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise InputError(f"{path} is larger than {MAX_BYTES} bytes")
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = data.decode("utf-8-sig")
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}") from None
     except UnicodeDecodeError as error:
@@ -91,12 +92,17 @@ def read_known_failures(
 
 
 def _parse(line: str, cells: tuple[NamedCell, ...]) -> KnownFailure:
-    names, *words = line.partition("#")[0].split()
-    if not _OUTCOMES.keys() >= set(names.split(",")):
-        raise InputError(f"the outcome is {names!r}; expected any of {','.join(_OUTCOMES)}")
-    precision = next((word for word in words if word in PRECISIONS), "float32")
+    """Outcomes and features may be copied as the summary prints them."""
+    text = line.partition("#")[0].lower().replace("timed out", "timed-out")
+    words = text.replace(",", " ").split() or [text]
+    if not (names := list(takewhile(_OUTCOMES.__contains__, words))):
+        raise InputError(f"the outcome is {words[0]!r}; expected any of {', '.join(_OUTCOMES)}")
+    words = words[len(names) :]
+    precision, *others = [word for word in words if word in PRECISIONS] or ["float32"]
+    if others:
+        raise InputError(f"it names both {precision} and {others[0]}; write a line for each")
     selectors = frozenset(_feature_or_token(word, cells) for word in words if word != precision)
-    outcomes = frozenset(_OUTCOMES[name] for name in names.split(","))
+    outcomes = frozenset(_OUTCOMES[name] for name in names)
     entry = KnownFailure(" ".join(line.split()), outcomes, precision, selectors, cells)
     if len(words) == 0 or not (entry.tokens or _may_meet(selectors, cells)):
         raise InputError("it selects no case; expected a token, or features that a case has")
@@ -124,7 +130,7 @@ def apply_known_failures(
     results: Sequence[CaseResult], entries: Iterable[KnownFailure], whole: bool = True
 ) -> list[CaseResult]:
     """One implementation's results, with failures excused; if `whole`, stale entries marked."""
-    marked = list(results)
+    marked, unused = list(results), []
     for entry in entries:
         covered = [
             index
@@ -135,8 +141,17 @@ def apply_known_failures(
         for index in failing:
             if not marked[index].known:
                 marked[index] = replace(marked[index], known=entry.text)
-        ran = {_unseeded(results[index].token) for index in covered}
-        if whole and not failing and entry.tokens and entry.tokens <= ran:
-            index = next((index for index in covered if not marked[index].known), covered[0])
+        if whole and not failing and _has_had_its_chance(entry, [results[i] for i in covered]):
+            unused.append((entry, covered))
+    for entry, covered in unused:
+        # On a failure that nothing excuses, the mark would hide that failure.
+        free = [index for index in covered if not marked[index].exit_code]
+        for index in sorted(free, key=lambda index: bool(marked[index].known))[:1]:
             marked[index] = replace(marked[index], known=entry.text, stale=True)
     return marked
+
+
+def _has_had_its_chance(entry: KnownFailure, covered: Sequence[CaseResult]) -> bool:
+    """Whether all its cases ran. One that was unjudged, perhaps for lack of time, may be wrong."""
+    ran = {_unseeded(each.token) for each in covered if each.outcome is not Outcome.UNJUDGED}
+    return bool(entry.tokens) and entry.tokens <= ran

@@ -50,10 +50,26 @@ def test_another_seed_can_make_an_entry_stale(read):
     assert any(each.stale for each in apply_known_failures(passed, read("wrong peepholes")))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_file_reads_however_it_was_saved(read, encoding):
     saved = read("# note\r\n\r\n\twrong,timed-out   gru  float16 # why \r\n", encoding)
     assert saved == read("wrong,timed-out gru float16 # why")
+
+
+def test_an_entry_may_be_typed_as_the_summary_prints_it(read):
+    (typed,), (plain,) = read("Wrong, timed out gru, stacked"), read("wrong,timed-out gru stacked")
+    assert (typed.outcomes, typed.words) == (plain.outcomes, plain.words)
+
+
+def test_a_case_that_was_not_judged_cannot_make_an_entry_stale(read):
+    marked = apply_known_failures(results("unjudged", "soak"), read("wrong soak"))
+    assert exit_code(marked) is ExitCode.OK
+
+
+def test_an_entry_never_hides_a_failure_of_another_kind(read):
+    marked = apply_known_failures(results("crashed", "soak"), read("wrong soak"))
+    assert not any(each.known for each in marked)
+    assert exit_code(marked) is ExitCode.BROKEN
 
 
 @pytest.mark.parametrize(
@@ -62,6 +78,7 @@ def test_a_file_reads_however_it_was_saved(read, encoding):
         ("\nbad gru", "line 2: the outcome is 'bad'"),
         ("passed gru", "the outcome is 'passed'"),
         ("wrong peeholes", "'peeholes' is no feature"),
+        ("wrong int8 int16 gru", "both int8 and int16"),
         ("wrong", "selects no case"),
         ("wrong gru peepholes", "selects no case"),
         ("wrong gru gru-t1n1i1h1 lstm", "selects no case"),
