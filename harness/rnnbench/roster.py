@@ -45,12 +45,14 @@ class Roster:
 
     def exit_code(self, results: Sequence[CaseResult]) -> ExitCode:
         """The verdict on the implementations that decide."""
-        deciding = self.deciding
         lacking = any(each.absence for each in self.entrants if each.decides)
-        counted = [each for each in results if each.implementation in deciding]
-        tried = {each.implementation for each in counted if each.outcome is not Outcome.UNSUPPORTED}
-        verdict = exit_code(counted, tried | set(self.required))
+        verdict = exit_code(results, self.on_trial(results))
         return worst([verdict, ExitCode.BROKEN if lacking else ExitCode.OK])
+
+    def on_trial(self, results: Sequence[CaseResult]) -> set[str]:
+        """Those that decide, but for any that was not named and refused everything."""
+        tried = {each.implementation for each in results if each.outcome is not Outcome.UNSUPPORTED}
+        return tried & self.deciding | set(self.required)
 
 
 def make_roster(named: Sequence[str], also: Sequence[str] = ()) -> Roster:

@@ -148,7 +148,7 @@ def conform(
         if junit:
             cases = [*results, *_missing(roster, precisions[0])]
             with outputs.attempt():
-                write_atomically(junit, junit_xml(cases, roster.deciding, cut_short))
+                write_atomically(junit, junit_xml(cases, roster.on_trial(cases), cut_short))
         if save:
             with outputs.attempt():
                 _save(results, bool(named), save, parse)

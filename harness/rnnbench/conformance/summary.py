@@ -143,6 +143,7 @@ def junit_xml(
     Only a pass is a bare test case. What does not decide the exit code is marked as skipped.
     """
     root = ElementTree.Element("testsuites", name="rnnbench conform")
+    passing = {each.implementation for each in results if each.outcome is Outcome.PASSED}
     for run in by_run(results):
         name = xml_text(f"{run[0].implementation}.{run[0].precision}")
         suite = ElementTree.SubElement(root, "testsuite", name=name)
@@ -150,12 +151,15 @@ def junit_xml(
         for result in run:
             kind = _junit_kind(result, decides)
             add_junit_case(suite, result.token or "availability", result.seconds, *kind)
-        if decides and not any(each.outcome is Outcome.PASSED for each in run):
+        if decides and run[0].implementation not in passing:
             add_junit_case(suite, "something passes", 0, "error", "nothing passed", "")
         if decides and (coverage := Coverage.of(run)).is_thin:
             add_junit_case(suite, "enough is tested", 0, "error", coverage.gaps[0], "")
         if partial:
             add_junit_case(suite, "the suite finishes", 0, "error", "it was interrupted", "")
+    if not deciding or not results:
+        suite = ElementTree.SubElement(root, "testsuite", name="rnnbench")
+        add_junit_case(suite, "something passes", 0, "error", "nothing was judged", "")
     return junit_text(root)
 
 

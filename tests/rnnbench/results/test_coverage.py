@@ -40,7 +40,16 @@ def test_the_summary_and_junit_say_why_it_is_undecided():
     results = counted(passed=3, unsupported=723)
     assert "barely tested: only 3 cases could be judged" in text_summary(results)
     assert '<error message="barely tested' in junit_xml(results, ["k"])
-    assert "<error" not in junit_xml(results, [])
+    other = replace(results[0], implementation="other")
+    assert "<error" not in junit_xml([*results, other], ["other"])
+
+
+@pytest.mark.parametrize(
+    "results",
+    [[], counted(unsupported=9), counted(passed=9) + counted(precision="int8", unsupported=9)],
+)
+def test_junit_has_an_error_exactly_when_the_verdict_has(results):
+    assert ("<error" in junit_xml(results, ["k"])) == bool(exit_code(results, ["k"]))
 
 
 def test_what_was_never_tested_is_named_without_what_follows_from_it():
