@@ -68,13 +68,13 @@ def run_gate(request: Request, keep: Callable[[list[Run]], None] = lambda _: Non
             if pair.is_succeeded(impl):
                 continue
             record = GateRecord(impl, commit, suite_changes=flagged, notes=terms.notes)
-            judgement = _Judgement(pair, terms, record, lambda run: keep([*runs, run]))
-            runs.append(judgement.reach(bool(judges), bool({*judges} - {*suite})))
+            gating = _Gating(pair, terms, record, lambda run: keep([*runs, run]))
+            runs.append(gating.run(bool(judges), bool({*judges} - {*suite})))
         keep(runs)
     return runs
 
 
-class _Judgement:
+class _Gating:
     """Of one implementation. What has been found stands, whatever goes wrong after it."""
 
     def __init__(
@@ -84,7 +84,7 @@ class _Judgement:
         self._impl, self._request = record.implementation, terms.governing
         self._run = _start(self._request)
 
-    def reach(self, suite_changed: bool, timing_changed: bool) -> Run:
+    def run(self, suite_changed: bool, timing_changed: bool) -> Run:
         self._note()
         try:
             self._judge(suite_changed, timing_changed)
@@ -228,8 +228,9 @@ class _Judgement:
             )
             for side in sides
         }
+        *base, _ = runners  # a workload that it was not tried on would pass without a comparison
         with self._pair.watched():
-            table = check(list(runners), tasks, self._effort)
+            table = check(list(runners), tasks, self._effort, indispensable=base)
         for task, runner in list(table):
             table[task, runners[runner]] = table.pop((task, runner))
         return list(runners.values()), table
@@ -256,7 +257,6 @@ class _Judgement:
         workloads = self._request.programme.workloads
         new = {each.token for each in workloads if each.suite != "model"}
         new -= {each.token for each in self._terms.by_base.programme.workloads}
-        new |= scope.missing_from_table(self._pair.base, workloads)
         return tuple(
             replace(each, verdict=Verdict.NEW)
             if each.token in new and each.verdict in (Verdict.SAME, Verdict.FASTER)

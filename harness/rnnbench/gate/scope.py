@@ -8,7 +8,6 @@ from pathlib import Path
 from rnnbench.gate import imports
 from rnnbench.gate.request import Request
 from rnnbench.gate.sides import Side
-from rnnbench.problems.workloads import SUITES, Workload
 from rnnbench.repository import Repository
 from rnnbench.roster import DEFAULT
 from rnnops import InputError
@@ -17,7 +16,6 @@ from rnnops.registry import BUILT_IN
 # Paths from the root of rnnbench's own repository.
 LIBRARY = "impls/rnnops"
 _KNOWN_FAILURES = "ci/known-failures"
-_WORKLOAD_TABLE = "harness/rnnbench/*/workloads.py"  # up to 0.3.0, it was in another package
 
 
 def changed_files(base: Side, head: Side) -> list[str]:
@@ -72,15 +70,6 @@ def matching(names: Iterable[str], patterns: Sequence[str]) -> list[str]:
     """A pattern is a file, a directory or a glob, whose `*` also matches slashes."""
     globs = [glob for each in patterns for glob in (each, "*" if each == "." else f"{each}/*")]
     return [name for name in names if any(fnmatchcase(name, glob) for glob in globs)]
-
-
-def missing_from_table(base: Side, workloads: Sequence[Workload]) -> set[str]:
-    """The workloads of the built-in suites that base's own table did not have yet."""
-    if not (table := next(base.tree.glob(_WORKLOAD_TABLE), None)):
-        return set()
-    text = table.read_text(encoding="utf-8")
-    built_in = (each for each in workloads if each.suite in SUITES)
-    return {each.token for each in built_in if f'"{each.token}"' not in text}
 
 
 def _state(side: Side, name: str) -> object:

@@ -106,11 +106,6 @@ class Check(StrEnum):
         """One ordinary call, for gradients if this check is."""
         return Check.GRADIENTS if self.trains else Check.FORWARD
 
-    @property
-    def is_conditional(self) -> bool:
-        """Whether it needs more than a claim on the case: `thread_safe`, or a worker."""
-        return self.manner in (Check.CONCURRENT, Check.GUARDED)
-
 
 @dataclass(frozen=True)
 class Recipe:

@@ -89,9 +89,8 @@ _TABLE = {
     },
 }
 _LAYER_SWEEPS = {"layers": layer_tokens, "single-steps": single_step_tokens}
-SUITES = tuple(_TABLE)  # those whose tokens stand above, where the gate looks for them
 USUAL_SUITES = ("latency", "batched", "training")
-ALL_SUITES = (*SUITES, "deepbench", "deepbench-training", "sweep", *_LAYER_SWEEPS)
+ALL_SUITES = (*_TABLE, "deepbench", "deepbench-training", "sweep", *_LAYER_SWEEPS)
 
 # What follows the name of a user's cell.
 _FOR_ANY_CELL = {

@@ -1,7 +1,7 @@
 """Before any timing: whether each runner is right on each workload, and its memory in training."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -48,8 +48,12 @@ def check(
     effort: Effort,
     table: Table | None = None,
     takes_part: Entries = everyone,
+    indispensable: Collection[Runner] = (),
 ) -> Table:
-    """Nothing here is timed, so it uses every core. A given `table` is filled as results come."""
+    """Nothing here is timed, so it uses every core. A given `table` is filled as results come.
+
+    A runner that hangs is not tried again, unless it is `indispensable`.
+    """
     room = memory_bytes() // max(bytes_to_check(task.workload) for task in tasks)
     threads = min(available_cpus(), _MOST_THREADS, len(tasks), max(1, room))
     copies = max(1, min(threads // (2 * len(runners)), _MOST_WORKERS_PER_RUNNER))
@@ -57,7 +61,7 @@ def check(
     with (
         threadpool_limits(max(1, available_cpus() // threads), user_api="blas"),
         ThreadPoolExecutor(threads) as pool,
-        _WorkerPool(runners, copies, effort) as workers,
+        _WorkerPool(runners, copies, effort, indispensable) as workers,
     ):
         entered = ([runner for runner in runners if takes_part(task, runner)] for task in tasks)
         checked = pool.map(workers.check, tasks, entered)
@@ -81,8 +85,15 @@ def check(
 class _WorkerPool:
     """Each runner's workers, lent to one thread at a time."""
 
-    def __init__(self, runners: Sequence[Runner], copies: int, effort: Effort) -> None:
+    def __init__(
+        self,
+        runners: Sequence[Runner],
+        copies: int,
+        effort: Effort,
+        indispensable: Collection[Runner],
+    ) -> None:
         self._effort = effort
+        self._indispensable = indispensable
         self._workers = {
             runner: [Worker(runner.contestant) for _ in range(copies)] for runner in runners
         }
@@ -143,7 +154,7 @@ class _WorkerPool:
                     return task.result(runner, Outcome.UNAVAILABLE, message=self._hung[runner])
                 answer = runner.send(worker, "answer", problem, self._effort)
         except WorkerError as error:
-            if isinstance(error, WorkerTimedOut):
+            if isinstance(error, WorkerTimedOut) and runner not in self._indispensable:
                 self._hung[runner] = f"not tried, after a hang on {task.workload.token}"
             return task.failure(runner, error)
         verdict = judge(expectation(answer["activation_error"]), answer)

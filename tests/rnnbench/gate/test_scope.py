@@ -3,9 +3,7 @@ from pathlib import Path
 import pytest
 
 from rnnbench.gate import imports, scope
-from rnnbench.gate.run import WORKLOADS
 from rnnbench.gate.sides import Side
-from rnnbench.problems.workloads import SUITES, choose
 
 PROJECT = Path(__file__).parents[3]
 
@@ -23,12 +21,6 @@ def side_with(tree, files):
 )
 def test_a_pattern_is_a_file_a_directory_or_a_glob(name, pattern, matches):
     assert bool(scope.matching([name], [pattern])) is matches
-
-
-def test_a_built_in_workload_is_new_to_a_base_whose_table_lacks_it(tmp_path):
-    side = side_with(tmp_path, {"harness/rnnbench/timing/workloads.py": f'"{WORKLOADS[1]}"'})
-    workloads = [each for each in choose(SUITES) if each.token in WORKLOADS]
-    assert scope.missing_from_table(side, workloads) == set(WORKLOADS[2:])
 
 
 def test_the_suite_is_what_it_imports_on_either_side(tmp_path):

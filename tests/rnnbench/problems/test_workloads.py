@@ -6,7 +6,14 @@ import pytest
 import rnnops
 from rnnbench.conformance import Case
 from rnnbench.problems.workload_arrays import problem_of
-from rnnbench.problems.workloads import ALL_SUITES, SUITES, choose, parse, suite, with_full_twins
+from rnnbench.problems.workloads import (
+    ALL_SUITES,
+    USUAL_SUITES,
+    choose,
+    parse,
+    suite,
+    with_full_twins,
+)
 
 
 def test_the_table_holds_canonical_tokens():
@@ -24,7 +31,7 @@ def test_the_table_holds_canonical_tokens():
         "layers": 57,
         "single-steps": 24,
     }
-    for workload in choose(SUITES):
+    for workload in choose([*USUAL_SUITES, "ragged", "streaming", "modern", "mxnet"]):
         assert parse(workload.token).token == workload.token
     for workload in choose(ALL_SUITES):
         assert workload.training == workload.suite.endswith("training")

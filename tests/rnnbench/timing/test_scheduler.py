@@ -5,7 +5,7 @@ import pytest
 from rnnbench.problems.workloads import parse
 from rnnbench.results.outcomes import Outcome
 from rnnbench.results.statistics import typical
-from rnnbench.timing.checking import Table
+from rnnbench.timing.checking import Table, check
 from rnnbench.timing.plan import Effort, Runner, Task
 from rnnbench.timing.scheduler import is_outrun, stages
 from rnnbench.workers.worker import Contestant, Worker
@@ -84,6 +84,13 @@ def test_a_hang_is_waited_for_only_once():
     results = race(["Hanging"], [GRU, LSTM], timeout=2)
     outcomes = sorted(each.outcome for each in results.values())
     assert outcomes == [Outcome.TIMED_OUT, Outcome.UNAVAILABLE]
+
+
+def test_a_gates_base_is_tried_on_every_workload_all_the_same():
+    base = Runner(Contestant("support.timed_kernels:Hanging"), 1)
+    tasks = [Task(parse(token), "float32") for token in (GRU, LSTM)]
+    table = check([base], tasks, Effort(timeout=0.1), indispensable=[base])
+    assert [each.outcome for each in table.values()] == [Outcome.TIMED_OUT] * 2
 
 
 def test_training_records_peak_memory():
