@@ -8,11 +8,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 import rnnops
-from rnnbench.conformance.memory import fetched, fetched_gradients, mover_for
+from rnnbench.conformance.memory import fetched, fetched_gradients, is_array, mover_for
 from rnnbench.problems.problem import Problem
 from rnnbench.workers.wire import decode_weights, encode_weights
 from rnnops import RNN, CompiledRNN, Gradients, Implementation, Precision
 from rnnops.arrays import Array, to_host
+from rnnops.reference.parts import named_arrays
 
 THREADS = 2  # fixed, so that a token makes the same calls on every machine
 
@@ -34,6 +35,10 @@ class Observation(NamedTuple):
 
     def on_host(self) -> "Observation":
         outputs, gradients = on_host((self.outputs, self.gradients))
+        for name, each in named_arrays(outputs, gradients).items() if outputs else ():
+            if not is_array(each):
+                complaint = f"{name} is a {type(each).__name__}; expected an array of numbers"
+                return Observation(self.label, self.problem, complaint=complaint)
         return self._replace(outputs=outputs, gradients=gradients)
 
     def encode(self) -> tuple[Any, ...]:
@@ -55,9 +60,12 @@ Calls: TypeAlias = Iterator[Observation]
 class Bench:
     """Hands out copies of a problem's arrays, and notices if they are written to."""
 
-    def __init__(self, implementation: Implementation, precision: Precision) -> None:
+    def __init__(
+        self, implementation: Implementation, precision: Precision, timeout: float
+    ) -> None:
         self.implementation = implementation
         self.precision = precision
+        self.timeout = timeout  # for the whole check
         self.dtype = np.float64 if precision == "float64" else np.float32
         self.put = mover_for(implementation)
         self._lent: list[tuple[str, Array, Array]] = []

@@ -1,5 +1,6 @@
 """The ways to call an implementation. This is the part that runs in its worker."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -143,20 +144,24 @@ _CHECKS: dict[Check, Callable[..., Calls]] = {
 
 
 def perform(
-    implementation: Implementation, precision: Precision, check: Check, problems: Sequence[Problem]
+    implementation: Implementation,
+    precision: Precision,
+    check: Check,
+    problems: Sequence[Problem],
+    timeout: float = math.inf,
 ) -> list[Observation]:
     declared = declared_error(implementation)
-    bench = Bench(opted_in(in_modes(implementation), problems[0]), precision)
+    bench = Bench(opted_in(in_modes(implementation), problems[0]), precision, timeout)
     observations = list(_CHECKS[check](bench, *problems))
     observations = [*bench.complaints(), *(each.on_host() for each in observations)]
     return [each._replace(activation_error=declared) for each in observations]
 
 
 def perform_in_worker(
-    session: Any, precision: Precision, check: str, problems: list[Plain]
+    session: Any, precision: Precision, check: str, problems: list[Plain], timeout: float
 ) -> list[tuple[Any, ...]]:
     decoded = [decode_problem(each) for each in problems]
-    observations = perform(session.implementation, precision, Check(check), decoded)
+    observations = perform(session.implementation, precision, Check(check), decoded, timeout)
     return [each.encode() for each in observations]
 
 

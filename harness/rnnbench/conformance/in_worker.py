@@ -58,12 +58,8 @@ class InWorker:
             hung = ", ".join(self._hung)
             raise NoResult(Outcome.UNAVAILABLE, f"no more cases were run, since it hung on {hung}")
         family = trial.case.cell if trial.case.shape.cell.traits.declared else ""
-        request = (
-            family,
-            trial.precision,
-            str(trial.case.check),
-            [*map(encode_problem, trial.problems)],
-        )
+        problems = list(map(encode_problem, trial.problems))
+        request = (family, trial.precision, str(trial.case.check), problems, self._timeout)
         started = time.monotonic()
         try:
             observations = self._perform(request)

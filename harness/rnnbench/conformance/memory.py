@@ -17,10 +17,20 @@ def mover_for(implementation: Implementation) -> Callable[[Array], Array]:
 
 
 def fetched(results: Any) -> Any:
-    """A call's outputs in main memory. What is no GPU array stays as it is, to be judged."""
-    return tuple(map(to_host, results))
+    """A call's outputs in main memory, and no copies if they are there. What is no array stays."""
+    return tuple(map(_plain, results))
 
 
 def fetched_gradients(gradients: Gradients) -> Gradients:
-    weights = tuple(tuple(each.map(to_host) for each in layer) for layer in gradients.weights)
+    weights = tuple(tuple(each.map(_plain) for each in layer) for layer in gradients.weights)
     return Gradients._make([*fetched(gradients[:3]), weights])
+
+
+def is_array(result: object) -> bool:
+    dtype = getattr(result, "dtype", None)
+    return isinstance(dtype, np.dtype) and not dtype.hasobject
+
+
+def _plain(result: Any) -> Any:
+    """Of no class of the kernel's, which the judging process may be unable to import."""
+    return np.asarray(to_host(result)) if is_array(result) else result

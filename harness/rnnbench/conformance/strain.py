@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import cycle, islice, pairwise
-from time import monotonic
+from time import monotonic, process_time
 
 import numpy as np
 
@@ -31,18 +31,29 @@ from rnnops.reference.parts import exact, named_arrays
 
 # A slow kernel is not a wrong one, so it is spared a check that could run into the timeout.
 _SECONDS, _SECONDS_IF_REQUESTED = 5.0, 25.0
+_MOST_STRETCH = 4  # how much longer it may take on a busy machine
 _TRIAL_SHARE = 64  # so much less than a huge call is timed first
 _WARM_CALLS = 100  # in which caches and pools may fill
 _LEAK_BYTES = 512  # a call
 _LEAK_ROUNDS = 3
 
 
-def _patience(problem: Problem) -> float:
-    return _SECONDS_IF_REQUESTED if problem.requested else _SECONDS
+class _Allowance:
+    """A check's time, from now on. Waiting for a CPU does not count, so load changes no outcome."""
 
+    def __init__(self, bench: Bench, problem: Problem) -> None:
+        seconds = _SECONDS_IF_REQUESTED if problem.requested else _SECONDS
+        self.seconds = min(seconds, bench.timeout / 2)
+        self._most_wall_seconds = min(_MOST_STRETCH * seconds, bench.timeout / 2)
+        self._wall, self._cpu = monotonic(), process_time()
 
-def _too_slow(what: str, problem: Problem) -> Observation:
-    return Observation("", 0, unfinished=f"{what} would take it over {_patience(problem):g} s")
+    @property
+    def share_used(self) -> float:
+        wall, cpu = monotonic() - self._wall, process_time() - self._cpu
+        return max(min(wall, cpu) / self.seconds, wall / self._most_wall_seconds)
+
+    def too_little_for(self, what: str) -> Observation:
+        return Observation("", 0, unfinished=f"{what} would take it over {self.seconds:g} s")
 
 
 def tiled(bench: Bench, problem: Problem) -> Calls:
@@ -53,8 +64,8 @@ def tiled(bench: Bench, problem: Problem) -> Calls:
     extent = f"{steps.size:,} steps of {rows.size:,} row{'s' * (rows.size != 1)}"
     with suppress(UnsupportedError):  # it may take the huge size and not these
         yield from once(bench, problem)
-        if _seconds_for_all(bench, problem) > _patience(problem):
-            yield _too_slow(extent, problem)
+        if _share_of_allowance_needed(bench, problem) > 1:
+            yield _Allowance(bench, problem).too_little_for(extent)
             return
     huge = problem.spread()
     lent = bench.lend(huge)
@@ -66,17 +77,17 @@ def tiled(bench: Bench, problem: Problem) -> Calls:
         yield Observation("in a huge call", 0, *problem.folded(returned, choose))
 
 
-def _seconds_for_all(bench: Bench, problem: Problem) -> float:
+def _share_of_allowance_needed(bench: Bench, problem: Problem) -> float:
     assert problem.tiling
     name, axis = max(zip(("steps", "rows"), problem.tiling, strict=True), key=lambda e: e[1].added)
     fewer = axis.with_copies(axis.added // axis.period // _TRIAL_SHARE)
     lent = bench.lend(problem.spread(problem.tiling._replace(**{name: fewer})))
-    run, seconds = bench.compile(lent.rnn), []
+    run, shares = bench.compile(lent.rnn), []
     for _ in range(2):  # the first call may compile
-        started = monotonic()
+        allowance = _Allowance(bench, problem)
         bare(run, lent)
-        seconds.append(monotonic() - started)
-    return min(seconds) * axis.size / fewer.size
+        shares.append(allowance.share_used)
+    return min(shares) * axis.size / fewer.size
 
 
 class _Outlier:
@@ -116,11 +127,11 @@ def soak(bench: Bench, *problems: Problem) -> Calls:
     lent = [bench.lend(problem) for problem in problems]
     run, device = bench.compile(lent[0].rnn), device_for(bench.implementation)
     outliers = [_Outlier(run, each, index) for index, each in enumerate(lent)]
-    deadline, calls = monotonic() + _patience(lent[0]), SOAK_CALLS - _WARM_CALLS
+    allowance, calls = _Allowance(bench, lent[0]), SOAK_CALLS - _WARM_CALLS
 
     def held_after(count: int, collect: bool = False) -> int:
         for outlier in islice(cycle(outliers), count):
-            if monotonic() > deadline:
+            if allowance.share_used > 1:
                 raise _OutOfTime
             outlier.call_again()
         if collect:
@@ -131,12 +142,12 @@ def soak(bench: Bench, *problems: Problem) -> Calls:
         before = held_after(_WARM_CALLS)
         has_grown = held_after(calls) - before > _LEAK_BYTES * calls  # an allocator may, once
         if has_grown and not _keeps_freed_memory():
-            deadline += _patience(lent[0])
+            allowance.seconds *= 2
             held = [held_after(count, collect=True) for count in (0, *[calls] * _LEAK_ROUNDS)]
             if all(later - earlier > _LEAK_BYTES * calls for earlier, later in pairwise(held)):
                 yield Observation("", 0, complaint="its memory grows with every call")
     except _OutOfTime:
-        yield _too_slow("so many calls", lent[0])
+        yield allowance.too_little_for("so many calls")
     for outlier in outliers:
         yield from outlier.observations("in one of many calls")
 
@@ -158,12 +169,12 @@ def concurrent(bench: Bench, *problems: Problem) -> Calls:
         raise UnsupportedError("it does not set thread_safe = True")
     runs = [*[shared] * (len(lent) - 1), other]
     outliers = list(map(_Outlier, runs, lent, range(len(lent))))
-    calls, deadline = [0] * len(lent), monotonic() + _patience(lent[0])
+    calls, allowance = [0] * len(lent), _Allowance(bench, lent[0])
 
     def keep_calling(index: int) -> None:
         """Until all have made their calls, or the quickest might be done before the next starts."""
         try:
-            while min(calls) < CONCURRENT_CALLS // len(lent) and monotonic() < deadline:
+            while min(calls) < CONCURRENT_CALLS // len(lent) and allowance.share_used < 1:
                 outliers[index].call_again()
                 calls[index] += 1
         finally:

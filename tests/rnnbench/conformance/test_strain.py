@@ -54,10 +54,20 @@ def test_a_cell_that_does_not_forget_is_not_judged_on_tiled_steps():
 
 @pytest.mark.parametrize("token", ["gru-t2n66000i2h4-tiled", "gru-t2n2i2h4-soak"])
 def test_a_slow_kernel_is_unjudged_and_does_not_time_out(token, monkeypatch):
-    monkeypatch.setattr(strain, "_SECONDS_IF_REQUESTED", 0.05)
+    monkeypatch.setattr(strain, "_SECONDS_IF_REQUESTED", 0.02)
     result = judge_case(token, Planted(lambda run: lambda *all: time.sleep(0.002) or run(*all)))
     assert result.outcome is Outcome.UNJUDGED
-    assert "would take it over 0.05 s" in result.message
+    assert "would take it over 0.02 s" in result.message
+
+
+@pytest.mark.parametrize(("cpu_share", "outcome"), [(1, "unjudged"), (0.3, "passed")])
+def test_waiting_for_a_cpu_does_not_make_a_kernel_too_slow(monkeypatch, cpu_share, outcome):
+    """Each call takes so long that all of them outlast the allowance, but not the timeout."""
+    calls = []
+    monkeypatch.setattr(strain, "monotonic", lambda: 0.04 * len(calls))
+    monkeypatch.setattr(strain, "process_time", lambda: 0.04 * len(calls) * cpu_share)
+    kernel = Planted(lambda run: lambda *all: calls.append(None) or run(*all))
+    assert judge_case("gru-t2n2i2h4-soak", kernel).outcome == outcome
 
 
 @pytest.mark.parametrize(

@@ -77,6 +77,34 @@ def test_an_error_outside_any_kernel_blames_no_line():
     assert (caught.value.type_name, caught.value.line) == ("TypeError", "")
 
 
+OWN_CLASSES = """
+import numpy
+from support.planted import Planted
+
+class Array(numpy.ndarray): ...
+class Box: ...
+
+def returning(change):
+    return Planted(lambda run: lambda *all: (change(run(*all)[0]), *run(*all)[1:]))
+
+ARRAY, BOX = returning(lambda y: y.view(Array)), returning(lambda y: Box())
+"""
+
+
+def test_results_may_be_of_classes_that_only_the_worker_can_import(tmp_path):
+    (tmp_path / "own_classes.py").write_text(OWN_CLASSES)
+    both = [Contestant(f"own_classes:{name}", source_root=tmp_path) for name in ("ARRAY", "BOX")]
+    array, box = run_suite(both, cases=CASES[:1], diagnose=False)
+    assert (array.outcome, box.outcome) == (Outcome.PASSED, Outcome.WRONG)
+    assert box.message == "y is a Box; expected an array of numbers"
+
+
+def test_a_short_timeout_does_not_make_many_calls_a_hang():
+    soak = Case.parse("gru-t60n1i2h2-soak")
+    _, result = run_suite([Contestant("reference")], cases=[CASES[1], soak], timeout=0.6)
+    assert result.outcome in (Outcome.UNJUDGED, Outcome.PASSED)
+
+
 def test_a_failed_build_ends_the_run_as_broken():
     results = run("FAILS_TO_BUILD")
     assert [each.outcome for each in results] == [Outcome.PASSED, Outcome.UNAVAILABLE]

@@ -93,7 +93,7 @@ def test_a_precision_is_not_named_for_errors_far_below_its_own():
         (lambda y, h, c: (y, h, None), "c has shape None"),
         (lambda y, h, c: (y, h, c * np.nan), "c, layer 0, forward, row 0, unit 0: got nan"),
         (lambda y, h, c: (y, h.astype(str), c), "h holds <U"),
-        (lambda y, h, c: (y, [[1], []], c), "h holds object"),
+        (lambda y, h, c: (y, [[1], []], c), "h is a list; expected an array"),
     ],
 )
 def test_malformed_results_are_wrong(change, message):
