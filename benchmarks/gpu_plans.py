@@ -23,7 +23,7 @@ from rnnops.cuda import cost
 from rnnops.cuda.arguments import FORMATS, Call
 from rnnops.cuda.gpu import gpu_at
 from rnnops.cuda.plan import Plan, candidates
-from rnnops.cuda.problem import Problem, problems_for
+from rnnops.cuda.problem import LayerProblem, problems_for
 from rnnops.cuda.recurrence import Recurrence, schedule_for
 from rnnops.cuda.weights import LayerWeights
 
@@ -33,7 +33,7 @@ NEAREST, OTHERS = 8, 6  # plans to time: those predicted fastest, and random oth
 
 
 class Timing(NamedTuple):
-    problem: Problem
+    problem: LayerProblem
     batch: int
     plan: Plan | None
     step_nanoseconds: float
@@ -47,7 +47,7 @@ class Stopwatch:
         self._pause = cupy.RawKernel('extern "C" __global__ void f() { __nanosleep(150000); }', "f")
         self._events = cupy.cuda.Event(), cupy.cuda.Event()
 
-    def step_nanoseconds(self, recurrence: Recurrence, problem: Problem, batch: int) -> float:
+    def step_nanoseconds(self, recurrence: Recurrence, problem: LayerProblem, batch: int) -> float:
         """From two lengths of sequence, so that the cost of starting cancels."""
         few, many = (
             min(self._seconds(recurrence, problem, steps, batch) for _ in range(2))
@@ -55,7 +55,9 @@ class Stopwatch:
         )
         return 1e9 * (many - few) / (MANY_STEPS - FEW_STEPS)
 
-    def _seconds(self, recurrence: Recurrence, problem: Problem, steps: int, batch: int) -> float:
+    def _seconds(
+        self, recurrence: Recurrence, problem: LayerProblem, steps: int, batch: int
+    ) -> float:
         call = Call(steps, batch, problem.number.code)
         call.h_out, call.c_out, call.totals = (each.data.ptr for each in self._states)
         read, written = self._read.data.ptr, self._written.data.ptr

@@ -15,14 +15,15 @@ from dataclasses import replace
 from functools import partial
 from multiprocessing import get_context
 from statistics import fmean, median
+from typing import NamedTuple
 
 import numpy as np
-from figures import Figure, print_figures
 
 import rnnops
 from rnnbench.problems.problem import Problem
 from rnnbench.problems.workload_arrays import problem_of
 from rnnbench.problems.workloads import Workload, choose, parse
+from rnnbench.report.terminal import print_table
 from rnnbench.workers.devices import CpuDevice
 from rnnops.resources import allowed_cpus
 
@@ -46,6 +47,17 @@ ODD_VALUES = {
     "inf": np.inf,
     "NaN": np.nan,
 }
+
+
+class Figure(NamedTuple):
+    what: str
+    value: float
+    most: float  # its target
+    note: str
+
+    def cells(self) -> list[str]:
+        verdict = "met" if self.value <= self.most else "MISSED"
+        return [self.what, f"{self.value:.3f}", f"at most {self.most}", verdict, self.note]
 
 
 def call_of(problem: Problem, threads: int | None = None) -> Call:
@@ -72,7 +84,7 @@ def over_first(calls: Sequence[Call], turns: int = 5) -> list[float]:
 
 def worst(what: str, values: dict[str, float], target: float) -> Figure:
     where = max(values, key=values.__getitem__)
-    return Figure(what, values[where], target, at_most=True, note=where)
+    return Figure(what, values[where], target, where)
 
 
 def default_threads(seed: int) -> Figure:
@@ -120,7 +132,7 @@ def when_idle(problem: Problem) -> Figure:
     time.sleep(1)
     used = 1000 * (time.process_time() - before)
     note = "from 50 ms after a call; the sleep itself costs a little"
-    return Figure("milliseconds of CPU in an idle second", used, 1, at_most=True, note=note)
+    return Figure("milliseconds of CPU in an idle second", used, 1, note)
 
 
 @np.errstate(all="ignore")
@@ -171,4 +183,5 @@ def figures(seed: int) -> Iterator[Figure]:
 
 
 if __name__ == "__main__":
-    print_figures(list(figures(int(sys.argv[1]) if len(sys.argv) > 1 else 0)))
+    measured = figures(int(sys.argv[1]) if len(sys.argv) > 1 else 0)
+    print_table(["figure", "measured", "target", "", ""], [each.cells() for each in measured])

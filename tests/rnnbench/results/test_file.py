@@ -1,4 +1,5 @@
 import getpass
+import gzip
 import json
 import platform
 import subprocess
@@ -38,6 +39,25 @@ def test_a_run_comes_back_as_it_was_saved(path):
 
 def test_the_first_format_still_opens():
     assert results.load(FORMAT_1) == (FIRST_RUN,)
+
+
+def is_within(old, new):
+    """Whether each stored value is there still. A later release may add fields."""
+    if isinstance(old, dict):
+        return all(key in new and is_within(value, new[key]) for key, value in old.items())
+    if isinstance(old, list):
+        return len(old) == len(new) and all(map(is_within, old, new))
+    return old == new
+
+
+@pytest.mark.parametrize("release", ["0.2.0", "0.4.0"])
+def test_a_real_run_of_an_earlier_release_opens_whole(release, path):
+    stored = gzip.decompress(FORMAT_1.with_name(f"written-by-{release}.json.gz").read_bytes())
+    path.write_bytes(stored)
+    results.save(path, results.load(path))
+    old, new = (json.loads(each)["rnnbench"]["runs"] for each in (stored, path.read_bytes()))
+    assert old[0]["versions"]["rnnbench"] == release
+    assert is_within(old, new)
 
 
 def test_fields_that_a_later_release_adds_are_passed_over(path):
