@@ -1,5 +1,7 @@
 """Figures and verdicts in words, the same on a page and on a terminal."""
 
+from collections.abc import Iterable
+
 from rnnbench.exit_codes import ExitCode
 
 TIMES = "\N{MULTIPLICATION SIGN}"
@@ -59,6 +61,12 @@ def megabytes(size: int) -> str:
 
 def plural(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def listed(words: Iterable[str], link: str = "and") -> str:
+    """As in "a, b and c"."""
+    *others, last = [*words] or [""]
+    return f"{', '.join(others)} {link} {last}" if others else last
 
 
 def round_duration(seconds: float) -> str:

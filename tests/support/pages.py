@@ -10,21 +10,29 @@ from rnnbench.report.page import render
 HOSTILE = (
     "=</style></title><script>alert(1)</script><img src=//example.org/x>\"'$\\x$&amp;{{7*7}}\x01"
 )
+_INLINE = {"a", "b", "code", "i", "small", "span", "strong"}
 
 
 class Page(HTMLParser):
     def __init__(self, source):
         super().__init__()
-        self.elements, self.words = [], []
+        self.elements, self.pieces = [], []
         self.source = source
         self.feed(source)
-        self.text = " ".join(self.words)
+        self.text = " ".join("".join(self.pieces).split())
 
     def handle_starttag(self, tag, attributes):
         self.elements.append((tag, dict(attributes)))
+        self.handle_endtag(tag)
+
+    def handle_endtag(self, tag):
+        self.pieces.append(" " * (tag not in _INLINE))
 
     def handle_data(self, data):
-        self.words += data.split()
+        self.pieces.append(data)
+
+    def between(self, start, end):
+        return self.text.partition(start)[2].partition(end)[0]
 
     def values(self, attribute):
         return [each[attribute] for _, each in self.elements if attribute in each]
@@ -37,4 +45,4 @@ class Page(HTMLParser):
 
 
 def index_of(*runs):
-    return Page(render(of_runs(runs))["index.html"])
+    return Page(render(of_runs(runs), sizes={})["index.html"])

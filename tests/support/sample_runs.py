@@ -7,9 +7,22 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from rnnbench.exit_codes import ExitCode
+from rnnbench.problems.tokens import read_token
 from rnnbench.results import Entrant, Measurement, Role, Run, WorkloadRecord
 from rnnbench.results.outcomes import CaseResult, Outcome
-from rnnbench.results.records import Commit, Limit, Machine, Percentiles, Processor
+from rnnbench.results.records import (
+    Change,
+    Commit,
+    Comparison,
+    GateRecord,
+    Limit,
+    Loss,
+    Machine,
+    Percentiles,
+    Processor,
+    Regression,
+    Verdict,
+)
 
 ZEN_3 = Processor("AuthenticAMD", "25", "1", ("avx2",), {"L1": 32 << 10, "L2": 512 << 10})
 ENTRANTS = (
@@ -88,6 +101,57 @@ def full_run():
         ),
         omissions={"batched": "there was no time"},
     )
+
+
+# One cause with two triggers, in cases that have six other features between them.
+CRASHES = tuple(
+    CaseResult(
+        "native",
+        "float32",
+        token,
+        read_token(token).features,
+        Outcome.CRASHED,
+        message="it aborted",
+        shrunk=shrunk,
+    )
+    for token, shrunk in {
+        "lstm-t3n0i3h4-state": "lstm-t2n0i2h2",
+        "gru-t0n2i3h4-state": "gru-t0n1i2h2",
+        "gru-t3n0i3h4-before-state": "",
+        "lstm-t3n0i3h4-l2-bi": "",
+    }.items()
+)
+
+
+def gate_run():
+    token, failure = "lstm-t9-n1-i8-h8", CRASHES[0]
+    slower = Comparison(token, "float32", Verdict.SLOWER, Change(0.2, 0.1, 0.3, 9), 1e-3, 1.2e-3)
+    gate = GateRecord(
+        "native",
+        "c" * 40,
+        regressions=(Regression(Loss.WRONG, failure.token, "float32", failure.message),),
+        old_failures=(CRASHES[1].token,),
+        comparisons=(slower, replace(slower, precision="int8", verdict=Verdict.UNDECIDED)),
+    )
+    return run_of(
+        timed("native", token, 1.2e-3),
+        timed("native@base", token, 1e-3),
+        entrants=(ENTRANTS[0], Entrant("native@base", Role.OWN, "cpu")),
+        command="gate",
+        exit_code=ExitCode.WRONG,
+        conformance=CRASHES,
+        gate=gate,
+    )
+
+
+def long_history(count):
+    """The peer is upgraded every 32 commits."""
+    runs = []
+    for number in range(count):
+        peer = replace(ENTRANTS[2], details={"torch": f"2.{number // 32}"})
+        times = timed("native", "a", 1 + number % 7 / 50), timed("torch", "a", 3 - number // 32 / 9)
+        runs.append(at_commit(run_of(*times, entrants=(ENTRANTS[0], peer)), number))
+    return runs
 
 
 _SUITES = {"latency": 9, "batched": 8, "sweep": 30, "streaming": 3, "training": 4}

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
-from rnnbench.report.history import Digest, Point
+from rnnbench.report.history import Digest
 from rnnbench.report.matrix import at_worst, key_of
+from rnnbench.report.trends import Point
 from rnnbench.results import Run
 from rnnbench.results.outcomes import CaseResult, Outcome
 from rnnbench.results.records import Verdict
@@ -62,6 +63,16 @@ def comparable(before: Sequence[Digest], after: Sequence[Digest]) -> list[tuple[
     return [(earlier[key], point) for key, point in later.items() if key in earlier]
 
 
+def incomparable(before: Sequence[Digest], after: Sequence[Digest]) -> int:
+    """How many speed-ups were measured before, but never on the same peers and workloads."""
+    earlier, later = (
+        {(p.course, p.implementation, p.basis) for d in side for p in d.points if p.speedup}
+        for side in (before, after)
+    )
+    followed = {key[:2] for key in earlier}
+    return sum(key[:2] in followed for key in later - earlier)
+
+
 def in_speed(pairs: Sequence[tuple[Point, Point]]) -> Iterator[News]:
     for old, new in pairs:
         if not (old.interval and new.interval and old.speedup and new.speedup):
@@ -72,8 +83,8 @@ def in_speed(pairs: Sequence[tuple[Point, Point]]) -> Iterator[News]:
                 (Tone.BETTER, "rose") if new.speedup > old.speedup else (Tone.WORSE, "fell")
             )
             where = f"{new.course.suite}, {new.course.precision}"
-            text = f"{verb} from {ratio(old.speedup)} to {ratio(new.speedup)} the best peer"
-            yield News(tone, new.implementation, f"{text} on {where}")
+            text = f"{verb} from {ratio(old.speedup)} to {ratio(new.speedup)}"
+            yield News(tone, new.implementation, f"{text} the fastest peer's speed on {where}")
 
 
 def in_setup(before: Sequence[Run], after: Sequence[Run]) -> Iterator[News]:

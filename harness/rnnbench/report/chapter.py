@@ -2,22 +2,23 @@
 
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 from rnnbench.exit_codes import ExitCode, worst
-from rnnbench.report import changes, history
+from rnnbench.report import changes, glossary, history
 from rnnbench.report.findings import Finding, Omission, findings, omissions
 from rnnbench.report.history import Digest
 from rnnbench.report.matrix import FeatureMatrix, matrix, pooled
 from rnnbench.report.speed import Board, boards, precision_order
+from rnnbench.report.summary import VerdictScope
 from rnnbench.results import Measurement, Run
 from rnnbench.results.doubts import impossible_times
 from rnnbench.results.outcomes import CaseResult
 from rnnbench.results.standings import left_out
-from rnnbench.wording import verdict
+from rnnbench.wording import listed, verdict
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Chapter:
     digests: Sequence[Digest]  # its whole history
     runs: list[Run]  # those that are shown in full, the newest last
     code: ExitCode
+    scope: VerdictScope  # of that verdict
     findings: list[Finding]
     omissions: list[Omission]
     checked: Run  # the conformance cases of all shards
@@ -35,6 +37,7 @@ class Chapter:
     previous: Digest | None
     news: list[changes.News]
     compared: int  # speed-ups that had an earlier like
+    incomparable: int  # those whose earlier ones all had other peers or workloads
 
     @property
     def page(self) -> str:
@@ -61,6 +64,33 @@ class Chapter:
         return past | {each.implementation for run in self.runs for each in run.entrants}
 
     @cached_property
+    def implementations(self) -> dict[str, glossary.Entry]:
+        return glossary.implementations(each for run in self.runs for each in run.entrants)
+
+    @cached_property
+    def variants(self) -> set[str]:
+        """The builds of the CPU kernel besides the default one, if that is there."""
+        builds = {e.implementation for run in self.runs for e in run.entrants if e.is_build}
+        return builds - {"native"} if "native" in builds else set()
+
+    def in_words(self, names: Iterable[str], link: str = "and") -> str:
+        """As in "our CPU kernel and PyTorch". Several variants are one item."""
+        names = list(names)
+        builds = [name for name in names if name in self.variants]
+        builds = builds if len(builds) > 1 else []
+        known = self.implementations
+        words = [
+            known[name].title if name in known else name for name in names if name not in builds
+        ]
+        together = f"{len(builds)} other builds of the CPU kernel ({', '.join(builds)})"
+        return listed(words + [together] * bool(builds), link)
+
+    @property
+    def gates(self) -> list[Run]:
+        """At the newest commit."""
+        return [run for run in self.runs if run.gate and run.commit == self.runs[-1].commit]
+
+    @cached_property
     def activation_errors(self) -> dict[str, float]:
         """Of the implementations that declare one: the largest behind any figure that is shown."""
         results = (*_cases(self.runs), *_workloads(self.runs))
@@ -77,7 +107,7 @@ class Chapter:
         return [
             (board, name, *each)
             for board in self.boards
-            for name in board.compared
+            for name in (*board.compared, *board.builds)
             for each in left_out(board.ranking, name).items()
         ]
 
@@ -145,6 +175,7 @@ def _chapter(
         digests=digests,
         runs=shown,
         code=worst(each.exit_code for each in (*now.newest, *now.checked)),
+        scope=VerdictScope.of(whole([*now.checked, *now.newest])),
         findings=found,
         omissions=omissions(shown),
         checked=cases,
@@ -153,6 +184,7 @@ def _chapter(
         previous=earlier[-1] if earlier else None,
         news=sorted(news, key=lambda each: each.tone),
         compared=len(pairs),
+        incomparable=changes.incomparable(earlier, now.newest),
     )
 
 

@@ -1,29 +1,25 @@
 """The charts of a machine's page. Their keys are in the page, where they can wrap."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
-from statistics import median
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from rnnbench.problems.model_tokens import is_of_model
 from rnnbench.report import drawing
-from rnnbench.report.drawing import FAINT, INK, LOSS, LOSS_GROUND, chart, dots
-from rnnbench.report.history import Digest, Point
+from rnnbench.report.drawing import DECISION_COLOURS, INK, LOSS_GROUND, chart, dots
 from rnnbench.report.marks import Mark, Marks
 from rnnbench.report.speed import Board, Contest, Trades, label
 from rnnbench.results.doubts import is_noisy
 from rnnbench.results.records import WorkloadRecord
-from rnnbench.results.standings import Mean, Standing
+from rnnbench.results.standings import Decision, Mean, Row, Standing
 from rnnbench.wording import count, duration, ratio, round_duration
 
 MOST_ROWS = 20  # more workloads than this are ranked along an axis, without their names
 PEERS_WITHIN = 5  # a slower peer would squeeze all that matters into a corner
-MOST_POINTS = 100  # of a trend; past this, neighbouring runs are pooled
-_OVER_PEER = "speed-up over the best peer"
+_OVER_PEER = "speed-up over the fastest peer"
 
 Points = list[tuple[float, float]]
 
@@ -34,7 +30,7 @@ def speedups(board: Board, marks: Marks) -> Figure:
     rows = [row for row in ranking.rows if row.best_peer]
     if len(rows) > MOST_ROWS:
         return _ranked(board, marks)
-    figure, axes = drawing.rows([*(row.workload.token for row in rows), "geometric mean"], 46)
+    figure, axes = drawing.rows([*map(_label, rows), "geometric mean"], 46)
     axes.texts[-1].set_fontweight("bold")
     for name in ranking.peers:
         own = enumerate(row.standings.get(name) for row in rows)
@@ -47,6 +43,14 @@ def speedups(board: Board, marks: Marks) -> Figure:
     return figure
 
 
+def _label(row: Row) -> str:
+    """A model's file has a line to itself."""
+    if not is_of_model(token := row.workload.token):
+        return token
+    file, _, layer = token.partition(":")
+    return file + "\n" + ", ".join(layer.rsplit(":", 1))
+
+
 def _estimates(
     axes: Axes, mark: Mark, figures: Sequence[Standing | Mean | None], shift: float, named: bool
 ) -> None:
@@ -57,8 +61,12 @@ def _estimates(
         ys, lows, highs = zip(*spans, strict=True)
         axes.hlines(ys, lows, highs, mark.colour, linewidth=1.5, zorder=4)
     noisy = {row for row, each in enumerate(figures) if each and each.noisy}
-    for row, speedup, _ in own if named else ():
-        colour, weight = (LOSS, "bold") if speedup < 1 else (INK, "normal")
+    for row, speedup, interval in own if named else ():
+        decision = Decision.of(interval)
+        colour, weight = (
+            DECISION_COLOURS[decision],
+            "bold" if decision is Decision.LOSS else "normal",
+        )
         text = ratio(speedup) + "*" * (row in noisy)
         drawing.beside(axes, row, text, right=True, color=colour, weight=weight)
 
@@ -81,7 +89,7 @@ def times(board: Board, marks: Marks) -> Figure:
     """A stream's step is a mark at its median, and a line to its 99th percentile."""
     rows, names = board.charted[: 3 * MOST_ROWS], board.shown
     pitch = max(drawing.ROW, 6.5 * len(names))
-    figure, axes = drawing.rows([row.workload.token for row in rows], 56, pitch)
+    figure, axes = drawing.rows([_label(row) for row in rows], 56, pitch)
     tails = False
     for shift, name in zip(drawing.lanes(len(names), 0.8), names, strict=True):
         points, spans = [], []
@@ -205,48 +213,6 @@ def by_width(boards: Sequence[Board], marks: Marks) -> Figure:
     drawing.log_axis(axes.xaxis, "hidden units", "{:g}".format, base=2)
     drawing.ratio_axis(axes.yaxis, _OVER_PEER)
     return figure
-
-
-@chart
-def trend(runs: Sequence[tuple[Digest, list[Point]]], marks: Marks) -> Figure:
-    """Speed-ups if there are any, as a machine's mood cancels out of them, and else times."""
-    relative = any(point.speedup for _, points in runs for point in points)
-    figure, axes = drawing.plot(115, left=52, right=26, width=290)
-    size = math.ceil(len(runs) / MOST_POINTS)
-    pools: dict[str, dict[int, list[Point]]] = defaultdict(lambda: defaultdict(list))
-    for index, (_, points) in enumerate(runs):
-        for point in points:
-            if point.speedup or not relative:  # pooled from the end, so the last point is the last
-                pools[point.implementation][index + (len(runs) - 1 - index) % size].append(point)
-    breaks: set[float] = set()
-    for name, own in pools.items():
-        values = [[p.speedup or p.seconds for p in pool] for pool in own.values()]
-        ends = [
-            [end for p in pool for end in p.interval or [p.speedup or p.seconds]]
-            for pool in own.values()
-        ]
-        xs, colour = list(own), marks[name].colour
-        line = [(float(x), median(each)) for x, each in zip(xs, values, strict=True)]
-        dots(axes, marks[name], line, 4.5 if len(xs) <= 30 else 0, linestyle="-", linewidth=1.3)
-        lows, highs = [min(each) for each in ends], [max(each) for each in ends]
-        axes.fill_between(xs, lows, highs, color=colour, alpha=0.18, linewidth=0)
-        breaks |= {(a + b) / 2 for a, b in pairwise(xs) if own[a][-1].basis != own[b][-1].basis}
-    where = axes.get_xaxis_transform()
-    axes.vlines(sorted(breaks), 0, 1, FAINT, ":", linewidth=0.8, transform=where)
-    ticks = sorted({round(part * (len(runs) - 1) / 2) for part in range(3)})
-    axes.set_xticks(ticks, [_when(runs[index][0]) for index in ticks], size=9)
-    axes.set_xlim(-0.04 * len(runs), 1.04 * len(runs) - 1)
-    if relative:
-        drawing.ratio_axis(axes.yaxis, "over the best peer")
-    else:
-        drawing.log_axis(axes.yaxis, "", round_duration)
-    return figure
-
-
-def _when(run: Digest) -> str:
-    if run.commit:
-        return f"{drawing.short(run.commit.time[:10])}\n{drawing.short(run.commit.id[:7])}"
-    return drawing.short(run.started[:10])
 
 
 def _power(value: float) -> str:

@@ -8,6 +8,7 @@ import base64
 import io
 import math
 import re
+import textwrap
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -21,17 +22,20 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from rnnbench.report.marks import Mark
+from rnnbench.results.standings import Decision
 from rnnbench.wording import TIMES
 
 INK, FAINT, GRID = "#1c2128", "#5b6470", "#e3e6ea"
 LOSS, LOSS_GROUND = "#a33c00", "#fdf1ec"
+DECISION_COLOURS = {Decision.WIN: INK, Decision.LOSS: LOSS, Decision.TOO_CLOSE: FAINT}
 
 WIDTH, ROW, FONT = 380.0, 19.0, 10.0  # in points
 _LETTER = 0.53 * FONT  # a generous mean width
-_LONGEST_LABEL = 32
+_LONGEST_LABEL, _MOST_LINES = 32, 4
 _RATIO_TICKS: tuple[Sequence[float], ...] = (  # from fine to coarse
     (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.6, 0.8, 1, 1.25, 1.5, 2, 3, 4, 6, 10, 20, 50),
     (0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8, 16, 32, 64, 128, 256),
+    (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300),
     (0.001, 0.01, 0.05, 0.2, 1, 5, 20, 100, 1000),
     [10.0**power for power in range(-8, 9, 2)],
 )
@@ -44,6 +48,8 @@ _STYLE: dict[str, Any] = {
     "font.sans-serif": ["DejaVu Sans"],
     "text.color": INK,
     "axes.labelcolor": FAINT,
+    "figure.facecolor": "none",  # the page's ground shows, in either theme
+    "axes.facecolor": "none",
     "axes.axisbelow": True,
     "axes.grid": True,
     "grid.color": GRID,
@@ -103,13 +109,22 @@ def place(figure: Figure, left: float, bottom: float, width: float, height: floa
 
 def rows(labels: Sequence[str], right: float = 12, pitch: float = ROW) -> tuple[Figure, Axes]:
     """A plot whose row `i`, from the top, is at y = i."""
+    lines = max(len(_lines(each)) for each in labels)
+    pitch = max(pitch, ROW + 1.2 * FONT * (lines - 1))
     figure, axes = plot(pitch * len(labels), label_width(labels), right)
     label_rows(axes, labels)
     return figure, axes
 
 
 def label_width(labels: Sequence[str]) -> float:
-    return 12 + _LETTER * max(len(short(each)) for each in labels)
+    return 12 + _LETTER * max(len(line) for each in labels for line in _lines(each))
+
+
+def _lines(label: str) -> list[str]:
+    """A long name is wrapped, and only a very long one is cut."""
+    parts = [short(each, 2 * _LONGEST_LABEL - 2) for each in label.split("\n")]
+    lines = [line for each in parts for line in textwrap.wrap(each, _LONGEST_LABEL)]
+    return lines[:_MOST_LINES] or [""]
 
 
 def label_rows(axes: Axes, labels: Sequence[str]) -> None:
@@ -124,7 +139,7 @@ def label_rows(axes: Axes, labels: Sequence[str]) -> None:
 def beside(axes: Axes, row: float, text: str, right: bool = False, **looks: Any) -> None:
     x, align = (1.025, "left") if right else (-0.025, "right")
     where = axes.get_yaxis_transform()
-    axes.text(x, row, short(text), ha=align, va="center", transform=where, **looks)
+    axes.text(x, row, "\n".join(_lines(text)), ha=align, va="center", transform=where, **looks)
 
 
 def dots(
@@ -149,8 +164,8 @@ def ratio_axis(axis: Axis, label: str) -> None:
     axes, across = axis.axes, axis is axis.axes.xaxis
     estimates = np.concatenate([[1], *(line.get_data()[not across] for line in axes.lines)])
     least, most = axis.get_data_interval()
-    low = min(max(least, estimates.min() / 2), 0.9) / 1.08
-    high = max(min(most, estimates.max() * 2), 1.1) * 1.08
+    low = min(max(least, np.nanmin(estimates) / 2), 0.9) / 1.08
+    high = max(min(most, np.nanmax(estimates) * 2), 1.1) * 1.08
     fitting = ([each for each in steps if low <= each <= high] for steps in _RATIO_TICKS)
     ticks = next((each for each in fitting if len(each) <= _room(axis)), [1.0])
     _log_axis(axis, label, low, high, {each: f"{each:g}{TIMES}" for each in ticks})

@@ -22,9 +22,21 @@ class Finding:
 
     example: CaseResult
     extent: str
-    replay: str  # commands, each under a comment that says what its case needs
     decides: bool
-    features: Counter[str]  # how many of its cases have each
+    run: Run
+    cases: Sequence[CaseResult]  # all of them, unless they are workloads
+    examples: Sequence[CaseResult]  # one for each way to show it
+
+    @property
+    def replay(self) -> str:
+        """Commands, each under a comment that says what its case needs."""
+        lines = (
+            (e.shrunk and f"# needs {summary.needs(e)}", self.command(e)) for e in self.examples
+        )
+        return "\n".join(line for pair in lines for line in pair if line)
+
+    def command(self, result: CaseResult) -> str:
+        return replay(result, self.run)
 
     @property
     def kind(self) -> str:
@@ -67,15 +79,10 @@ def findings(runs: Sequence[Run]) -> list[Finding]:
             noun = "workload" if isinstance(example, Measurement) else "case"
             decides = bool(example.exit_code) and example.implementation in deciding
             extent = summary.extent_of(group, noun)
-            features = Counter(feature for each in group for feature in each.features)
-            found.append(Finding(example, extent, _replays(group, run), decides, features))
+            examples = list(grouping.triggers_of(group).values())[: summary.MOST_TRIGGERS]
+            cases = () if isinstance(example, Measurement) else group
+            found.append(Finding(example, extent, decides, run, cases, examples or [example]))
     return sorted(found, key=lambda each: (not each.decides, not each.example.outcome.is_failure))
-
-
-def _replays(group: Sequence[CaseResult], run: Run) -> str:
-    examples = list(grouping.triggers_of(group).values())[: summary.MOST_TRIGGERS]
-    commands = (f"# needs {summary.needs(each)}\n{replay(each, run)}" for each in examples)
-    return "\n".join(commands) or replay(group[0], run)
 
 
 def replay(result: CaseResult, run: Run) -> str:

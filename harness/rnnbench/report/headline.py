@@ -9,7 +9,7 @@ from matplotlib.patches import FancyBboxPatch
 
 from rnnbench.report import cudnn, drawing
 from rnnbench.report.chapter import Chapter
-from rnnbench.report.drawing import FAINT, GRID, INK, LOSS
+from rnnbench.report.drawing import DECISION_COLOURS, FAINT, GRID, INK
 from rnnbench.report.marks import Marks, marks_for
 from rnnbench.report.speed import Board, label
 from rnnbench.wording import declared, plural, ratio
@@ -34,7 +34,7 @@ def overview(boards: Sequence[Board], marks: Marks) -> Figure:
     chosen = bars(boards)
     figure, axes = drawing.rows([text for text, _, _ in chosen], _FIGURES, _PITCH)
     _draw_bars(axes, chosen, marks)
-    drawing.ratio_axis(axes.xaxis, "speed-up over the best peer")
+    drawing.ratio_axis(axes.xaxis, "speed-up over the fastest peer")
     return figure
 
 
@@ -95,7 +95,7 @@ def _titles(chapter: Chapter, own: Sequence[Bar]) -> tuple[str, str]:
     where = chapter.machine.partition(", ")[0] + (
         f", {plural(threads, 'thread')}" if threads else ""
     )
-    over = f"{own[0][1].ranking.precision} speed-up over {'the best of ' * (len(peers) > 1)}"
+    over = f"{own[0][1].ranking.precision} speed-up over {'the fastest of ' * (len(peers) > 1)}"
     error = max(chapter.activation_errors.get(name, 0) for _, _, name in own)
     rivals = "; ".join(filter(None, (declared(error), over + ", ".join(peers))))
     return f"{names} on {where}{' (partial)' * chapter.partial}", rivals
@@ -114,5 +114,5 @@ def _draw_bars(axes: Axes, chosen: Sequence[Bar], marks: Marks) -> None:
         if mean.interval:
             axes.hlines(row + half * 0.65, *mean.interval, INK, linewidth=1.1, zorder=5)
         text = ratio(mean.speedup) + "*" * bool(mean.noisy)
-        colour = LOSS if mean.speedup < 1 else INK
+        colour = DECISION_COLOURS[mean.decision]
         drawing.beside(axes, row, text, right=True, weight="bold", color=colour)

@@ -4,38 +4,15 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
 
 from rnnbench.exit_codes import ExitCode
-from rnnbench.report.speed import Board, boards
+from rnnbench.report.speed import boards
+from rnnbench.report.trends import Course, Point, Trend, points_of
 from rnnbench.results import Run
 from rnnbench.results.doubts import impossible_times
 from rnnbench.results.file import progress
 from rnnbench.results.machines import Identity, identity_of, titles
 from rnnbench.results.records import Commit
-from rnnbench.results.statistics import Interval
-
-
-class Course(NamedTuple):
-    """What one trend follows."""
-
-    suite: str
-    precision: str
-    device: str
-    threads: int | None
-
-
-@dataclass(frozen=True)
-class Point:
-    """One implementation's means on one suite, in one run."""
-
-    course: Course
-    implementation: str
-    basis: str  # a hash of the workloads and peers: means on another basis are not comparable
-    seconds: float
-    speedup: float | None
-    interval: Interval | None
-    noisy: int  # how many of the workloads behind the means are
 
 
 @dataclass(frozen=True)
@@ -66,6 +43,9 @@ class Digest:
     def repeatable(self) -> bool:
         """Its commit says exactly what code it ran."""
         return bool(self.commit and not self.commit.dirty)
+
+    def points_on(self, course: Course) -> list[Point]:
+        return [each for each in self.points if each.course == course]
 
 
 @dataclass(frozen=True)
@@ -105,22 +85,8 @@ def digest(run: Run) -> Digest:
         len(run.conformance),
         sum(1 for _ in failures),
         bool(found),
-        tuple(point for board in found for point in _points(board)),
+        tuple(point for board in found for point in points_of(board)),
     )
-
-
-def _points(board: Board) -> Iterable[Point]:
-    ranking = board.ranking
-    course = Course(ranking.suite, ranking.precisions, ranking.device, board.threads)
-    for name in board.leads or ranking.peers:
-        if timed := board.timed(name):
-            mean = ranking.means.get(name) if board.leads else None
-            rivals = [f"{peer} {token}" for peer in ranking.peers for token in board.timed(peer)]
-            basis = _hash([*timed, *(rivals if mean else ())])
-            speedup, interval = (mean.speedup, mean.interval) if mean else (None, None)
-            yield Point(
-                course, name, basis, board.seconds(name), speedup, interval, board.noisy(name)
-            )
 
 
 def _hash(words: list[str]) -> str:
@@ -188,11 +154,14 @@ def _replaces(later: Digest, run: Digest) -> bool:
     return not run.repeatable or found[0] == found[1]
 
 
-def trends(digests: Sequence[Digest]) -> dict[Course, list[tuple[Digest, list[Point]]]]:
+def trends(digests: Sequence[Digest]) -> dict[Course, tuple[list[Digest], Trend]]:
     """The courses that more than one finished run was timed on, the most recently run first."""
-    found: dict[Course, list[tuple[Digest, list[Point]]]] = {}
-    for each in reversed([each for each in digests if each.identity.is_known]):
-        for course in dict.fromkeys(point.course for point in each.points if not each.partial):
-            own = [point for point in each.points if point.course == course]
-            found.setdefault(course, []).append((each, own))
-    return {course: runs[::-1] for course, runs in found.items() if len(runs) > 1}
+    found: dict[Course, list[Digest]] = {}
+    for each in reversed([each for each in digests if each.identity.is_known and not each.partial]):
+        for course in dict.fromkeys(point.course for point in each.points):
+            found.setdefault(course, []).append(each)
+    return {
+        course: (runs[::-1], Trend([each.points_on(course) for each in reversed(runs)]))
+        for course, runs in found.items()
+        if len(runs) > 1
+    }

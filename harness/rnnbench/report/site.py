@@ -23,7 +23,7 @@ def require_site(directory: Path) -> None:
 
 def write_pages(directory: Path, runs: Sequence[results.Run]) -> None:
     """All but the results file. The pages hold nothing that it may not."""
-    _publish(directory, _render(of_runs(anonymous(runs)), complete=True))
+    _publish(directory, _render(directory, of_runs(anonymous(runs)), complete=True))
 
 
 def write_history(directory: Path, archive: Archive, with_older: bool) -> None:
@@ -33,14 +33,13 @@ def write_history(directory: Path, archive: Archive, with_older: bool) -> None:
     only_here = [each for each, files in archive.sources.items() if files <= own]
     _require_nothing_lost(target, archive, len(only_here))
     _require_own(directory / each.page for each in archive.chapters)
-    files = _render(archive.chapters, complete=not archive.older)
     older = archive.older.items() if with_older else ()
     load = lru_cache(1)(results.load)  # one file may hold many of them
     kept = {_keep(directory / OLDER_RUNS, *each, load) for each in older}
     results.save(target, archive.runs, copies=not only_here)
     for stale in set(older_runs(directory)) - kept:
         stale.unlink()
-    _publish(directory, files)
+    _publish(directory, _render(directory, archive.chapters, complete=not archive.older))
 
 
 def _require_nothing_lost(target: Path, archive: Archive, only_here: int) -> None:
@@ -71,10 +70,15 @@ def _keep(
     return path
 
 
-def _render(chapters: Sequence[Chapter], complete: bool) -> dict[str, str]:
+def _render(directory: Path, chapters: Sequence[Chapter], complete: bool) -> dict[str, str]:
+    """After the results file is written, since the pages give its size."""
     from rnnbench.report.page import render  # matplotlib is slow to import, and only this needs it
 
-    return tables.tables(chapters) | render(chapters, complete)
+    sheets = tables.tables(chapters)
+    sizes = {name: len(text.encode()) for name, text in sheets.items()}
+    if (directory / RESULTS).is_file():
+        sizes[RESULTS] = (directory / RESULTS).stat().st_size
+    return sheets | render(chapters, sizes, complete)
 
 
 def _publish(directory: Path, files: dict[str, str]) -> None:

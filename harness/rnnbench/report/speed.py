@@ -1,18 +1,25 @@
 """What the pages say about speed. Every ratio here is of two times from one run."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import geometric_mean
 
 from rnnbench.results import Entrant, Measurement, Role, Run
 from rnnbench.results.doubts import Doubt, doubts
-from rnnbench.results.standings import Mean, Ranking, Row, Standing, rankings, thread_ceilings
+from rnnbench.results.standings import (
+    Decision,
+    Mean,
+    Ranking,
+    Row,
+    Standing,
+    mean_of,
+    rankings,
+    thread_ceilings,
+)
 from rnnbench.wording import declared, plural
 
 KINDS = INFERENCE, STREAMING, TRAINING = "Inference", "Streaming", "Training"
 _ORACLES = ("reference", "reference-gpu")
-_CLEARLY = 1.05
 _BASELINE = "the baseline"  # no implementation has a space in its name
 _WIDEST_FIRST = ("float32", "float64", "float16", "int16", "bfloat16", "int8")
 
@@ -62,23 +69,22 @@ class Board:
         return any(each.share for name in self.shown for each in self.timed(name).values())
 
     @property
-    def fastest(self) -> str | None:
-        """Whoever beats the best peer by most, or else is most often the fastest.
+    def builds(self) -> list[str]:
+        """The other builds of the project's kernel that have a speed-up."""
+        others = (name for name in _builds(self.run) if name not in self.leads)
+        return [name for name in others if name in self.ranking.means]
 
-        Another build must be clearly ahead of a lead to take its place.
-        """
-        ranking = self.ranking
-        rivals = {name: mean for name, mean in ranking.means.items() if name not in ranking.peers}
-        ahead = [name for name, mean in rivals.items() if mean.speedup >= 1]
-        if ahead:
-            odds = {name: 1 if name in self.leads else _CLEARLY for name in ahead}
-            return max(ahead, key=lambda n: (rivals[n].workloads, rivals[n].speedup / odds[n]))
-        winners = Counter(
-            row.best_peer or min(times, key=times.__getitem__)
-            for row in ranking.rows
-            if (times := {name: s.seconds for name, s in row.standings.items() if s.seconds})
-        )
-        return max(winners, key=winners.__getitem__, default=None)
+    @property
+    def columns(self) -> list[str]:
+        """Of its table, after the baseline. A peer that is always the baseline needs no other."""
+        names = dict.fromkeys([*self.leads, *self.builds, *self.ranking.implementations])
+        baselines = {row.best_peer for row in self.ranking.rows}
+        return [name for name in names if baselines != {name}]
+
+    def rivals(self, name: str) -> list[str]:
+        """The peers that have a time on a workload on which `name` has."""
+        own = self.timed(name).keys()
+        return [peer for peer in self.ranking.peers if own & self.timed(peer).keys()]
 
     def timed(self, name: str) -> dict[str, Standing]:
         """By token."""
@@ -136,8 +142,20 @@ def flags(measurement: Measurement, standing: Standing | None) -> list[str]:
     """What is said beside a time and its speed-up."""
     own = doubts(measurement)
     by_peer = standing and standing.noisy and Doubt.NOISY not in own
-    others = (declared(measurement.activation_error), by_peer and f"best peer {Doubt.NOISY}")
+    others = (declared(measurement.activation_error), by_peer and f"baseline {Doubt.NOISY}")
     return [*own, *(each for each in others if each)]
+
+
+def record(mean: Mean) -> dict[Decision, str]:
+    """How its workloads went, in words."""
+    if mean.interval is None:
+        return {Decision.TOO_CLOSE: "one process, so no win or loss can be called"}
+    said = {
+        Decision.WIN: mean.wins and f"wins {mean.wins} of {mean.workloads}",
+        Decision.LOSS: mean.losses and f"loses {mean.losses} of {mean.workloads}",
+        Decision.TOO_CLOSE: mean.too_close and f"{mean.too_close} {Decision.TOO_CLOSE}",
+    }
+    return {decision: words for decision, words in said.items() if words}
 
 
 def precision_order(precision: str) -> int:
@@ -153,13 +171,7 @@ def _leads(run: Run, ranking: Ranking) -> tuple[str, ...]:
 def _builds(run: Run) -> list[str]:
     """The variants of the CPU kernels that were timed, the default first."""
     timed = {each.implementation for each in run.measurements if each.samples}
-    names = [
-        each.implementation
-        for each in run.entrants
-        if each.implementation in timed - set(_ORACLES)
-        and each.device == "cpu"
-        and (each.role is Role.OWN or "binary" in each.details)
-    ]
+    names = [e.implementation for e in run.entrants if e.implementation in timed and e.is_build]
     return sorted(names, key=lambda name: name != "native")
 
 
@@ -173,6 +185,33 @@ def at_p99(board: Board) -> dict[str, Mean]:
     )
     found = rankings(replace(board.run, measurements=tails))
     return next((each.means for each in found if each.suite == board.ranking.suite), {})
+
+
+def beside_wider_peers(board: Board) -> Board | None:
+    """The board with the peers free to use float32, if that is faster for them on some workload.
+
+    A peer may have only a slow fallback for a low precision, and its users would not choose that.
+    """
+    run, ranking = board.run, board.ranking
+    if precision_order(ranking.precision) <= precision_order("float64"):
+        return None
+    peers = {each.implementation for each in run.entrants if each.role is Role.PEER}
+    own = [each for each in run.measurements if each.precision == ranking.precision]
+    wide = [
+        replace(each, precision=ranking.precision)
+        for each in run.measurements
+        if each.implementation in peers and each.precision == "float32" and each.samples
+    ]
+    for other in rankings(replace(run, measurements=(*own, *wide))):
+        if (other.suite, other.device) == (ranking.suite, ranking.device):
+            # Only the same workloads, or the two means would differ for another reason.
+            pairs = zip(ranking.rows, other.rows, strict=False)
+            rows = tuple(row for before, row in pairs if before.best_peer)
+            names = [*board.compared, *board.builds]
+            means = {name: mean for name in names if (mean := mean_of(rows, name))}
+            if any(mean.speedup < ranking.means[name].speedup for name, mean in means.items()):
+                return replace(board, ranking=replace(other, rows=rows, means=means))
+    return None
 
 
 def variants(run: Run) -> Contest | None:
@@ -218,7 +257,7 @@ def under_ceilings(run: Run) -> list[Contest]:
         }
         if rows:
             title = f"Everyone held to {plural(threads, 'thread')}"
-            contests.append(Contest(title, "the best peer", rows))
+            contests.append(Contest(title, "the fastest peer", rows))
     return contests
 
 

@@ -100,7 +100,7 @@ def _history(run: Digest) -> Iterator[Row]:
         (
             *p.course,
             p.implementation,
-            p.basis,
+            p.basis.key,
             p.seconds,
             p.speedup,
             *(p.interval or ["", ""]),

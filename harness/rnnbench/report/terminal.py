@@ -14,7 +14,8 @@ from rnnbench.exit_codes import ExitCode, worst
 from rnnbench.report.answer import answers
 from rnnbench.report.chapter import Chapter, SiteVerdict
 from rnnbench.report.findings import Finding, findings, omissions, over_limit, tallies
-from rnnbench.report.speed import flags
+from rnnbench.report.speed import flags, record
+from rnnbench.report.summary import VerdictScope
 from rnnbench.results import Run
 from rnnbench.results.doubts import impossible_times
 from rnnbench.results.outcomes import Outcome
@@ -23,6 +24,9 @@ from rnnbench.results.statistics import typical
 from rnnbench.text import inert, one_line
 
 _LOG_WIDTH = 400  # a log scrolls sideways; a terminal's own width is respected
+_KEY = """
+Each entry is the time of one call, its speed-up over the fastest peer if one ran, and
+how near it comes to the machine's limit. A mean has its 95% confidence interval."""
 
 
 def print_results(runs: Sequence[Run]) -> None:
@@ -46,6 +50,8 @@ def print_verdict(runs: Sequence[Run], exit_code: ExitCode) -> None:
         print(f"\n{wording.interrupted(code)}")
         return
     impossible = sum(len(impossible_times(run.measurements)) for run in runs)
+    if covered := VerdictScope.of(runs).covered:
+        print(f"\nThe verdict covers {one_line(wording.listed(covered))}.", end="")
     lost = "; not everything could be written" * (exit_code != code)
     print(f"\n{wording.verdict(code, impossible)}{lost} (exit code {exit_code})")
 
@@ -95,8 +101,9 @@ def _print_rankings(run: Run) -> None:
     for threads in ceilings[1:]:
         for ranking in rankings(run, threads):
             _print_ranking(ranking, threads)
+    if rankings(run):
+        print(_KEY)
     if any(each.limit_seconds for each in run.measurements):
-        print("\nA percentage is the share of the machine's limit.")
         _print_limits(run)
 
 
@@ -105,7 +112,9 @@ def _print_ranking(ranking: Ranking, threads: int | None) -> None:
     rows = [[row.workload.token, *(_cell(row, name) for name in names)] for row in ranking.rows]
     if ranking.means:
         means = (ranking.means.get(name) for name in names)
-        rows.append(["geometric mean over the best peer", *map(_mean_cell, means)])
+        rows.append(["mean speed-up over the fastest peer", *map(_mean_cell, means)])
+        rivals = (None if name in ranking.peers else ranking.means.get(name) for name in names)
+        rows.append(["", *(", ".join(record(each).values()) if each else "" for each in rivals)])
     title = f"{ranking.title}, {wording.plural(threads, 'thread')}" if threads else ranking.title
     print()
     print_table([title, *names], rows)
@@ -147,7 +156,8 @@ def _print_limits(run: Run) -> None:
         name = f"{each.name}, {each.vector_bits} bits" if arithmetic else f"reading {each.name}"
         rates[name][each.threads] = wording.count(each.per_second, "op/s" if arithmetic else "B/s")
     rows = [[name, *(own.get(each, "-") for each in counts)] for name, own in rates.items()]
-    print_table(["limit", *(wording.plural(each, "thread") for each in counts)], rows)
+    print()
+    print_table(["machine's limit", *(wording.plural(each, "thread") for each in counts)], rows)
 
 
 def _print_finding(finding: Finding) -> None:

@@ -30,6 +30,17 @@ class Entrant:
     details: dict[str, str] = field(default_factory=dict)  # compiler, flags, versions, GPU
     activation_error: float = 0.0  # as it declares
 
+    @property
+    def is_build(self) -> bool:
+        """Whether it is the project's CPU kernel, as the project or a user builds it."""
+        is_own = self.role is Role.OWN and not self.implementation.startswith("reference")
+        return self.device == "cpu" and (is_own or "binary" in self.details)
+
+    @property
+    def version(self) -> str:
+        """Of a peer's package."""
+        return self.details.get(self.implementation.removesuffix("-cuda"), "")
+
 
 @dataclass(frozen=True)
 class WorkloadRecord:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from statistics import fmean, geometric_mean
 
 from rnnbench.results.doubts import beats_limit, is_noisy
@@ -15,6 +16,20 @@ Place = tuple[str, str, str, int | None]  # a token, an implementation, a precis
 
 # A peer that lacks one of these precisions is compared at the other, which its users would run.
 PEERS_INSTEAD: dict[str, Precision] = {"int16": "float32"}
+
+
+class Decision(StrEnum):
+    """What a speed-up shows, given its interval."""
+
+    WIN = "win"
+    LOSS = "loss"
+    TOO_CLOSE = "too close to call"
+
+    @classmethod
+    def of(cls, bounds: Interval | None) -> "Decision":
+        if bounds and bounds.low > 1:
+            return cls.WIN
+        return cls.LOSS if bounds and bounds.high < 1 else cls.TOO_CLOSE
 
 
 @dataclass(frozen=True)
@@ -33,6 +48,10 @@ class Standing:
     of_full: float | None = None  # else, a ragged batch's time over that of the full one
     noisy: bool = False  # its time is, or that of the best peer, which its speed-up rests on
 
+    @property
+    def decision(self) -> Decision:
+        return Decision.of(self.interval)
+
 
 @dataclass(frozen=True)
 class Row:
@@ -47,10 +66,19 @@ class Mean:
 
     speedup: float
     least: float
+    wins: int
     losses: int
     workloads: int
     interval: Interval | None = None  # across processes, for these very workloads
     noisy: int = 0  # how many of its speed-ups are
+
+    @property
+    def decision(self) -> Decision:
+        return Decision.of(self.interval)
+
+    @property
+    def too_close(self) -> int:
+        return self.workloads - self.wins - self.losses
 
 
 @dataclass(frozen=True)
@@ -66,12 +94,17 @@ class Ranking:
     means: dict[str, Mean]
 
     @property
-    def precisions(self) -> str:
-        """In words, with that of the peers if it is another."""
+    def peers_precisions(self) -> str:
+        """In words. Empty unless they differ from its own."""
         theirs = {
             row.standings[row.best_peer].measurement.precision for row in self.rows if row.best_peer
         }
-        others = " and ".join(sorted(theirs - {self.precision}))
+        return " and ".join(sorted(theirs - {self.precision}))
+
+    @property
+    def precisions(self) -> str:
+        """In words, with that of the peers if it is another."""
+        others = self.peers_precisions
         return f"{self.precision} beside peers in {others}" if others else self.precision
 
     @property
@@ -157,14 +190,6 @@ def _why_no_time(standing: Standing | None) -> str:
     return "was not timed" if outcome is Outcome.PASSED else f"has no time ({outcome})"
 
 
-def error_over_peers(row: Row, name: str) -> float | None:
-    """An implementation's largest error over that of the best peer."""
-    if not row.best_peer or name not in row.standings:
-        return None
-    own, theirs = (row.standings[each].measurement.error for each in (name, row.best_peer))
-    return own / theirs if own is not None and theirs else None
-
-
 def _peers(run: Run) -> set[str]:
     return {entrant.implementation for entrant in run.entrants if entrant.role is Role.PEER}
 
@@ -248,11 +273,13 @@ def mean_of(rows: Sequence[Row], name: str) -> Mean | None:
     ratios = [standing.speedup for standing in own if standing.speedup]
     if not ratios:
         return None
-    losses = sum(ratio < 1 for ratio in ratios)
+    wins, losses = (
+        sum(each.decision is decision for each in own) for decision in (Decision.WIN, Decision.LOSS)
+    )
     # One process runs every workload, so its mean over them is one observation.
     by_process = zip(*(each.log_speedups for each in own if each.speedup), strict=False)
     mean = geometric_mean(ratios)
     always_best = all(row.best_peer == name for row in rows if row.best_peer)
     bounds = None if always_best else interval(mean, [fmean(logs) for logs in by_process])
     noisy = sum(each.noisy for each in own if each.speedup)
-    return Mean(mean, min(ratios), losses, len(ratios), bounds, noisy)
+    return Mean(mean, min(ratios), wins, losses, len(ratios), bounds, noisy)

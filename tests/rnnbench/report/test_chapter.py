@@ -38,8 +38,13 @@ def news(*runs):
 
 def test_shards_make_one_row_and_one_finding():
     chapter = chapter_of(checked(0, a=PASSED, b=WRONG), checked(0, c=WRONG))
-    ((tally, (cell,)),) = chapter.matrix.rows
-    assert (tally.outcomes, cell.state, cell.finding) == ({PASSED: 1, WRONG: 2}, "failed", 0)
+    ((tally, cells),) = chapter.matrix.rows
+    cell = cells["lstm"]
+    assert (tally.outcomes, cell.state, cell.example.finding) == (
+        {PASSED: 1, WRONG: 2},
+        "failed",
+        0,
+    )
     assert [each.extent for each in chapter.findings] == ["2 cases of lstm"]
 
 
@@ -85,7 +90,7 @@ def elsewhere(run, name="other"):
 def test_the_sites_verdict_is_that_of_the_newest_commit(commit, verdict):
     runs = checked(1, a=PASSED), elsewhere(checked(commit, a=WRONG))
     text = index_of(*runs).text
-    assert f"Is everything right? {verdict}" in text
+    assert f"What is the verdict? {verdict}" in text
     assert ("last seen failing at 00000000 Wrong results" in text) == (commit == 0)
     assert next(verdict_lines(of_runs(runs))).startswith(verdict)
 
@@ -125,7 +130,7 @@ def test_a_workload_that_went_wrong_is_news():
 
 def test_a_speedup_that_moved_is_news():
     (text,) = news(raced(0, 1, 2), raced(1, 2, 3))
-    assert text == "fell from 2.00\xd7 to 1.50\xd7 the best peer on latency, float32"
+    assert text == "fell from 2.00\xd7 to 1.50\xd7 the fastest peer's speed on latency, float32"
 
 
 @pytest.mark.parametrize(
@@ -166,8 +171,8 @@ def test_no_speedup_joins_two_runs_or_two_machines():
 
 def test_a_trend_leaves_out_partial_runs():
     chapter = chapter_of(raced(2, 1, 4), raced(1, 1, 3, partial=True), raced(0, 1, 2))
-    (runs,) = trends(chapter.digests).values()
-    assert [point.speedup for _, (point,) in runs] == pytest.approx([2, 4])
+    ((_, trend),) = trends(chapter.digests).values()
+    assert [point.speedup for (point,) in trend.points] == pytest.approx([2, 4])
 
 
 def test_a_new_compiler_is_news():

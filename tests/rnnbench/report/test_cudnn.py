@@ -56,9 +56,9 @@ def test_a_page_names_what_is_left_out_of_a_mean():
     text = index_of(run_of(*both, *lacking)).text
     assert "was left out." not in text
     assert "3 workloads left out of a mean" in text
-    assert "leaves out b : torch has no time (wrong)" in text
-    assert "leaves out c : native has no time (crashed)" in text
-    assert "d , from native's mean for latency, float32, CPU : torch was not run on it" in text
+    assert "leaves out b: torch has no time (wrong)" in text
+    assert "leaves out c: native has no time (crashed)" in text
+    assert "d, from native's mean for latency, float32, CPU: torch was not run on it" in text
     assert "cuDNN" not in text
 
 
@@ -72,7 +72,7 @@ def test_the_stored_runs_page_says_what_its_figures_compare_with(stored):
     text = index_of(stored[0]).text
     assert "torch-cuda is torch.nn on the GPU" in text
     assert re.search(r"standard algorithm: 3\.60. on 4 .* small cells: 0\.91. on 3 ", text)
-    assert re.search(r"Beside torch-cuda in float16: 7\.96. , wins 7 of 7; without lstm-t40", text)
+    assert re.search(r"Beside torch-cuda in float16: 7\.96., wins 7 of 7; without lstm-t40", text)
 
 
 def rows_of(page):

@@ -41,9 +41,8 @@ def test_the_page_needs_no_other_file(rich):
 @pytest.mark.parametrize(
     "phrase",
     [
-        "Is everything right? Passed 1 case passed by native.",
-        "latency CPU native 1.41\xd7 loses 1 of 2, worst 0.50\xd7",
-        "3.00\xd7 3.00\u20133.00, 9.0 MB",
+        "1.41\xd7 native interval 1.41\u20131.41; wins 1 of 2, loses 1 of 2, worst 0.50\xd7",
+        "30.0 ms torch 2 threads 15.0 MB 10.0 ms 3.00\xd7 interval 3.00\u20133.00 9.0 MB",
         "No peer ran here",
         "the peepholes have no effect",
         "rnnbench conform --impl onnxruntime --case lstm-t2n1i2h2-peep",
@@ -96,9 +95,17 @@ def test_a_loss_is_marked_as_a_win_is(page):
     assert (cells.count("won"), cells.count("lost")) == (2, 1)
 
 
-def test_a_peer_that_wins_is_named_as_the_fastest():
-    page = index_of(run_of(timed("native", "a", 2.0), timed("torch", "a", 1.0)))
-    assert "latency torch native 0.50\xd7" in page.text
+def test_a_workload_that_is_too_close_to_call_is_marked_as_neither():
+    ours = timed("native", "a", 0, samples=((0.5,), (1.0,), (1.9,)))
+    page = index_of(run_of(ours, timed("torch", "a", 1.5)))
+    assert not {"won", "lost", "win", "loss"} & set(page.values("class"))
+
+
+def test_a_models_name_is_whole_in_its_chart():
+    token = "a_rather_long_name_for_one_speech_model.onnx:/encoder/LSTM:t100-n1"
+    page = index_of(run_of(timed("native", token, 1), timed("torch", token, 2)))
+    assert token.partition(":")[0] + "/encoder/LSTM" in "".join(page.chart_texts()[0].split())
+    assert "speech_model.onnx, timed alone: our CPU kernel is 2.00" in page.text
 
 
 def test_an_implementation_has_its_colour_in_the_page_and_in_the_charts(page):
@@ -116,7 +123,9 @@ def test_a_run_that_judged_nothing_says_so():
 def test_an_implementation_that_only_failed_has_a_page():
     absent = replace(case("cuda", "", Outcome.UNAVAILABLE, message="no build"), features=())
     page = index_of(run_of(untimed("native", "a", Outcome.WRONG), conformance=(absent,)))
-    assert re.search("2 faults in cuda, native.*all failed.*no build", page.text)
+    assert re.search(
+        "2 faults in our GPU kernel and our CPU kernel.*all failed.*no build", page.text
+    )
 
 
 @pytest.mark.filterwarnings("error")

@@ -20,19 +20,17 @@ def board_of(**seconds):
 
 
 @pytest.mark.parametrize(
-    ("seconds", "leads", "fastest"),
+    ("seconds", "leads", "columns"),
     [
-        ({"clang": 1, "native": 2, "reference": 9, "torch": 3}, ("native",), "clang"),
-        ({"clang": 1.99, "native": 2, "torch": 3}, ("native",), "native"),
-        ({"native": 2, "mine": 5, "torch": 1}, ("native", "mine:K"), "torch"),
-        ({"reference": 2, "torch": 3}, ("reference",), "reference"),
-        ({"native": 2, "mine": 1}, ("native", "mine:K"), "mine:K"),
-        ({"onnxruntime": 2, "torch": 3}, (), "onnxruntime"),
+        ({"reference": 9, "clang": 1, "native": 2, "torch": 3}, "native", "native clang reference"),
+        ({"native": 2, "mine": 5, "torch": 1}, "native mine:K", "native mine:K"),
+        ({"reference": 2, "torch": 3}, "reference", "reference"),
+        ({"onnxruntime": 2, "torch": 3}, "", "torch"),
     ],
 )
-def test_whom_a_board_is_about(seconds, leads, fastest):
+def test_whom_a_board_is_about(seconds, leads, columns):
     board = board_of(**seconds)
-    assert (board.leads, board.fastest) == (leads, fastest)
+    assert ([*board.leads], board.columns) == (leads.split(), columns.split())
 
 
 def test_a_stream_that_wins_at_the_median_can_lose_at_p99():

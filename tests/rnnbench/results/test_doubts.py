@@ -65,9 +65,9 @@ def test_a_page_can_have_no_time_that_counts():
 def test_noise_is_flagged_on_every_speedup_that_rests_on_it(capsys):
     run = run_of(timed("native", "a", 1), timed("torch", "a", 0, samples=SCATTERED))
     said, page, rows = everywhere(run, capsys)
-    assert rows == [("2", "best peer noisy"), ("1", "noisy")]
-    assert "(best peer noisy)" in said
+    assert rows == [("2", "baseline noisy"), ("1", "noisy")]
+    assert "(baseline noisy)" in said
     assert "(1 noisy)" in said
     assert said.endswith("Passed (exit code 0)\n")
-    assert "native 2.00\xd7 1 noisy" in page.text
+    assert "kernel is 2.00\xd7 1 noisy" in page.text
     assert "2.00\xd7*" in page.chart_texts()[0]

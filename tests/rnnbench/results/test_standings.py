@@ -4,7 +4,7 @@ import pytest
 
 from rnnbench.report.speed import trades
 from rnnbench.results.outcomes import Outcome
-from rnnbench.results.standings import error_over_peers, ragged_over_full, rankings, thread_ceilings
+from rnnbench.results.standings import Decision, ragged_over_full, rankings, thread_ceilings
 from support.sample_runs import run_of, timed, untimed
 
 
@@ -25,6 +25,24 @@ def test_the_rival_is_each_workloads_best_peer_at_its_better_thread_count():
     assert ranking.rows[0].standings["onnxruntime"].measurement.threads == 1
     mean = ranking.means["native"]
     assert (mean.speedup, mean.least, mean.losses) == (pytest.approx(2.0), 0.5, 1)
+
+
+def test_a_workload_is_won_or_lost_only_if_its_whole_interval_says_so():
+    scattered = {"samples": ((0.5,), (1.0,), (1.9,))}
+    ours = {"a": {}, "b": scattered, "c": {}, "d": scattered, "e": {"samples": ((1.0,),)}}
+    theirs = {"a": 1.1, "b": 1.5, "c": 0.9, "d": 0.7, "e": 9}
+    times = (timed("native", token, 1, **fields) for token, fields in ours.items())
+    (ranking,) = rankings(run_of(*times, *(timed("torch", *each) for each in theirs.items())))
+    win, loss, close = Decision
+    assert [e.standings["native"].decision for e in ranking.rows] == [
+        win,
+        close,
+        loss,
+        close,
+        close,
+    ]
+    mean = ranking.means["native"]
+    assert (mean.wins, mean.losses, mean.too_close) == (1, 1, 3)
 
 
 def test_devices_and_precisions_are_never_compared():
@@ -111,17 +129,16 @@ def test_an_interval_counts_processes_and_cancels_the_drift_that_they_share():
     assert standing([[1, 2, 3]], [[2, 3, 4]]).interval is None
 
 
-def test_shares_errors_twins_and_second_suites():
+def test_shares_twins_and_second_suites():
     run = run_of(
-        timed("native", "a-ragged", 1.0, limit_seconds=0.25, error=1e-3),
-        timed("torch", "a-ragged", 3.0, error=4e-3),
+        timed("native", "a-ragged", 1.0, limit_seconds=0.25),
+        timed("torch", "a-ragged", 3.0),
         timed("native", "a", 2.0),
     )
     ragged, full = run.workloads
     workloads = (replace(ragged, full_twin="a"), replace(full, also_in=("batched",)))
     both, second = rankings(replace(run, workloads=workloads))
     assert both.rows[0].standings["native"].share == 0.25
-    assert error_over_peers(both.rows[0], "native") == 0.25
     assert ragged_over_full(both, "native") == {"a-ragged": 0.5}
     assert ragged_over_full(both, "torch") == {}
     assert (second.suite, [row.workload.token for row in second.rows]) == ("batched", ["a"])
