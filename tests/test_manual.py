@@ -1,4 +1,4 @@
-"""The manual's links resolve, and its examples run. docs/architecture.md states the rules."""
+"""The manual's links resolve, and its examples run. docs/development.md states the rules."""
 
 import re
 import shlex
@@ -87,6 +87,16 @@ def test_relative_links_resolve(page):
 def test_the_readme_lists_every_page():
     listed = re.findall(r"^\| \[.*?\]\((docs/.*?)\)", prose_of(PAGES[0]), re.MULTILINE)
     assert {PROJECT / each for each in listed} == set(PROJECT.glob("docs/*.md"))
+
+
+def test_the_walk_through_a_call_names_only_what_its_files_have():
+    page = PROJECT / "docs/architecture.md"
+    (walk,) = re.findall(r"^## One call.*?(?=^## )", prose_of(page), re.DOTALL | re.MULTILINE)
+    files = re.findall(r"\]\((\.\./impls/.*?)\)", walk)
+    source = "\n".join((page.parent / each).read_text(encoding="utf-8") for each in files)
+    named = re.findall(r"\w+", " ".join(re.findall(r"`([\w.:]+)`", walk)))
+    assert named
+    assert set(named) <= set(re.findall(r"\w+", source))
 
 
 def test_the_code_names_only_pages_that_exist():
