@@ -241,7 +241,8 @@ def tests(session: nox.Session) -> None:
     """Run the tests. Arguments after -- go to pytest."""
     groups = "test torch keras exporters openvino models checkpoints authors"
     install(session, extras="onnxruntime nvrtc safetensors keras mkl", groups=groups)
-    session.run("pytest", *(session.posargs or IN_PARALLEL))
+    repeated = "--ignore=tests/rnnbench/conformance/test_native.py"  # `gcc` checks all its cases
+    session.run("pytest", *(session.posargs or [*IN_PARALLEL, repeated]))
 
 
 @nox.session(tags=["x86"])

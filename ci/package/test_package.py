@@ -73,6 +73,7 @@ class Environment:
             "HOME": str(self.home),
             "RNNOPS_CACHE": str(cache / "kernels"),
             "MPLCONFIGDIR": str(cache / "matplotlib"),
+            "OPENBLAS_THREAD_TIMEOUT": "4",  # see tests/conftest.py
             "NETWORK_ATTEMPTS": str(self.attempts),
         }
 
@@ -151,13 +152,15 @@ def test_the_required_dependencies_are_enough(empty, wheel):
         empty.run("python", "-c", f"{listening}; socket().connect(server.getsockname())", code=1)
 
 
-def test_it_installs_from_a_git_url(empty, tmp_path):
+def test_it_installs_from_a_git_url(empty, wheel, tmp_path):
     """The working tree is committed to a scratch repository, since pip would see only HEAD."""
     source = tmp_path / "source"
     call("git", "init", source)
     commit("git", f"--git-dir={source}/.git", f"--work-tree={ROOT}", cwd=ROOT)
     empty.install(f"git+{source.as_uri()}")
-    assert ("native", SHAPE) in empty.main_job()
+    assert "native" in empty.run("rnnbench", "list", "native")
+    packaged = [name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name]
+    assert [name for name in packaged if not (empty.packages / name).exists()] == []
 
 
 def test_the_action_installs_it_beside_the_jobs_packages(empty, tmp_path):

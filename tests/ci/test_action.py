@@ -32,13 +32,13 @@ def script(monkeypatch):
 class Host(UserRepository):
     """A branch of two commits, a main that has moved on, and the merge that GitHub makes."""
 
-    def __init__(self, parent, files=(), message="Change"):
+    def __init__(self, parent, files=()):
         super().__init__(parent)
         self.workspace = parent / "work space"
         self.fork = self.git("rev-parse", "HEAD")
         self.git("tag", "v1")
         self.git("switch", "--create", "topic")
-        self.first, self.tip = self.commit(dict(files), message), self.commit({})
+        self.first, self.tip = self.commit(dict(files)), self.commit({})
         self.git("switch", "main")
         self.main = self.commit({"NOTES.md": "Later"})
         self.git("switch", "--detach")
@@ -84,24 +84,18 @@ def test_a_wrong_kernel_fails_with_the_gates_code_and_its_report_is_uploaded(tmp
     assert job.used == {"upload": {"name": report.name, "path": str(report)}}
 
 
-def test_a_kernel_in_a_subdirectory_passes_by_a_trailer_that_the_clone_lacked(tmp_path):
-    host = Host(tmp_path, message=f"Change\n\nGate-Accept: {GRU} it is worth it")
-    host.git("switch", "main")
-    host.main = host.commit({"sub dir/mine.in": kernel()})
-    host.git("switch", "topic")
-    host.git("merge", "--no-edit", "main")
-    host.merge = tip = host.commit({"sub dir/mine.in": kernel(sleep=0.02)})
-    host.pull_request[1]["pull_request"] = {"head": {"sha": tip}, "base": {"sha": host.main}}
+def test_a_new_kernel_in_a_subdirectory_passes_and_its_inputs_stay_text(tmp_path):
+    host = Host(tmp_path, {"sub dir/mine.in": kernel()})
     inputs = {
         "working-directory": "sub dir",
         "impl": "mine:Kernel",
         "build": "cp mine.in mine.py",
-        "args": f"--shape {GRU} --floor 50 --error-rate 20\n--max-size 100 --machine '$(id) $HOME'",
+        "args": f"--shape {GRU} --max-size 100\n--machine '$(id) $HOME'",
         "artifact-name": "mine",
     }
     job = host.run_action(inputs)
     assert (job.status, job.outputs["verdict"], job.outputs["exit-code"]) == (0, "passed", "0")
-    assert job.page.startswith("# Passed (with an accepted slowdown")
+    assert job.page.startswith("# Passed")
     assert "$(id) $HOME" in Path(job.outputs["report"], "gate.json").read_text()
     assert job.used["upload"]["name"] == "mine"
 
@@ -110,7 +104,7 @@ def test_a_kernel_in_a_subdirectory_passes_by_a_trailer_that_the_clone_lacked(tm
     ("args", "code", "verdict", "said"),
     [
         ("--help", 4, "broken", "Usage"),
-        ("--no-such", 2, "usage", "--no-such"),
+        ("--floor=0", 2, "usage", "--floor"),
         ("--out=elsewhere", 2, "usage", "the input `args` has --out"),
         ("--accept 'floor", 2, "usage", "the input `args` cannot be split"),
     ],

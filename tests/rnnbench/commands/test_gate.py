@@ -71,22 +71,23 @@ def test_a_models_layers_are_gated_and_can_be_accepted_by_name(repository):
     assert found == {GRU: ("slower", ""), token: ("slower", f"{token} exact")}
 
 
-@pytest.mark.parametrize("precision", ["bfloat16", "int8"])
-def test_a_precision_for_inference_is_gated_and_its_training_is_no_fault(repository, precision):
+def test_precisions_for_inference_are_gated_and_their_training_is_no_fault(repository):
     pytest.importorskip("torch")
     native = "from rnnops.cpu import NATIVE as Kernel"
     repository.commit({"kernel.in": native})
     shapes = ("--shape", GRU, "--shape", f"{GRU}-train")
-    repository.gate("--always-time", "--precision", precision, "--budget", "0", *shapes)
+    precisions = ("--precision", "bfloat16", "--precision", "int8")
+    repository.gate("--always-time", *precisions, "--budget", "0", *shapes)
     record = repository.record()
     assert (record.regressions, record.old_failures) == ((), ())
-    assert [each.change is not None for each in record.comparisons] == [True, False]
+    timed = {(each.token, each.precision) for each in record.comparisons if each.change}
+    assert (timed, len(record.comparisons)) == ({(GRU, "bfloat16"), (GRU, "int8")}, 4)
 
 
 def test_each_side_is_built_by_its_own_command(repository):
-    repository.commit({"slow.in": SLOW})
-    repository.write({"pyproject.toml": SETTINGS.replace("kernel.in", "slow.in")})
-    assert repository.gate().returncode == 3
+    repository.commit({"worse.in": kernel(refused="gru")})
+    repository.write({"pyproject.toml": SETTINGS.replace("kernel.in", "worse.in")})
+    assert repository.gate().returncode == 1
 
 
 def test_prose_changes_nothing_unless_timing_is_forced(repository):

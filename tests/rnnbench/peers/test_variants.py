@@ -75,7 +75,7 @@ def test_sanitize_says_how_to_start_a_process_that_can_load_it():
         SANITIZE.build()
 
 
-def test_sanitize_catches_an_overflow_that_changes_no_result(tmp_path, monkeypatch):
+def test_sanitize_catches_an_overflow_that_changes_no_result(settings, tmp_path, monkeypatch):
     """The write falls on padding inside a buffer, which only the kernels' own guards can see."""
     if reason := GCC.unavailable():
         pytest.skip(reason)
@@ -86,7 +86,9 @@ def test_sanitize_catches_an_overflow_that_changes_no_result(tmp_path, monkeypat
     chain.write_text(chain.read_text().replace(right, "arena.array<Index>(plan.steps)"))
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.setenv("RNNOPS_CACHE", str(tmp_path / "cache"))
-    answer = rnnbench("conform", "--impl", "sanitize", "--case", CASE, "--no-diagnose")
+    flags = [*SANITIZE.variant.flags, "-O0", "-fno-sanitize=undefined"]  # a far quicker build
+    settings(f'unoptimised = {{ compiler = "g++", flags = {flags} }}')
+    answer = rnnbench("conform", "--impl", "unoptimised", "--case", CASE, "--no-diagnose")
     assert answer.returncode == 4
     assert "AddressSanitizer: use-after-poison" in answer.stdout
     assert "chain.h" in answer.stdout
