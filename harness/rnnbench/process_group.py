@@ -22,6 +22,10 @@ class ProcessGroup:
         self, command: Sequence[str], pass_fds: Sequence[int] = (), **options: Any
     ) -> None:
         """`options` are those of `subprocess.Popen`."""
+        from rnnops.resources import allowed_cpus  # a gate's workers may have an rnnops without it
+
+        # With OMP_PROC_BIND, loading PyTorch binds this thread, and so its children, to one CPU.
+        os.sched_setaffinity(0, allowed_cpus())
         theirs, ours = os.pipe()
         self._lifeline = os.fdopen(ours, "wb")
         with os.fdopen(theirs, "rb"):

@@ -15,9 +15,10 @@ from rnnbench.conformance import Case, CaseResult, Outcome, Shard
 from rnnbench.conformance.export import save_case
 from rnnbench.conformance.grouping import example_of, findings
 from rnnbench.conformance.in_worker import TIMEOUT
+from rnnbench.conformance.junit import junit_xml
 from rnnbench.conformance.known import read_known_failures
 from rnnbench.conformance.suite import run_suites
-from rnnbench.conformance.summary import junit_xml, text_summary
+from rnnbench.conformance.summary import text_summary
 from rnnbench.exit_codes import ExitCode, worst
 from rnnbench.files import OutputFiles, require_writable, write_atomically
 from rnnbench.interrupts import always_concluded

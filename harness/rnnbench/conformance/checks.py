@@ -17,12 +17,14 @@ from rnnbench.problems.tokens import Check
 from rnnbench.workers.approximation import declared_error
 from rnnbench.workers.opt_in import opted_in
 from rnnbench.workers.wire import Plain, decode_problem
-from rnnops import Implementation, Precision
+from rnnops import Implementation, Precision, UnsupportedError
 from rnnops.implementation import why_unavailable
 
 __all__ = ["Observation", "perform", "perform_in_worker", "why_unavailable_in_worker"]
 
 OTHER_THREADS = (1, 3, 4, 7, 16)
+# One reason for them all, or they would crowd the kernel's own reasons out of the summary.
+_NOT_EXTENDED = "declared cells, heads and projected input need extended = True"
 
 
 def _in_turn(*order: tuple[str, int]) -> Callable[..., Calls]:
@@ -151,7 +153,11 @@ def perform(
     timeout: float = math.inf,
 ) -> list[Observation]:
     declared = declared_error(implementation)
-    bench = Bench(opted_in(in_modes(implementation), problems[0]), precision, timeout)
+    implementation = opted_in(in_modes(implementation), problems[0])
+    extension = getattr(problems[0].rnn, "extension", None)  # a gate's base may be rnnops 0.3.0
+    if extension and not getattr(implementation, "extended", False):
+        raise UnsupportedError(_NOT_EXTENDED)
+    bench = Bench(implementation, precision, timeout)
     observations = list(_CHECKS[check](bench, *problems))
     observations = [*bench.complaints(), *(each.on_host() for each in observations)]
     return [each._replace(activation_error=declared) for each in observations]

@@ -16,7 +16,7 @@ from typing import Any, Protocol
 import pytest
 
 from rnnbench.conformance import Case, CaseResult, Outcome, Shard, account, default_cases
-from rnnbench.conformance.entrant import Entrant
+from rnnbench.conformance.examination import Examination
 from rnnbench.conformance.in_worker import InWorker
 from rnnbench.conformance.trial import InProcess, Subject, Trial
 from rnnbench.problems.cells import CellLike, named_cells
@@ -32,7 +32,7 @@ from rnnops import Implementation, InputError, Precision
 _MOST_SHRUNK, _SHRINK_SECONDS = 5, 2.0
 _MOST_HINTS = 20
 _SHRUNK = pytest.StashKey[int]()
-_ENTRANTS = pytest.StashKey[dict[Any, Entrant]]()
+_EXAMINATIONS = pytest.StashKey[dict[Any, Examination]]()
 _RESULTS = pytest.StashKey[list[CaseResult]]()
 
 
@@ -127,22 +127,22 @@ def _trial(case: Case, precision: Precision, requested: bool) -> Trial:
     return Trial(case, precision)
 
 
-def _entrant(
+def _examination(
     test: pytest.Function, subject: Subject, precision: Precision, strict: bool
-) -> Entrant:
+) -> Examination:
     """One for all the cases of a test, so that what is learned of the claim is kept."""
     others = {name: repr(value) for name, value in test.callspec.params.items()}
     others.pop("conformance_case", None)
     key = (test.parent, test.originalname, *others.items(), subject.name, precision, strict)
-    entrants = test.config.stash.setdefault(_ENTRANTS, {})
-    if key not in entrants:
+    examinations = test.config.stash.setdefault(_EXAMINATIONS, {})
+    if key not in examinations:
         cases, wanted = _chosen(test.config, **_marked(test))
         hints = list(islice(filter(wanted, cases), _MOST_HINTS))  # `where` may allow few sizes
-        entrants[key] = Entrant(
+        examinations[key] = Examination(
             subject, precision, cases, hints=hints, wanted=wanted, strict=strict, shrink=False
         )
-    entrants[key].subject = subject  # a test may make its implementation anew each time
-    return entrants[key]
+    examinations[key].subject = subject  # a test may make its implementation anew each time
+    return examinations[key]
 
 
 @pytest.fixture
@@ -158,21 +158,21 @@ def assert_conforms(
         impl: Implementation | str, precision: Precision = "float32", *, strict: bool = True
     ) -> CaseResult:
         subject = conformance_workers(impl) if isinstance(impl, str) else InProcess(impl)
-        entrant = _entrant(request.node, subject, precision, strict)
-        entrant.results.clear()
-        entrant.run(_trial(conformance_case, precision, conformance_case.requested))
-        own = entrant.results[0]
+        examination = _examination(request.node, subject, precision, strict)
+        examination.results.clear()
+        examination.run(_trial(conformance_case, precision, conformance_case.requested))
+        own = examination.results[0]
         if own.outcome is Outcome.UNSUPPORTED and not config.getoption("rnn_case"):
-            entrant.run_nearest(conformance_case, lambda e: _trial(e, precision, e.requested))
-        request.node.stash.setdefault(_RESULTS, []).extend(entrant.results)
+            examination.run_nearest(conformance_case, lambda e: _trial(e, precision, e.requested))
+        request.node.stash.setdefault(_RESULTS, []).extend(examination.results)
         if own.outcome is Outcome.PASSED:
             return own
-        if not (result := next((e for e in entrant.results if e.outcome.is_failure), None)):
+        if not (result := next((e for e in examination.results if e.outcome.is_failure), None)):
             pytest.skip(inert(f"{own.outcome}: {own.diagnosis or own.message}"))
         shrunk = config.stash.get(_SHRUNK, 0)
         if shrunk < _MOST_SHRUNK and result.outcome.can_be_shrunk:
             config.stash[_SHRUNK] = shrunk + 1
-            result = entrant.shrunk(result, _SHRINK_SECONDS)
+            result = examination.shrunk(result, _SHRINK_SECONDS)
         place = ", on the nearest case that it takes" * bool(result.stands_for)
         pytest.fail(inert(f"{result.outcome}{place}\n{account(result)}"), pytrace=False)
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from rnnbench.conformance.entrant import Entrant
+from rnnbench.conformance.examination import Examination
 from rnnbench.conformance.in_worker import TIMEOUT, InWorker
 from rnnbench.conformance.known import KnownFailure, apply_known_failures, read_known_failures
 from rnnbench.conformance.lookahead import spare_processes, trials_of
@@ -23,6 +23,7 @@ from rnnbench.problems.catalogue import Shard, default_cases, random_cases
 from rnnbench.problems.cells import CellLike, named_cells
 from rnnbench.progress import track
 from rnnbench.results.outcomes import CaseResult, Outcome
+from rnnbench.results.surroundings import available_cpus
 from rnnbench.workers.worker import Contestant, Worker
 from rnnops import Precision
 
@@ -32,14 +33,14 @@ class SuiteState:
     """A running suite as another thread, or the handler of an interrupt, may see it."""
 
     stop: Event = field(default_factory=Event)
-    entrants: list[tuple[Entrant, list[KnownFailure]]] = field(default_factory=list)
+    examinations: list[tuple[Examination, list[KnownFailure]]] = field(default_factory=list)
     finished: bool = False
 
     def results(self) -> list[CaseResult]:
         return [
             result
-            for entrant, known in self.entrants
-            for result in apply_known_failures(entrant.results.copy(), known, self.finished)
+            for examination, known in self.examinations
+            for result in apply_known_failures(examination.results.copy(), known, self.finished)
         ]
 
 
@@ -98,17 +99,17 @@ def run_suite(
         options |= {"strict": strict, "diagnose": diagnose}
         for worker, entries in zip(workers, known, strict=True):
             subject = InWorker(worker, timeout, entries)
-            entrant = Entrant(subject, precision, cases, **options)
+            examination = Examination(subject, precision, cases, **options)
             if reason := subject.why_unavailable():
                 gone = (subject.name, precision, "", (), Outcome.UNAVAILABLE)
-                entrant.results.append(CaseResult(*gone, message=reason))
-            state.entrants.append((entrant, entries))
+                examination.results.append(CaseResult(*gone, message=reason))
+            state.examinations.append((examination, entries))
         turns = _Turns(state, fail_fast)
         fixed = list(filter(wanted, cases))
         with closing(trials_of(fixed, precision, processes)) as trials:
-            turns.take(track(trials, f"conformance in {precision}", len(fixed)), Entrant.run)
+            turns.take(track(trials, f"conformance in {precision}", len(fixed)), Examination.run)
         if follow and (refused := turns.refused(fixed)):
-            title = f"claimed cases near the refused ones, in {precision}"
+            title = f"trying the nearest cases to the refused ones, in {precision}"
             turns.take(track(map(trial_of, refused), title, len(refused)), turns.run_nearest)
         more = filter(wanted, _for_seconds(more_cases(), budget))
         turns.take(map(trial_of, more), turns.run_claimed)
@@ -117,42 +118,44 @@ def run_suite(
 
 
 class _Turns:
-    """Gives each case to every entrant in turn, so that they share its inputs and bounds."""
+    """Gives each case to every implementation in turn, so that they share its inputs and bounds."""
 
     def __init__(self, state: SuiteState, fail_fast: Collection[str]) -> None:
         self._state = state
         self._fail_fast = fail_fast
-        self._refusals: dict[Entrant, set[Case]] = {}
+        self._refusals: dict[Examination, set[Case]] = {}
 
-    def take(self, trials: Iterable[Trial], act: Callable[[Entrant, Trial], None]) -> None:
+    def take(self, trials: Iterable[Trial], act: Callable[[Examination, Trial], None]) -> None:
         for trial in takewhile(self._goes_on, trials):
-            for entrant, known in self._state.entrants:
-                earlier = len(entrant.results)
-                if entrant.available:
-                    act(entrant, trial)
-                if entrant.subject.name in self._fail_fast:
-                    latest = apply_known_failures(entrant.results[earlier:], known, whole=False)
+            for examination, known in self._state.examinations:
+                earlier = len(examination.results)
+                if examination.available:
+                    act(examination, trial)
+                if examination.subject.name in self._fail_fast:
+                    latest = apply_known_failures(examination.results[earlier:], known, whole=False)
                     if any(each.exit_code for each in latest):
                         self._state.stop.set()
 
     def refused(self, cases: Iterable[Case]) -> list[Case]:
-        self._refusals = {entrant: set(entrant.refused) for entrant, _ in self._state.entrants}
+        self._refusals = {
+            examination: set(examination.refused) for examination, _ in self._state.examinations
+        }
         return [case for case in cases if any(case in own for own in self._refusals.values())]
 
-    def run_nearest(self, entrant: Entrant, trial: Trial) -> None:
-        if trial.case in self._refusals[entrant]:
-            entrant.run_nearest(trial.case, trial.of)
+    def run_nearest(self, examination: Examination, trial: Trial) -> None:
+        if trial.case in self._refusals[examination]:
+            examination.run_nearest(trial.case, trial.of)
 
-    def run_claimed(self, entrant: Entrant, trial: Trial) -> None:
+    def run_claimed(self, examination: Examination, trial: Trial) -> None:
         """Making a large case only to have it refused would waste the time."""
-        if entrant.refused and trial.case.given_rnn is None:
-            entrant.run_nearest(trial.case, trial.of)
+        if examination.refused and trial.case.given_rnn is None:
+            examination.run_nearest(trial.case, trial.of)
         else:
-            entrant.run(trial)
+            examination.run(trial)
 
     def _goes_on(self, _: Trial) -> bool:
         state = self._state
-        return not state.stop.is_set() and any(each.available for each, _ in state.entrants)
+        return not state.stop.is_set() and any(each.available for each, _ in state.examinations)
 
 
 def run_suites(
@@ -165,8 +168,6 @@ def run_suites(
 
     `keep` is given all results so far: after each precision, and if the run is cut short.
     """
-    from rnnops.resources import available_cpus  # a gate's workers may have an rnnops without it
-
     stop = Event()
     states = {precision: SuiteState(stop) for precision in precisions}
     threads = min(len(precisions), available_cpus())

@@ -1,27 +1,23 @@
-"""Results as text for people, and as JUnit XML for CI."""
+"""Results as text for people."""
 
 import shlex
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
-from xml.etree import ElementTree
 
 from rnnbench.conformance.grouping import cells_of, example_of, findings, triggers_of
 from rnnbench.conformance.triggers import Trigger
-from rnnbench.exit_codes import ExitCode
 from rnnbench.problems.model_tokens import is_of_model
 from rnnbench.results.coverage import Coverage
 from rnnbench.results.outcomes import CaseResult, Outcome, by_run
-from rnnbench.text import inert, one_line, without_controls
+from rnnbench.text import inert, one_line
 from rnnbench.wording import declared, plural
 
 MOST_FINDINGS, MOST_TRIGGERS = 20, 5
 
 
 def replay_command(result: CaseResult) -> str:
-    from rnnbench.problems.models import (
-        replay_options,
-    )  # workers, which import this, need no formats
+    from rnnbench.problems.models import replay_options  # slow to import, and workers do without
 
     words = [] if result.precision == "float32" else ["--precision", result.precision]
     words += ["--cell", result.cell_spec] if result.cell_spec else []
@@ -94,7 +90,8 @@ def _lines(run: list[CaseResult], verbose: bool) -> Iterator[str]:
         yield f"  {plural(coverage.stand_ins, 'case')} ran in place of unsupported ones"
     if passed := [each for each in run if each.outcome is Outcome.PASSED]:
         closest = max(passed, key=lambda each: each.margin or 0)
-        yield f"  worst margin of a pass: {closest.margin:.2g} of the bound, in {closest.token}"
+        if closest.margin:  # or only empty inputs passed
+            yield f"  worst margin of a pass: {closest.margin:.2g} of the bound, in {closest.token}"
     elif all(each.outcome is Outcome.UNSUPPORTED for each in run):
         yield f"  nothing passed. {Coverage.ADVICE}"
     else:
@@ -122,7 +119,7 @@ def _lines_of_finding(group: list[CaseResult], verbose: bool) -> Iterator[str]:
     example, others = example_of(group), list(triggers_of(group).values())[1:]
     title = "stale entry" if example.stale else f"{example.outcome}, {extent_of(group)}"
     alike = sum(not each.diagnosis for each in group) if example.diagnosis else 0
-    yield f"\n  {title}" + (f" ({alike} only by their features):" if alike else ":")
+    yield f"\n  {title}" + (f" ({alike} not diagnosed, but alike):" if alike else ":")
     shown = others[: None if verbose else MOST_TRIGGERS - 1]
     yield from (f"    {line}" for line in account(example, shown).splitlines())
     if len(others) > len(shown):
@@ -133,72 +130,3 @@ def tally(found: Iterable[StrEnum], order: Iterable[StrEnum]) -> str:
     """As in "3 passed, 1 wrong"."""
     counts = Counter(found)
     return ", ".join(f"{counts[each]} {each}" for each in order if counts[each])
-
-
-def junit_xml(
-    results: Sequence[CaseResult], deciding: Collection[str], partial: bool = False
-) -> str:
-    """A test suite for each implementation and precision.
-
-    Only a pass is a bare test case. What does not decide the exit code is marked as skipped.
-    """
-    root = ElementTree.Element("testsuites", name="rnnbench conform")
-    passing = {each.implementation for each in results if each.outcome is Outcome.PASSED}
-    for run in by_run(results):
-        name = xml_text(f"{run[0].implementation}.{run[0].precision}")
-        suite = ElementTree.SubElement(root, "testsuite", name=name)
-        decides = run[0].implementation in deciding
-        for result in run:
-            kind = _junit_kind(result, decides)
-            add_junit_case(suite, result.token or "availability", result.seconds, *kind)
-        if decides and run[0].implementation not in passing:
-            add_junit_case(suite, "something passes", 0, "error", "nothing passed", "")
-        if decides and (coverage := Coverage.of(run)).is_thin:
-            add_junit_case(suite, "enough is tested", 0, "error", coverage.gaps[0], "")
-        if partial:
-            add_junit_case(suite, "the suite finishes", 0, "error", "it was interrupted", "")
-    if not deciding or not results:
-        suite = ElementTree.SubElement(root, "testsuite", name="rnnbench")
-        add_junit_case(suite, "something passes", 0, "error", "nothing was judged", "")
-    return junit_text(root)
-
-
-def junit_text(root: ElementTree.Element) -> str:
-    """The document, with each suite's counts filled in."""
-    for suite in root:
-        suite.set("tests", str(len(suite)))
-        for attribute, tag in (
-            ("failures", "failure"),
-            ("errors", "error"),
-            ("skipped", "skipped"),
-        ):
-            suite.set(attribute, str(len(suite.findall(f"*/{tag}"))))
-    ElementTree.indent(root)
-    return ElementTree.tostring(root, encoding="unicode") + "\n"
-
-
-def _junit_kind(result: CaseResult, decides: bool) -> tuple[str, str, str]:
-    code = result.exit_code if decides else ExitCode.OK
-    tag = {ExitCode.WRONG: "failure", ExitCode.BROKEN: "error"}.get(code, "skipped")
-    if result.outcome is Outcome.PASSED and not result.stale:
-        tag = ""
-    headline = f"{result.outcome}: {result.diagnosis or result.message}"
-    return tag, "stale known failure" if result.stale else headline, account(result)
-
-
-def add_junit_case(
-    suite: ElementTree.Element, name: str, seconds: float, tag: str, message: str, text: str
-) -> None:
-    attributes = {
-        "classname": suite.attrib["name"],
-        "name": xml_text(name),
-        "time": f"{seconds:.3f}",
-    }
-    case = ElementTree.SubElement(suite, "testcase", attributes)
-    if tag:
-        ElementTree.SubElement(case, tag, message=xml_text(message)).text = xml_text(text)
-
-
-def xml_text(text: str) -> str:
-    """XML 1.0 cannot hold control characters, even escaped, and a crash may print any."""
-    return without_controls(text)

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from xml.etree import ElementTree
 
 from rnnbench.conformance import Outcome
-from rnnbench.conformance.summary import add_junit_case, junit_text, xml_text
+from rnnbench.conformance.junit import add_junit_case, junit_text
 from rnnbench.exit_codes import ExitCode
 from rnnbench.gate.verdict import code_of
 from rnnbench.results import Run
 from rnnbench.results.records import GateRecord, Verdict
+from rnnbench.text import without_controls
 
 SUITES_NAME = "rnnbench gate"
 _TAGS = {ExitCode.OK: "skipped", ExitCode.WRONG: "failure", ExitCode.SLOWER: "failure"}
@@ -18,7 +19,9 @@ def junit_xml(runs: Sequence[Run]) -> str:
     root = ElementTree.Element("testsuites", name=SUITES_NAME)
     for run in runs:
         if record := run.gate:
-            suite = ElementTree.SubElement(root, "testsuite", name=xml_text(record.implementation))
+            suite = ElementTree.SubElement(
+                root, "testsuite", name=without_controls(record.implementation)
+            )
             for name, tag, message, text in _cases(run, record):
                 add_junit_case(suite, name, 0, tag, message, text)
     return junit_text(root)

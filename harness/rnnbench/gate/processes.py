@@ -1,6 +1,5 @@
 """Commands that end, with all their children, when the gate does."""
 
-import os
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,7 +8,6 @@ from pathlib import Path
 
 from rnnbench.process_group import ProcessGroup
 from rnnops import BuildError
-from rnnops.resources import allowed_cpus
 
 _LAST_LINES = 30
 
@@ -20,8 +18,6 @@ def started(
 ) -> Iterator[Callable[[float | None], None]]:
     """Gives a function that waits so many seconds, and raises BuildError unless all went well."""
     with tempfile.TemporaryFile() as output:
-        # With OMP_PROC_BIND, loading PyTorch binds this thread, and so its children, to one CPU.
-        os.sched_setaffinity(0, allowed_cpus())
         group = ProcessGroup(
             command,
             cwd=directory,

@@ -10,7 +10,7 @@ import numpy as np
 
 from rnnbench.peers.adapter import Adapter, Runtime, RuntimeCall
 from rnnbench.peers.availability import why_missing, why_not_importable
-from rnnbench.peers.onnx_kernel import OnnxKernel, Runner
+from rnnbench.peers.onnx_kernel import OnnxKernel, RunGraph
 from rnnops.arrays import Array
 from rnnops.errors import UnavailableError, import_extra
 from rnnops.formats.onnx import why_not_onnx
@@ -28,7 +28,7 @@ class _BackendKernel(OnnxKernel, Adapter):
         super().__init__(rnn, precision, threads)
         self._prepare = importlib.import_module(module).prepare
 
-    def load(self, model: "ModelProto") -> Runner:
+    def load(self, model: "ModelProto") -> RunGraph:
         prepared = self._prepare(model)
         return lambda feeds: prepared.run(list(feeds.values()))
 
@@ -56,7 +56,7 @@ class _BackendKernel(OnnxKernel, Adapter):
 
 
 class _EvaluatorKernel(OnnxKernel):
-    def load(self, model: "ModelProto") -> Runner:
+    def load(self, model: "ModelProto") -> RunGraph:
         evaluator = import_extra("onnx.reference", "onnx").ReferenceEvaluator(model)
         return lambda feeds: evaluator.run(None, feeds)
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from onnx import ModelProto
 
 Feeds: TypeAlias = dict[str, Array]  # in the order of the graph's inputs
-Runner: TypeAlias = Callable[[Feeds], Sequence[Array]]
+RunGraph: TypeAlias = Callable[[Feeds], Sequence[Array]]
 
 MOST_GRAPHS = 16  # each holds a copy of the weights
 
@@ -36,13 +36,13 @@ class OnnxKernel:
         self.graph_type = "float64" if precision == "float64" else "float32"
         self.threads = threads
         self._fixed_shapes = fixed_shapes
-        self._runners: dict[tuple[GraphInputs, tuple[int, int] | None], Runner] = {}
+        self._runners: dict[tuple[GraphInputs, tuple[int, int] | None], RunGraph] = {}
 
     def in_modes(self, modes: Modes) -> Self:
         self.modes = modes
         return self
 
-    def load(self, model: "ModelProto") -> Runner:
+    def load(self, model: "ModelProto") -> RunGraph:
         raise NotImplementedError
 
     def __call__(

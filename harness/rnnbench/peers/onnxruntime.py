@@ -15,7 +15,7 @@ import numpy as np
 
 from rnnbench.peers.adapter import Adapter, Runtime, RuntimeCall
 from rnnbench.peers.availability import why_missing
-from rnnbench.peers.onnx_kernel import Feeds, OnnxKernel, Runner
+from rnnbench.peers.onnx_kernel import Feeds, OnnxKernel, RunGraph
 from rnnops import Cell, LSTMCell
 from rnnops.arrays import Array
 from rnnops.cpu.machine import cpu_identity
@@ -96,7 +96,7 @@ def _bound(session: Any, feeds: Feeds, results: list[Array]) -> Any:
 
 
 class _Kernel(OnnxKernel, Adapter):
-    def load(self, model: "ModelProto") -> Runner:
+    def load(self, model: "ModelProto") -> RunGraph:
         return partial(self._open(model).run, None)
 
     def runtime_call(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from rnnbench.peers.adapter import Adapter, Runtime, RuntimeCall
 from rnnbench.peers.availability import why_missing
-from rnnbench.peers.onnx_kernel import Feeds, OnnxKernel, Runner
+from rnnbench.peers.onnx_kernel import Feeds, OnnxKernel, RunGraph
 from rnnops.arrays import Array
 from rnnops.errors import UnsupportedError, import_extra
 from rnnops.formats.onnx import why_not_onnx
@@ -53,7 +53,7 @@ class _Kernel(OnnxKernel, Adapter):
         elif peer.true_float32:
             self._settings["INFERENCE_PRECISION_HINT"] = "f32"
 
-    def load(self, model: "ModelProto") -> Runner:
+    def load(self, model: "ModelProto") -> RunGraph:
         compiled = self._compile(model)
         # A request serves one caller at a time, and a kernel may have several.
         return lambda feeds: compiled.create_infer_request().infer(feeds).to_tuple()

@@ -119,10 +119,6 @@ class Worker:
 
 class _Process:
     def __init__(self, contestant: Contestant) -> None:
-        from rnnops.resources import allowed_cpus  # a gate's workers may have an rnnops without it
-
-        # With OMP_PROC_BIND, loading PyTorch binds this thread, and so its children, to one CPU.
-        os.sched_setaffinity(0, allowed_cpus())
         self._paused = False
         self._said_before = 0  # bytes of output, when the last answer came
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 - closed by kill()

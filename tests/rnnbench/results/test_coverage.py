@@ -3,7 +3,8 @@ from dataclasses import replace
 import pytest
 
 from rnnbench.conformance import CaseResult, default_cases, exit_code
-from rnnbench.conformance.summary import junit_xml, text_summary
+from rnnbench.conformance.junit import junit_xml
+from rnnbench.conformance.summary import text_summary
 from rnnbench.exit_codes import ExitCode
 from rnnbench.results import Measurement
 from rnnbench.results.coverage import Coverage

@@ -17,7 +17,7 @@ from rnnops.reference import REFERENCE
 SLOW_CHECKS = (Check.TILED, Check.SOAK)  # which make no call unlike their case's own
 
 
-class Request(NamedTuple):
+class Query(NamedTuple):
     """What a kernel can tell from an RNN and its arguments."""
 
     shape: Shape
@@ -30,14 +30,14 @@ class Narrowing:
     """`lacks` has the words of faults.toml for what such a kernel can never show."""
 
     name: str
-    takes: Callable[[Request], bool] = lambda _: True
+    takes: Callable[[Query], bool] = lambda _: True
     lacks: str = ""
     activation_error: float = 0.0
 
 
-def _one_layer_of(cell: Cell) -> Callable[[Request], bool]:
-    def takes(request: Request) -> bool:
-        shape = request.shape
+def _one_layer_of(cell: Cell) -> Callable[[Query], bool]:
+    def takes(query: Query) -> bool:
+        shape = query.shape
         return shape == Shape(cell, shape.inputs, shape.hidden, 1, "forward")
 
     return takes
@@ -61,7 +61,7 @@ NARROWINGS = (
     Narrowing("approximate", lacks="exactness", activation_error=3e-4),
     Narrowing(
         "embedded",
-        lambda request: all(each.takes(request) for each in _EMBEDDED),
+        lambda query: all(each.takes(query) for each in _EMBEDDED),
         " ".join(each.lacks for each in _EMBEDDED),
     ),
 )
@@ -86,7 +86,7 @@ class Narrowed:
         def guarded(call: Callable[..., Any]) -> Any:
             def refusing(x: Any, *rest: Any) -> Any:
                 has_more = any(each is not None for each in rest[:3])
-                if not self._takes(Request(shape, x.shape[1], has_more)):
+                if not self._takes(Query(shape, x.shape[1], has_more)):
                     raise UnsupportedError("it is outside the claim")
                 return call(x, *rest)
 
@@ -104,7 +104,7 @@ def cases_for(narrowing: Narrowing, cases: Sequence[Case]) -> list[Case]:
 
     def takes(case: Case) -> bool:
         """Making each case's arrays would take most of the time, so only a check's first is run."""
-        if not narrowing.takes(Request(case.shape, case.batch, bool(case.states or case.lengths))):
+        if not narrowing.takes(Query(case.shape, case.batch, bool(case.states or case.lengths))):
             return False
         if case.check not in checks:
             checks[case.check] = False

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from rnnbench.conformance import Case, Outcome, findings, judge_case
-from rnnbench.conformance.entrant import Entrant
+from rnnbench.conformance.examination import Examination
 from rnnbench.conformance.grouping import cells_of, triggers_of
 from rnnbench.conformance.summary import text_summary
 from rnnbench.conformance.trial import InProcess, Trial
@@ -32,12 +32,12 @@ class Faulty:
 
 def results_of(implementation, *tokens):
     cases = [*map(Case.parse, tokens)]
-    entrant = Entrant(InProcess(implementation), "float32", cases)
+    examination = Examination(InProcess(implementation), "float32", cases)
     for case in cases:
-        entrant.run(Trial(case, "float32"))
-    for case in entrant.refused:
-        entrant.run_nearest(case, lambda each: Trial(each, "float32"))
-    return entrant.results
+        examination.run(Trial(case, "float32"))
+    for case in examination.refused:
+        examination.run_nearest(case, lambda each: Trial(each, "float32"))
+    return examination.results
 
 
 def test_a_stateless_kernel_is_caught_at_a_border_and_the_token_replays():
@@ -122,7 +122,7 @@ def test_a_long_error_keeps_its_start_and_its_end():
     message = judge_case("gru-t2n1i2h2", Faulty(fault)).message
     assert len(message) < 500
     assert message.startswith("RuntimeError: the start")
-    assert "the end\nat test_entrant.py" in message
+    assert "the end\nat test_examination.py" in message
 
 
 def test_a_zero_is_no_rounding_sized_miss_however_wide_the_bounds():

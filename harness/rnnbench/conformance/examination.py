@@ -17,7 +17,7 @@ from rnnops import InputError, Precision
 SHRINK_SECONDS, DIAGNOSIS_SECONDS = 5.0, 30.0
 
 
-class Entrant:
+class Examination:
     """`wanted` says which cases may run in place of refused ones. The rest is as for `Claim`."""
 
     def __init__(
