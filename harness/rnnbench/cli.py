@@ -1,5 +1,6 @@
 """The command line: its commands, and how errors become messages and exit codes."""
 
+import io
 import os
 import sys
 import traceback
@@ -54,17 +55,21 @@ def _rnnbench(
 
 
 app.command()(run)
-app.command("list")(list_implementations)
+app.command("list", short_help="Show the implementations, and which can run here.")(
+    list_implementations
+)
 app.command()(build)
-app.command()(conform)
-app.command()(bench)
-app.command()(gate)
-app.command()(report)
-app.command()(publish)
+app.command(short_help="Is a kernel right? Check it against the reference.")(conform)
+app.command(short_help="How fast is it? Time it beside others.")(bench)
+app.command(short_help="Did a change make it worse? Compare with a commit.")(gate)
+app.command(short_help="Turn results files into a site.")(report)
+app.command(short_help="Add results to a git branch that keeps their history.")(publish)
 
 
 def main() -> None:
     """A command ends with `typer.Exit(code)`, or raises one of the library's errors."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # its encoding may lack the micro sign
     try:
         app(prog_name="rnnbench")
     except Exception as error:

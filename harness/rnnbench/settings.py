@@ -6,6 +6,7 @@ command's own table, such as `[tool.rnnbench.bench]`.
 
 import tomllib
 from collections.abc import Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +77,8 @@ def _require_known(table: str, given: Mapping[str, Any], known: set[str]) -> Non
     for key in given.keys() - known:
         if key in _ONLY_IN_A_COMMANDS_TABLE and table == "tool.rnnbench":
             raise InputError(f"{FILE}: {key} belongs in a command's table, such as [{table}.run]")
-        raise InputError(f"{FILE}: [{table}] has {key!r}; expected {', '.join(sorted(known))}")
+        expected = " or ".join(get_close_matches(key, known, 2, 0.75)) or ", ".join(sorted(known))
+        raise InputError(f"{FILE}: [{table}] has {key!r}; expected {expected}")
 
 
 def _checked(key: str, value: Any, command: Any) -> Any:

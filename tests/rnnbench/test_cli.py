@@ -41,6 +41,7 @@ def rnnbench(tmp_path, monkeypatch, capsys):
     [
         ("--version", 0, f"rnnbench {cli.__version__}\n"),
         ("bench --impl nativ", 2, "impl is 'nativ'; expected"),
+        ("bench --impl ./mine.py:KERNEL", 2, "expected a module's name, as in mine:KERNEL"),
         ("bench --suite fast", 2, "expected one of latency, batched, training"),
         ("bench --shape lstm", 2, "it lacks t (steps)"),
         ("bench --precision half", 2, "precision is 'half'"),
@@ -136,10 +137,10 @@ def test_report_merges_what_bench_and_conform_wrote(rnnbench):
 @pytest.mark.parametrize(
     ("line", "code", "verdict", "file"),
     [
-        ("conform --impl reference --case gru-t2n1i2h2 --junit j.xml", 4, "verdict: ok;", "j.xml"),
+        ("conform --impl reference --case gru-t2n1i2h2 --junit j.xml", 4, "Passed; not", "j.xml"),
         (
             f"conform --impl {KERNELS}:WrongGru --case gru-t2n1i2h2 --json c.json --save cases",
-            *(1, "verdict: wrong", "cases/gru-t2n1i2h2.npz"),
+            *(1, "Wrong results", "cases/gru-t2n1i2h2.npz"),
         ),
         (f"bench {GRU} {BRIEFLY} --impl reference --out b.json", 4, "Passed; not every", "b.json"),
         (f"run {GRU} {BRIEFLY} --impl reference --max-size 9 --out o", 4, "code 4", "o/results"),
@@ -156,6 +157,20 @@ def test_a_full_disk_costs_no_verdict(rnnbench, monkeypatch, line, code, verdict
     assert (found, verdict in said) == (code, True), said
     assert f"error: cannot write {file}" in said
     assert [each.name for each in Path().rglob("*") if each.is_file()] == ["old.json"]
+
+
+def test_an_ascii_terminal_costs_no_verdict(tmp_path):
+    command = [
+        sys.executable,
+        "-m",
+        "rnnbench",
+        "bench",
+        "--impl=reference",
+        *f"{GRU} {BRIEFLY}".split(),
+    ]
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert (done.returncode, "Passed" in done.stdout) == (0, True), done.stderr
 
 
 def test_a_machine_is_named_by_a_setting(rnnbench):

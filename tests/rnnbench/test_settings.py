@@ -42,6 +42,7 @@ def test_a_project_without_settings_has_none(defaults):
     ("line", "cause"),
     [
         ("thread = 2", "has 'thread'; expected .*threads"),
+        ("max_size = 2", "has 'max_size'; expected max-size$"),
         ("threads = 0", "threads is 0"),
         ("threads = 1.5", "threads is 1.5"),
         ("seed = [1]", "expected a string or a number"),

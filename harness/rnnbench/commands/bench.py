@@ -9,7 +9,6 @@ from rnnbench import results
 from rnnbench.commands import model_run, models, options
 from rnnbench.files import OutputFiles, require_writable
 from rnnbench.problems.cells import named_cells
-from rnnbench.problems.models import ModelOptions
 from rnnbench.report.terminal import print_answers, print_results, print_verdict
 from rnnbench.results.surroundings import available_cpus
 from rnnbench.timing.benchmark import Benchmark, programme
@@ -17,6 +16,7 @@ from rnnbench.timing.plan import Effort
 
 
 def bench(
+    context: typer.Context,
     impl: options.Impls = None,
     also: options.Also = None,
     cell: options.Cells = None,
@@ -47,15 +47,11 @@ def bench(
 ) -> None:
     """Time implementations beside each other.
 
-    Without --suite, --shape, --cell or --model, latency, batched and training are timed.
+    Without --suite, --shape, --cell or --model, the latency, batched and training suites are timed.
     """
     options.checked_precisions(precision)  # before any model is read
     effort = Effort(processes, seconds, timeout, max(threads or [available_cpus()]), seed)
-    about_models = ModelOptions(
-        *(steps or (), batch or (), input, weights, dialect, nonlinearity, direction, train),
-        *(dim or (), feed or ()),
-    )
-    own = model_run.listed(model or (), about_models, effort)
+    own = model_run.listed(model or (), models.options_among(context.params), effort)
     precisions = options.checked_precisions(precision or model_run.usual_precisions(own))
     chosen = programme(
         *(suite or (), shape or (), own.workloads),

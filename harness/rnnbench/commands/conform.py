@@ -1,6 +1,5 @@
 """`rnnbench conform`: the conformance suite."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -23,30 +22,31 @@ from rnnbench.exit_codes import ExitCode, worst
 from rnnbench.files import OutputFiles, require_writable, write_atomically
 from rnnbench.interrupts import always_concluded
 from rnnbench.problems.cells import named_cells
-from rnnbench.problems.models import ModelOptions, read_models
+from rnnbench.problems.models import read_models
 from rnnbench.problems.own_cases import cases_of_layers, cases_of_shapes, parse_case, variations
+from rnnbench.report.terminal import print_verdict
 from rnnbench.roster import Roster, make_roster
 from rnnbench.text import inert, one_line
-from rnnbench.wording import interrupted
-from rnnops import InputError, Precision
+from rnnops import Precision
 
 _LONGEST = 7 * 24 * 3600
 
 
 def conform(
+    context: typer.Context,
     impl: options.Impls = None,
     cell: options.Cells = None,
     precision: options.Precisions = None,
     case: Annotated[
         list[str] | None,
-        typer.Option(metavar="TOKEN", help="Run this case, not the default set. May be repeated."),
+        typer.Option(metavar="TOKEN", help="Run this case, not the default set; repeatable."),
     ] = None,
     shape: Annotated[
         list[str] | None,
         typer.Option(
             metavar="TOKEN",
             help="Run cases at and around these sizes, such as gru-t50-n1-i40-h64, not the "
-            "default set. May be repeated.",
+            "default set; repeatable.",
         ),
     ] = None,
     model: Annotated[
@@ -54,14 +54,16 @@ def conform(
         typer.Option(
             metavar="FILE",
             help="Run cases with the weights and around the sizes of each recurrent layer of "
-            "this file, not the default set. May be repeated.",
+            "this file, not the default set; repeatable.",
         ),
     ] = None,
     steps: Annotated[
-        list[int] | None, typer.Option(min=1, help="Steps to check a --model at too.")
+        list[int] | None,
+        typer.Option(min=1, metavar="N", help="Also check a --model at N steps; repeatable."),
     ] = None,
     batch: Annotated[
-        list[int] | None, typer.Option(min=1, help="Rows to check a --model at too.")
+        list[int] | None,
+        typer.Option(min=1, metavar="N", help="Also check a --model at a batch of N; repeatable."),
     ] = None,
     weights: models.Weights = None,
     dialect: models.Dialect = None,
@@ -70,17 +72,24 @@ def conform(
     seed: options.Seed = 0,
     budget: Annotated[
         float,
-        typer.Option(min=0, max=_LONGEST, metavar="SECONDS", help="Then run random cases so long."),
+        typer.Option(
+            min=0,
+            max=_LONGEST,
+            callback=options.finite,
+            metavar="SECONDS",
+            help="After the fixed cases, run random ones for this long.",
+        ),
     ] = 0.0,
-    shard: Annotated[str, typer.Option(metavar="K/N", help="Run one of N parts.")] = "1/1",
-    max_size: Annotated[
-        int | None, typer.Option(min=0, help="Leave out cases with more multiply-adds.")
-    ] = None,
-    known_failures: Annotated[
-        Path | None, typer.Option(exists=True, help="A file, or a folder of IMPL.txt files.")
-    ] = None,
+    shard: Annotated[
+        str, typer.Option(metavar="K/N", help="Run only part K of N, for CI jobs side by side.")
+    ] = "1/1",
+    max_size: options.MaxSize = None,
+    known_failures: options.KnownFailures = None,
     strict: Annotated[
-        bool, typer.Option("--strict", help="Count another convention as wrong.")
+        bool,
+        typer.Option(
+            "--strict", help="Where runtimes disagree, count all but our convention as wrong."
+        ),
     ] = False,
     diagnose: Annotated[bool, typer.Option(help="Shrink failures and name their causes.")] = True,
     fail_fast: Annotated[
@@ -88,13 +97,18 @@ def conform(
     ] = False,
     timeout: options.Timeout = TIMEOUT,
     machine: options.MachineName = "",
-    json: Annotated[Path | None, typer.Option(help="Write a results file here.")] = None,
-    junit: Annotated[Path | None, typer.Option(help="Write JUnit XML here.")] = None,
+    json: Annotated[
+        Path | None,
+        typer.Option("--out", "--json", metavar="FILE", help="Write a results file here."),
+    ] = None,
+    junit: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write JUnit XML here.")
+    ] = None,
     save: Annotated[
         Path | None,
         typer.Option(
             file_okay=False,
-            metavar="FOLDER",
+            metavar="DIR",
             help="Save each shrunk failure, or each --case, as arrays and an ONNX model.",
         ),
     ] = None,
@@ -104,14 +118,11 @@ def conform(
     precisions = options.checked_precisions(precision)
     part = Shard.parse(shard)
     cells = named_cells(cell or ())
-    about = ModelOptions(steps or (), batch or (), None, weights, dialect, nonlinearity, direction)
-    found = read_models(model or (), about)
+    found = read_models(model or (), models.options_among(context.params))
     parse = partial(parse_case, cells=cells, layers=found.layers)
     named = list(dict.fromkeys(map(parse, case or ())))
     own = [] if named else cases_of_layers(found.layers, seed, True, steps or (), batch or ())
     own += [] if named else cases_of_shapes(shape or (), seed, cells)
-    if math.isnan(budget):
-        raise InputError("--budget is nan; expected a number of seconds")
     for path in filter(None, (json, junit, save and save / "case.npz")):
         require_writable(path)
     for spec in impl or () if known_failures else ():
@@ -134,18 +145,24 @@ def conform(
             for each in results
         )
         with outputs.attempt():
-            typer.echo(text_summary(results, verbose) or "no case ran")
+            typer.echo(text_summary(results, verbose).rstrip() or "no case ran")
             for entrant in (each for each in roster.entrants if each.absence):
                 typer.echo(inert(f"{entrant.implementation} did not run: {entrant.absence}"))
             for layer, why in found.omissions.items():
                 typer.echo(inert(f"{layer} was not checked: {why}"))
             if stopped:
                 typer.echo("stopped at the first failure")
+        judged = replace(
+            run,
+            exit_code=code,
+            entrants=roster.entrants,
+            conformance=tuple(results),
+            omissions=found.omissions,
+            partial=cut_short,
+        )
         if json:
-            judged = replace(run, entrants=roster.entrants, conformance=tuple(results))
-            judged = replace(judged, omissions=found.omissions, partial=cut_short or stopped)
             with outputs.attempt():
-                results_file.save(json, [replace(judged, exit_code=code)])
+                results_file.save(json, [replace(judged, partial=cut_short or stopped)])
         if junit:
             cases = [*results, *_missing(roster, precisions[0])]
             with outputs.attempt():
@@ -154,8 +171,7 @@ def conform(
             with outputs.attempt():
                 _save(results, bool(named), save, parse)
         with outputs.attempt():
-            lost = "; not everything could be written" * outputs.failed
-            typer.echo(interrupted(code) if cut_short else f"verdict: {code.name.lower()}{lost}")
+            print_verdict([judged], outputs.exit_code(code))
 
     with always_concluded(conclude):
         run_suites(
@@ -169,7 +185,7 @@ def conform(
             follow=not named,
             more_cases=partial(variations, own, seed) if own else None,
             cells=cells,
-            max_size=max_size,
+            max_size=None if named and not budget else max_size,  # a setting must not stop a replay
             known_failures=known_failures,
             strict=strict,
             diagnose=diagnose,

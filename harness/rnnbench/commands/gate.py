@@ -1,9 +1,7 @@
 """`rnnbench gate`."""
 
-import signal
 import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -22,8 +20,9 @@ from rnnbench.gate.request import Request
 from rnnbench.gate.run import WORKLOADS, run_gate
 from rnnbench.gate.sides import Side
 from rnnbench.gate.summary import markdown
+from rnnbench.interrupts import always_concluded
 from rnnbench.problems.cells import NamedCell, named_cells
-from rnnbench.problems.models import ModelOptions, read_models
+from rnnbench.problems.models import read_models
 from rnnbench.problems.workloads import Workload
 from rnnbench.roster import DEFAULT
 from rnnbench.timing.benchmark import Programme, programme
@@ -36,16 +35,21 @@ def gate(
     base: Annotated[str, typer.Option(metavar="REF", help="The commit to compare with.")],
     impl: Annotated[
         list[str] | None,
-        typer.Option(metavar="SPEC", help=f"As for bench; repeatable. Default: {DEFAULT}."),
+        typer.Option(metavar="SPEC", help=f"{options.IMPL_HELP} Default: {DEFAULT}."),
     ] = None,
     build: Annotated[
-        str, typer.Option(metavar="COMMAND", help="A shell command that builds each side's copy.")
+        str,
+        typer.Option(
+            metavar="COMMAND",
+            help="A shell command that builds your kernel. It runs in a copy of each side.",
+        ),
     ] = "",
     source: Annotated[
         list[str] | None,
         typer.Option(
             metavar="PATH",
-            help="Files whose change is timed, even if neither side opens them; repeatable.",
+            help="Time the kernel whenever these files change, even if it is never seen to open "
+            "them; repeatable.",
         ),
     ] = None,
     always_time: Annotated[
@@ -55,7 +59,8 @@ def gate(
         list[str] | None,
         typer.Option(
             metavar="'WHAT REASON'",
-            help="Accept a workload's slowdown, a setting, or failing base's `suite`; repeatable.",
+            help="Let something pass, as a Gate-Accept trailer does. WHAT is a workload that "
+            "may be slower, a setting that may change, or `suite`; repeatable.",
         ),
     ] = None,
     cell: options.Cells = None,
@@ -78,7 +83,7 @@ def gate(
             max=1000,
             callback=options.finite,
             metavar="PERCENT",
-            help="A smaller change does not count.",
+            help="The smallest change in time that counts.",
         ),
     ] = 100 * Request.floor,
     error_rate: Annotated[
@@ -88,7 +93,7 @@ def gate(
             max=20,
             callback=options.finite,
             metavar="PERCENT",
-            help="Of false alarms, for the whole run.",
+            help="The chance, over the whole run, that an unchanged kernel is called slower.",
         ),
     ] = 100 * Request.error_rate,
     budget: Annotated[
@@ -97,22 +102,22 @@ def gate(
             min=0,
             callback=options.finite,
             metavar="SECONDS",
-            help="Of timing, after which open workloads are undecided.",
+            help="How long to keep timing. Workloads that are still unclear are then undecided.",
         ),
     ] = Request.budget,
-    threads: Annotated[int, typer.Option(min=1, max=1024, help="CPU threads.")] = Request.threads,
+    threads: Annotated[
+        int, typer.Option(min=1, max=1024, metavar="N", help="CPU threads to time with.")
+    ] = Request.threads,
     timeout: options.Timeout = Request.timeout,
     seed: options.Seed = Request.seed,
-    known_failures: Annotated[
-        Path | None, typer.Option(exists=True, help="As for conform.")
-    ] = None,
-    max_size: Annotated[int | None, typer.Option(min=0, help="As for conform.")] = None,
+    known_failures: options.KnownFailures = None,
+    max_size: options.MaxSize = None,
     machine: options.MachineName = "",
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help=f"Write {', '.join(outputs.NAMES)} here.")
     ] = None,
 ) -> None:
-    """Judge the working tree against a commit: is it wrong, less accurate or slower?
+    """Judge the working tree (head) against a commit (base): is it wrong, less accurate or slower?
 
     Without --suite, --shape or --cell, the gate's own workloads are timed. A --model is timed too.
     """
@@ -129,29 +134,29 @@ def gate(
     request = replace(request, with_settings=partial(_with_settings, context, request))
     runs: list[results.Run] = []
     written = OutputFiles()
+
+    def has_verdict() -> bool:
+        return any(map(verdict.is_reached, runs))
+
+    def report(_: bool) -> None:
+        if has_verdict():
+            with written.attempt():
+                typer.echo(markdown(runs), nl=False)
+            outputs.write(paths, runs, written)
+
     try:
-        with _ended_as_by_ctrl_c():
+        with always_concluded(report):
             runs[:] = run_gate(request, keep=partial(runs.__setitem__, slice(None)))
-    except (KeyboardInterrupt, OSError) as error:
-        reached = any(map(verdict.is_reached, runs))
-        if reached:
-            _report(runs, paths, written)
-        if isinstance(error, OSError):
-            if not reached:
-                raise
-            warn(f"error: {error}")
-            raise typer.Exit(worst([*(run.exit_code for run in runs), ExitCode.BROKEN])) from None
-        state = "the verdict so far is above" if reached else "there is no verdict"
+    except OSError as error:
+        if not has_verdict():
+            raise
+        warn(f"error: {error}")
+        raise typer.Exit(worst([*(run.exit_code for run in runs), ExitCode.BROKEN])) from None
+    except SystemExit:
+        state = "the verdict so far is above" if has_verdict() else "there is no verdict"
         warn(f"interrupted: {state}, and the scratch copies are removed")
         raise typer.Exit(INTERRUPTED) from None
-    _report(runs, paths, written)
     raise typer.Exit(written.exit_code(worst(run.exit_code for run in runs)))
-
-
-def _report(runs: Sequence[results.Run], paths: Sequence[Path], written: OutputFiles) -> None:
-    with written.attempt():
-        typer.echo(markdown(runs), nl=False)
-    outputs.write(paths, runs, written)
 
 
 def _came_from(context: typer.Context, name: str) -> str:
@@ -162,13 +167,7 @@ def _came_from(context: typer.Context, name: str) -> str:
 def _request(values: Mapping[str, Any]) -> Request:
     """From the options by name, as the parser leaves them. They may be head's or base's."""
     given = SimpleNamespace(**values)
-    paths = (given.input, given.weights, given.known_failures)
-    x, weights, known_failures = (Path(each) if each else None for each in paths)
-    about_models = ModelOptions(
-        *(given.steps or (), given.batch or (), x, weights, given.dialect, given.nonlinearity),
-        *(given.direction, given.train),
-    )
-    own = read_models([Path(each) for each in given.model or ()], about_models)
+    own = read_models([Path(each) for each in given.model or ()], models.options_among(values))
     cells = _cells_of_working_tree(given.cell or ())
     chosen = _programme(given.suite or [], given.shape or [], own.workloads, given.seed, cells)
     alike = ("build", "max_size", "always_time", "budget", "threads", "timeout", "seed", "machine")
@@ -180,7 +179,7 @@ def _request(values: Mapping[str, Any]) -> Request:
         cells=cells,
         usual_cases=not cells,
         sources=given.source or (),
-        known_failures=known_failures,
+        known_failures=Path(given.known_failures) if given.known_failures else None,
         accept=given.accept or (),
         floor=given.floor / 100,
         error_rate=given.error_rate / 100,
@@ -225,18 +224,3 @@ def _programme(
     every = programme((), WORKLOADS, own, usual=True)
     chosen = [each for each in every.workloads if each.token in WORKLOADS or each in own]
     return replace(every, workloads=chosen)
-
-
-@contextmanager
-def _ended_as_by_ctrl_c() -> Iterator[None]:
-    """A cancelled CI job and a closed terminal clean up as Ctrl-C does."""
-    numbers = [
-        each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) is signal.SIG_DFL
-    ]
-    for number in numbers:
-        signal.signal(number, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        for number in numbers:
-            signal.signal(number, signal.SIG_DFL)

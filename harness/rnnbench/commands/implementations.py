@@ -1,6 +1,7 @@
 """`rnnbench list` and `rnnbench build`."""
 
 import inspect
+from itertools import islice
 from typing import Annotated
 
 import typer
@@ -20,7 +21,10 @@ from rnnops.registry import registered
 def list_implementations(
     names: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[NAME]...", help="Only these; exit with 4 unless all can run."),
+        typer.Argument(
+            metavar="NAME",
+            help="Only these, with all their details. Exit with 4 unless all can run.",
+        ),
     ] = None,
 ) -> None:
     """Show the implementations, whether each can run here, and why not."""
@@ -30,13 +34,19 @@ def list_implementations(
         [
             each.implementation,
             "no" if each.absence else "yes",
-            each.absence or "; ".join(f"{key}: {value}" for key, value in each.details.items()),
+            each.absence or _details(each.details, in_full=bool(names)),
         ]
         for each in entrants
     ]
     print_table(["implementation", "runs here", "details"], rows)
     if names and any(each.absence for each in entrants):
         raise typer.Exit(ExitCode.BROKEN)
+
+
+def _details(details: dict[str, str], in_full: bool) -> str:
+    """The first says what it is: a compiler, or a runtime's version."""
+    shown = islice(details.items(), None if in_full else 1)
+    return "; ".join(f"{key}: {value}" for key, value in shown)
 
 
 def build(

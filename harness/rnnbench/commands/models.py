@@ -1,21 +1,28 @@
 """The options that go with `--model`."""
 
+from collections.abc import Mapping
+from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import typer
+
+from rnnbench.problems.models import ModelOptions
 
 Steps: TypeAlias = Annotated[
     list[int] | None,
     typer.Option(
         min=1,
+        metavar="N",
         help="Steps to time a --model at; repeatable. Default: the model's own, or 1 and 100.",
     ),
 ]
 Batch: TypeAlias = Annotated[
     list[int] | None,
     typer.Option(
-        min=1, help="Rows to time a --model at; repeatable. Default: the model's own, or 1."
+        min=1,
+        metavar="N",
+        help="The batch size to time a --model at; repeatable. Default: the model's own, or 1.",
     ),
 ]
 Input: TypeAlias = Annotated[
@@ -66,3 +73,11 @@ Feeds: TypeAlias = Annotated[
         help="A .npy file or a number for an input of an ONNX --model; repeatable.",
     ),
 ]
+
+
+def options_among(values: Mapping[str, Any]) -> ModelOptions:
+    """From a command's options by name, as the parser leaves them. It need not have them all."""
+    given = {each.name: value for each in fields(ModelOptions) if (value := values.get(each.name))}
+    for name in given.keys() & {"input", "weights"}:
+        given[name] = Path(given[name])
+    return ModelOptions(**given)

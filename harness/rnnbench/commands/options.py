@@ -11,6 +11,10 @@ from rnnops import InputError, Precision
 from rnnops.implementation import PRECISIONS
 
 DEFAULT_SITE = Path("reports/local")
+IMPL_HELP = (
+    "An implementation: a name from `rnnbench list`, or your own as MODULE:OBJECT, onnx:MODULE or "
+    "torch:MODULE; repeatable."
+)
 
 
 def finite(number: float) -> float:
@@ -24,9 +28,8 @@ Impls: TypeAlias = Annotated[
     typer.Option(
         "--impl",
         metavar="SPEC",
-        help="A name, MODULE:OBJECT, onnx:MODULE or torch:MODULE; repeatable. Named "
-        "implementations decide the exit code. Default: native, reference, cuda and the peers, "
-        "each where it can run.",
+        help=f"{IMPL_HELP} These decide the exit code. Default: native, reference, cuda and the "
+        "peers, each where it can run.",
     ),
 ]
 Also: TypeAlias = Annotated[
@@ -34,20 +37,26 @@ Also: TypeAlias = Annotated[
     typer.Option(
         "--also",
         metavar="SPEC",
-        help="Add an implementation without naming it: it may be absent; repeatable.",
+        help="Also run this implementation, to compare with. It may be missing, and its faults do "
+        "not decide the exit code, unless it is one of rnnbench's own and no --impl is given; "
+        "repeatable.",
     ),
 ]
 Suites: TypeAlias = Annotated[
     list[str] | None,
-    typer.Option("--suite", metavar="NAME", help=f"One of {', '.join(ALL_SUITES)}; repeatable."),
+    typer.Option(
+        "--suite",
+        metavar="NAME",
+        help=f"A set of workloads to time: {', '.join(ALL_SUITES)}; repeatable.",
+    ),
 ]
 Shapes: TypeAlias = Annotated[
     list[str] | None,
     typer.Option(
         "--shape",
         metavar="TOKEN",
-        help="A workload such as gru-t50-n8-i40-h64, with -l2, -bi, -heads4, -ragged, -stream or "
-        "-train if wanted; repeatable.",
+        help="A workload to time. gru-t50-n8-i40-h64 has 50 steps, a batch of 8, 40 inputs and 64 "
+        "units. Add -l2 (layers), -bi, -heads4, -ragged, -stream or -train; repeatable.",
     ),
 ]
 Cells: TypeAlias = Annotated[
@@ -55,8 +64,8 @@ Cells: TypeAlias = Annotated[
     typer.Option(
         "--cell",
         metavar="MODULE:CLASS",
-        help="A subclass of rnnops.Cell, or such a cell; repeatable. Its cases and workloads take "
-        "the place of the usual ones.",
+        help="A cell of your own: a subclass of rnnops.Cell, or an instance; repeatable. Its cases "
+        "and workloads take the place of the usual ones.",
     ),
 ]
 Models: TypeAlias = Annotated[
@@ -77,8 +86,8 @@ CompareOn: TypeAlias = Annotated[
     list[str] | None,
     typer.Option(
         metavar="SUITE",
-        help="Time the precisions after the first only on this suite; likewise the reference and "
-        "what --also adds beside the peers, and those only in the first; repeatable.",
+        help="Shorten a large run: time further precisions, the reference and further builds only "
+        "on this suite. The last two are timed only in the first precision; repeatable.",
     ),
 ]
 Threads: TypeAlias = Annotated[
@@ -86,12 +95,16 @@ Threads: TypeAlias = Annotated[
     typer.Option(
         min=1,
         max=1024,
-        help="The ceiling on CPU threads; repeat it to time under lower ones too. "
+        metavar="N",
+        help="The most CPU threads that a kernel may use; repeat it to time with fewer too. "
         "Default: every usable CPU.",
     ),
 ]
 Processes: TypeAlias = Annotated[
-    int, typer.Option(min=1, max=1000, help="Fresh processes to time each implementation in.")
+    int,
+    typer.Option(
+        min=1, max=1000, metavar="N", help="Fresh processes to time each implementation in."
+    ),
 ]
 Seconds: TypeAlias = Annotated[
     float,
@@ -99,17 +112,37 @@ Seconds: TypeAlias = Annotated[
         min=0,
         max=3600,
         callback=finite,
+        metavar="SECONDS",
         help="Time to spend on each implementation and workload, over all processes.",
     ),
 ]
 Timeout: TypeAlias = Annotated[
     float,
     typer.Option(
-        min=0.1, max=86400, callback=finite, help="Seconds after which a call counts as hung."
+        min=0.1,
+        max=86400,
+        callback=finite,
+        metavar="SECONDS",
+        help="How long a case or a call may take before it counts as hung.",
     ),
 ]
 Seed: TypeAlias = Annotated[
-    int, typer.Option(min=0, max=2**32 - 1, help="The seed of weights and inputs.")
+    int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="The seed of weights and inputs.")
+]
+KnownFailures: TypeAlias = Annotated[
+    Path | None,
+    typer.Option(
+        exists=True,
+        metavar="PATH",
+        help="The failures to excuse: a file of them, or a folder with an IMPL.txt for each "
+        "implementation.",
+    ),
+]
+MaxSize: TypeAlias = Annotated[
+    int | None,
+    typer.Option(
+        min=0, metavar="N", help="Leave out conformance cases of more than N multiply-adds."
+    ),
 ]
 MachineName: TypeAlias = Annotated[
     str,

@@ -18,7 +18,7 @@ from rnnops import InputError
 
 def publish(
     files: Annotated[
-        list[Path] | None, typer.Argument(metavar="[RESULTS]...", help="The runs to add.")
+        list[Path] | None, typer.Argument(metavar="RESULTS", help="The results files to add.")
     ] = None,
     branch: Annotated[str, typer.Option(metavar="NAME", help="The data branch.")] = BRANCH,
     push: Annotated[

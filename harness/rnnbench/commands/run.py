@@ -1,6 +1,5 @@
 """`rnnbench run`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,7 +10,6 @@ from rnnbench.conformance.suite import run_suites
 from rnnbench.files import OutputFiles
 from rnnbench.problems.catalogue import default_cases
 from rnnbench.problems.cells import named_cells
-from rnnbench.problems.models import ModelOptions
 from rnnbench.problems.own_cases import cases_of_layers, hints_at
 from rnnbench.report.archive import RESULTS
 from rnnbench.report.site import PAGE, require_site, write_pages
@@ -23,6 +21,7 @@ from rnnbench.timing.plan import Effort
 
 
 def run(
+    context: typer.Context,
     impl: options.Impls = None,
     also: options.Also = None,
     cell: options.Cells = None,
@@ -39,7 +38,7 @@ def run(
     feed: models.Feeds = None,
     full: Annotated[
         bool,
-        typer.Option("--full", help="With --model, also do all that a run without it would do."),
+        typer.Option("--full", help="With --model, run the usual cases and suites too."),
     ] = False,
     suite: options.Suites = None,
     shape: options.Shapes = None,
@@ -50,26 +49,20 @@ def run(
     seconds: options.Seconds = Effort.seconds,
     timeout: options.Timeout = Effort.timeout,
     seed: options.Seed = Effort.seed,
-    known_failures: Annotated[
-        Path | None, typer.Option(exists=True, help="As for conform.")
-    ] = None,
-    max_size: Annotated[int | None, typer.Option(min=0, help="As for conform.")] = None,
+    known_failures: options.KnownFailures = None,
+    max_size: options.MaxSize = None,
     machine: options.MachineName = "",
     out: options.Site = options.DEFAULT_SITE,
 ) -> None:
     """Build, check and time, and write a report.
 
-    Without --suite, --shape, --cell or --model, latency, batched and training are timed. With
-    --model, the cases and workloads are those of the model's layers.
+    Without --suite, --shape, --cell or --model, the latency, batched and training suites are
+    timed. With --model, the cases and workloads are those of the model's layers.
     """
     options.checked_precisions(precision)  # before any model is read
     effort = Effort(processes, seconds, timeout, max(threads or [available_cpus()]), seed)
     cells = named_cells(cell or ())
-    about_models = ModelOptions(
-        *(steps or (), batch or (), input, weights, dialect, nonlinearity, direction, train),
-        *(dim or (), feed or ()),
-    )
-    own = model_run.listed(model or (), about_models, effort)
+    own = model_run.listed(model or (), models.options_among(context.params), effort)
     precisions = options.checked_precisions(precision or model_run.usual_precisions(own))
     is_about_models = bool(model) and not full
     chosen = programme(

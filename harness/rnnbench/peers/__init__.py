@@ -1,5 +1,7 @@
 """Other people's runtimes as Implementations. Importing this package imports none of them."""
 
+from pathlib import Path
+
 from rnnbench.peers import telemetry
 from rnnbench.peers.names import LAYER_TARGETS, PEERS, TARGETS
 from rnnops.errors import InputError
@@ -15,6 +17,11 @@ __all__ = ["PEERS", "TARGETS", "resolve"]
 def resolve(spec: str) -> Implementation:
     """The implementation that `--impl SPEC` means."""
     kind, colon, module = spec.partition(":")
+    if kind.endswith(".py") and ("/" in kind or Path(kind).is_file()):
+        raise InputError(
+            f"impl is {spec!r}; expected a module's name, as in {Path(kind).stem}:"
+            f"{module or 'OBJECT'}. It must be installed or in the working directory"
+        )
     if not colon:
         targets = TARGETS | LAYER_TARGETS
         if spec not in targets and spec not in registered():

@@ -39,7 +39,7 @@ def test_a_failure_is_named_and_its_printed_command_replays_it(conform):
     assert "cause: matches gate order i,o,f,g" in done.stdout
     replay = done.stdout.partition("shrunk: rnnbench conform ")[2].splitlines()[0]
     assert replay.endswith("lstm-t2n1i2h2")
-    assert conform(replay).returncode == 1
+    assert conform(f"{replay} --max-size 1").returncode == 1
 
 
 def test_a_saved_case_runs_without_rnnbench(conform, tmp_path):
