@@ -37,6 +37,12 @@ def abort(session):
     os.abort()
 
 
+def fork_and_abort(session):
+    if os.fork() == 0:
+        time.sleep(60)
+    os.abort()
+
+
 def hang(session):
     time.sleep(60)
 

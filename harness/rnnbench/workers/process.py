@@ -1,12 +1,13 @@
 """The far end of a `Worker`: it answers calls until the connection closes."""
 
+import os
 import pickle
 import pkgutil
 import resource
 import socket
 import sys
 import traceback
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -48,10 +49,17 @@ def _answer(session: Session, target: str, args: tuple[Any, ...]) -> bytes:
         return pickle.dumps((None, raised, origin))
 
 
+def _let_go(connection: socket.socket) -> None:
+    if (descriptor := connection.detach()) >= 0:
+        os.close(descriptor)
+
+
 def main() -> None:
     descriptor, impl = sys.argv[1:]
     connection = socket.socket(fileno=int(descriptor))
     connection.set_inheritable(False)
+    # A forked child would hold the connection open, and our crash would look like a hang.
+    os.register_at_fork(after_in_child=partial(_let_go, connection))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # crashes are routine here
     sys.path.append(str(Path.cwd()))  # for --impl MODULE:OBJECT; last, so that it shadows nothing
     serve(connection, Session(impl))

@@ -29,6 +29,11 @@ def test_large_arrays_travel_both_ways_and_stay_writable(worker):
     assert back.flags.writeable
 
 
+def test_a_crash_is_no_hang_though_a_forked_child_lives_on():
+    with Worker(Contestant("reference")) as worker, pytest.raises(WorkerCrashed, match="signal 6"):
+        worker.call(f"{CALLS}:fork_and_abort", timeout=30)
+
+
 def test_printing_does_not_disturb_the_answer(worker):
     assert worker.call(f"{CALLS}:chatter") == "done"
 
