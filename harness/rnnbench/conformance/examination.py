@@ -44,6 +44,7 @@ class Examination:
         self._claim = Claim(self._takes, cases, hints)
         self._refused_token = ""
         self._cases: dict[str, Case] = {}
+        self._trains = False  # whether it has taken any case of gradients
 
     @property
     def available(self) -> bool:
@@ -60,7 +61,12 @@ class Examination:
         return replace(result, shrunk_in_part=time.monotonic() > deadline)
 
     def run(self, trial: Trial) -> None:
+        if trial.case.meets_kinks and self.refused and not self._trains and self._refuses(trial):
+            trial = (
+                trial.rough
+            )  # most kernels have no backward pass, and should not wait for bounds
         result = trial.run(self.subject, strict=self._strict, explain=self._diagnose)
+        self._trains |= trial.case.check.trains and result.outcome is not Outcome.UNSUPPORTED
         self._claim.note(trial.case, result.outcome is not Outcome.UNSUPPORTED)
         if result.outcome is Outcome.UNSUPPORTED:
             self.refused.append(trial.case)
@@ -82,12 +88,19 @@ class Examination:
         self._refused_token = case.token
         self._claim.follow(case, attempt)
 
+    def _refuses(self, trial: Trial) -> bool:
+        try:
+            self.subject.observe(trial.rough)
+        except NoResult as error:
+            return error.outcome is Outcome.UNSUPPORTED
+        return False
+
     def _takes(self, case: Case) -> bool:
         """Its answer is not judged, but a failure to give one is a result like any other."""
         if not self.available or not self._wanted(case):
             return False
         try:
-            self.subject.observe(Trial(case, self._precision))
+            self.subject.observe(Trial(case, self._precision).rough)
         except NoResult as error:
             if error.outcome is Outcome.UNSUPPORTED:
                 return False

@@ -74,6 +74,8 @@ def run_suite(
     an implementation in `fail_fast`. `processes` work out the bounds ahead; by default, as many as
     there are cores for.
     """
+    if not contestants:
+        return []
     cells = named_cells(cells)
     known = [
         read_known_failures(known_failures, each.impl, cells) if known_failures else []

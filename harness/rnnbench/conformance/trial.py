@@ -13,7 +13,7 @@ import numpy as np
 from rnnbench.conformance import checks, diagnosis, shrinking
 from rnnbench.conformance.checks import Observation
 from rnnbench.conformance.covering import covering_error
-from rnnbench.problems.case_arrays import expectation_of, forgets, problems_of
+from rnnbench.problems.case_arrays import expectation_of, forgets, problems_of, rough_problems_of
 from rnnbench.problems.cases import Case
 from rnnbench.problems.cells import CellLike
 from rnnbench.problems.problem import Problem
@@ -77,6 +77,13 @@ class Trial:
     @cached_property
     def expectations(self) -> list[Expectation]:
         return list(map(expectation_of, self.problems))
+
+    @cached_property
+    def rough(self) -> "Trial":
+        """One that is quick to make, to learn whether the case is taken at all."""
+        rough = Trial(self.case, self.precision)
+        rough.problems = rough_problems_of(self.case, self.precision)
+        return rough
 
     def solve(self) -> None:
         """Work out now all that judging will need."""

@@ -35,6 +35,12 @@ def expectation_of(problem: Problem) -> Expectation:
 
 def problems_of(case: Case, precision: Precision) -> list[Problem]:
     """The calls that the case's check makes, the case's own first."""
+    problems = rough_problems_of(case, precision)
+    return list(map(_clear_of_kinks, problems)) if case.meets_kinks else problems
+
+
+def rough_problems_of(case: Case, precision: Precision) -> list[Problem]:
+    """The same but for some upstream gradients, which it takes the bounds to settle."""
     own = _tiled(case, case.tiling) if case.tiling else _draw(case, 0)
     match case.check:
         case Check.REPEAT | Check.LIVE_PULLBACKS | Check.SOAK | Check.SOAK_GRADIENTS:
@@ -61,10 +67,8 @@ def problems_of(case: Case, precision: Precision) -> list[Problem]:
             own, others = _restarted(own), []
         case _:
             others = []
-    kinks = any(cell.traits.kinks for cell in case.shape.cells)
     asked: dict[str, Any] = {"precision": precision, "requested": case.requested}
-    problems = [replace(each, **asked) for each in (own, *others)]
-    return list(map(_clear_of_kinks, problems)) if kinks else problems
+    return [replace(each, **asked) for each in (own, *others)]
 
 
 def _draw(case: Case, variant: int) -> Problem:

@@ -92,6 +92,11 @@ class Case(Recipe):
     def differentiable(self) -> bool:
         return not any(cell.traits.no_gradient for cell in self.shape.cells)
 
+    @property
+    def meets_kinks(self) -> bool:
+        """Whether it takes gradients through a function whose slope jumps, such as ReLU."""
+        return self.check.trains and any(cell.traits.kinks for cell in self.shape.cells)
+
     @cached_property
     def _weight_count(self) -> int:
         """Unused ones too. A cell with no matrix at all counts one for each unit."""

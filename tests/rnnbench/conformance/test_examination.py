@@ -10,9 +10,11 @@ from rnnbench.conformance.examination import Examination
 from rnnbench.conformance.grouping import cells_of, triggers_of
 from rnnbench.conformance.summary import text_summary
 from rnnbench.conformance.trial import InProcess, Trial
+from rnnbench.problems.problem import Problem
 from rnnops import UnsupportedError
 from rnnops.reference import REFERENCE
 from support import narrow
+from support.unruly import ClaimsNothing
 
 
 @dataclass
@@ -151,3 +153,11 @@ def test_a_kernel_that_claims_almost_nothing_is_tested_on_another_cells_case():
     results = results_of(narrow.EMBEDDED, "lstm-t3n17i9h33-bi-state-huge", "gru-t2n1i2h2-before")
     passed = [each.token for each in results if each.outcome is Outcome.PASSED]
     assert passed == ["gru-t3n1i16h48-before-huge", "gru-t2n1i16h16-before"]
+
+
+def test_no_bounds_are_worked_out_for_gradients_that_are_refused(monkeypatch):
+    monkeypatch.setattr(Problem, "expect", lambda *_: pytest.fail("nothing is to be judged"))
+    examination = Examination(InProcess(ClaimsNothing()), "float32", ())
+    for token in ("gru-t2n1i2h2", "vanilla-t2n1i2h2-act.relu-grad"):
+        examination.run(Trial(Case.parse(token), "float32"))
+    assert [each.outcome for each in examination.results] == [Outcome.UNSUPPORTED] * 2
