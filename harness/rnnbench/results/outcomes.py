@@ -123,11 +123,11 @@ class CaseResult:
         return ExitCode.OK if self.known else _FAILURES.get(self.outcome, ExitCode.OK)
 
 
-def is_barely_tested(results: Iterable[CaseResult]) -> bool:
-    """Of one implementation in one precision. One that refuses every case claims nothing there."""
-    cases = [each for each in results if type(each) is CaseResult]  # and no workloads
-    if all(each.outcome is Outcome.UNSUPPORTED for each in cases):
+def is_barely_tested(results: Collection[CaseResult]) -> bool:
+    """Of one implementation in one precision. One that refuses everything claims nothing there."""
+    if all(each.outcome is Outcome.UNSUPPORTED for each in results):
         return False
+    cases = [each for each in results if type(each) is CaseResult]  # and no workloads
     asked = sum(not each.stands_for for each in cases)
     return sum(each.outcome.is_judged for each in cases) < min(LEAST_JUDGED, asked // _ONE_IN)
 

@@ -29,6 +29,8 @@ def counted(kind=CaseResult, precision="float32", **outcomes):
         (counted(unsupported=723), ExitCode.BROKEN),
         (counted(Measurement, passed=1, unsupported=59), ExitCode.OK),
         (counted(passed=3, unsupported=723) + counted(Measurement, passed=30), ExitCode.UNDECIDED),
+        (counted(unsupported=726) + counted(Measurement, passed=1), ExitCode.UNDECIDED),
+        (counted(Measurement, passed=1), ExitCode.OK),
         (counted(passed=99) + counted(precision="int8", unsupported=99), ExitCode.OK),
         (counted(passed=99) + counted(precision="int8", unjudged=99), ExitCode.UNDECIDED),
     ],
