@@ -9,7 +9,7 @@ from typing import Self
 
 from rnnbench.exit_codes import ExitCode, worst
 from rnnbench.report import changes, glossary, history
-from rnnbench.report.findings import Finding, Omission, findings, omissions
+from rnnbench.report.findings import Finding, Omission, faults, findings, omissions
 from rnnbench.report.history import Digest
 from rnnbench.report.matrix import FeatureMatrix, matrix, pooled
 from rnnbench.report.speed import Board, boards, precision_order
@@ -36,6 +36,7 @@ class Chapter:
     boards: list[Board]
     previous: Digest | None
     news: list[changes.News]
+    rechecked: int  # cases and workloads that had been checked before
     compared: int  # speed-ups that had an earlier like
     incomparable: int  # those whose earlier ones all had other peers or workloads
 
@@ -53,7 +54,7 @@ class Chapter:
     def is_known(self) -> bool:
         return self.digests[-1].identity.is_known
 
-    @property
+    @cached_property
     def impossible_times(self) -> list[Measurement]:
         return impossible_times(each for run in self.runs for each in run.measurements)
 
@@ -101,7 +102,7 @@ class Chapter:
     def timed(self) -> list[Run]:
         return list({board.run.id: board.run for board in self.boards}.values())
 
-    @property
+    @cached_property
     def left_out_of_means(self) -> list[tuple[Board, str, str, str]]:
         """Each with the implementation whose mean it is, the workload's token and the reason."""
         return [
@@ -160,13 +161,17 @@ def _chapter(
     now, before = history.standpoint(digests), history.standpoint(earlier)
     newest, shown = whole(now.newest), whole(now.digests)
     cases = pooled(whole(now.checked) or newest)
-    found = findings([cases, *(replace(run, conformance=()) for run in shown)])
+    judged = whole(list({each.id: each for each in (*now.checked, *now.newest)}.values()))
+    found = findings([cases, *(replace(run, conformance=()) for run in shown)], faults(judged))
     pairs = changes.comparable(earlier, now.newest)
+    same_cases = changes.repeated(_cases(whole(before.checked)), _cases(newest))
+    same_workloads = changes.repeated(_workloads(whole(before.newest)), _workloads(newest))
+    last_checked = changes.since(before.checked[-1], earlier[-1]) if before.checked else ""
     news = [
         *(each for run in newest for each in changes.from_gate(run)),
-        *changes.in_outcomes(_cases(whole(before.checked)), _cases(newest), "case"),
-        *changes.in_outcomes(_workloads(whole(before.newest)), _workloads(newest), "workload"),
-        *changes.in_speed(pairs),
+        *changes.in_outcomes(same_cases, "case", last_checked),
+        *changes.in_outcomes(same_workloads, "workload"),
+        *(changes.in_speed(pairs, earlier[-1]) if pairs else ()),
         *changes.in_setup(whole(before.newest), newest),
     ]
     return Chapter(
@@ -174,8 +179,8 @@ def _chapter(
         behind=behind,
         digests=digests,
         runs=shown,
-        code=worst(each.exit_code for each in (*now.newest, *now.checked)),
-        scope=VerdictScope.of(whole([*now.checked, *now.newest])),
+        code=worst(run.exit_code for run in judged),
+        scope=VerdictScope.of(judged),
         findings=found,
         omissions=omissions(shown),
         checked=cases,
@@ -183,6 +188,7 @@ def _chapter(
         boards=[board for run in whole(now.timed) for board in boards(run)],
         previous=earlier[-1] if earlier else None,
         news=sorted(news, key=lambda each: each.tone),
+        rechecked=len(same_cases) + len(same_workloads),
         compared=len(pairs),
         incomparable=changes.incomparable(earlier, now.newest),
     )

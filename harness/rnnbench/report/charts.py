@@ -151,7 +151,7 @@ def margins(strips: dict[tuple[str, str], set[float]], marks: Marks) -> Figure:
     for place, ((_, name), own) in enumerate(strips.items()):
         dots(axes, marks[name], [(each, place) for each in sorted(own)], 5, alpha=0.6)
     axes.update_datalim([(2, 0)], updatey=False)
-    drawing.log_axis(axes.xaxis, "error over its bound (shaded: wrong)", _power)
+    drawing.log_axis(axes.xaxis, "error over its bound (shaded is wrong)", _power)
     axes.axvline(1, color=INK, linewidth=0.8)
     axes.axvspan(1, axes.get_xlim()[1], color=LOSS_GROUND, zorder=0, linewidth=0)
     return figure

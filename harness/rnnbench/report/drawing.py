@@ -13,6 +13,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
+from itertools import pairwise
 from typing import Any, ParamSpec
 
 import matplotlib.style
@@ -109,11 +110,13 @@ def place(figure: Figure, left: float, bottom: float, width: float, height: floa
 
 def rows(labels: Sequence[str], right: float = 12, pitch: float = ROW) -> tuple[Figure, Axes]:
     """A plot whose row `i`, from the top, is at y = i."""
-    lines = max(len(_lines(each)) for each in labels)
-    pitch = max(pitch, ROW + 1.2 * FONT * (lines - 1))
-    figure, axes = plot(pitch * len(labels), label_width(labels), right)
+    figure, axes = plot(max(pitch, row_pitch(labels)) * len(labels), label_width(labels), right)
     label_rows(axes, labels)
     return figure, axes
+
+
+def row_pitch(labels: Sequence[str]) -> float:
+    return ROW + 1.2 * FONT * (max(len(_lines(each)) for each in labels) - 1)
 
 
 def label_width(labels: Sequence[str]) -> float:
@@ -167,7 +170,7 @@ def ratio_axis(axis: Axis, label: str) -> None:
     low = min(max(least, np.nanmin(estimates) / 2), 0.9) / 1.08
     high = max(min(most, np.nanmax(estimates) * 2), 1.1) * 1.08
     fitting = ([each for each in steps if low <= each <= high] for steps in _RATIO_TICKS)
-    ticks = next((each for each in fitting if len(each) <= _room(axis)), [1.0])
+    ticks = next((each for each in fitting if _have_room(each, axis, high / low)), [1.0])
     _log_axis(axis, label, low, high, {each: f"{each:g}{TIMES}" for each in ticks})
     (axes.axvspan if across else axes.axhspan)(low, 1, color=LOSS_GROUND, zorder=0, linewidth=0)
     (axes.axvline if across else axes.axhline)(1, color=INK, linewidth=0.8, zorder=2)
@@ -183,6 +186,17 @@ def log_axis(axis: Axis, label: str, name: Callable[[float], str], base: int = 1
     fitting = ([each for each in choice if low <= each <= high] for choice in choices)
     ticks = next(each for each in fitting if len(each) <= _room(axis))
     _log_axis(axis, label, low, high, {each: name(each) for each in ticks})
+
+
+def _have_room(ticks: Sequence[float], axis: Axis, span: float) -> bool:
+    """Ratios' ticks are uneven, so two may collide where their number would fit."""
+    if len(ticks) > _room(axis):
+        return False
+    points = axis.axes.bbox.width * 72 / axis.axes.figure.dpi
+    return axis is axis.axes.yaxis or all(
+        points * math.log(right / left, span) >= _LETTER * (2 + len(f"{left:g}{right:g}") / 2)
+        for left, right in pairwise(ticks)
+    )
 
 
 def _room(axis: Axis) -> int:

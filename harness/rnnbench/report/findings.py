@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from rnnbench.conformance import grouping, summary
@@ -14,6 +14,8 @@ from rnnbench.results.statistics import typical
 from rnnbench.wording import duration, plural
 
 _NOT_RUN = (Outcome.UNSUPPORTED, Outcome.UNAVAILABLE, Outcome.UNJUDGED)
+
+Key = tuple[str, str, str]  # an implementation, a precision and a token
 
 
 @dataclass(frozen=True)
@@ -68,16 +70,51 @@ class Tally:
         return self.refusals.total() == self.outcomes.total()
 
 
-def findings(runs: Sequence[Run]) -> list[Finding]:
-    """Those that set the exit code come first, and other conventions last."""
-    found = []
+def key_of(case: CaseResult) -> Key:
+    return case.implementation, case.precision, case.token
+
+
+def at_worst(results: Iterable[CaseResult]) -> tuple[CaseResult, ...]:
+    """Each case once, with the worst outcome that it had."""
+    cases: dict[Key, CaseResult] = {}
+    for each in results:
+        cases[key_of(each)] = max(each, cases.get(key_of(each), each), key=_badness)
+    return tuple(cases.values())
+
+
+def _badness(case: CaseResult) -> tuple[bool, bool]:
+    return bool(case.exit_code), case.outcome.is_failure
+
+
+def faults(runs: Iterable[Run]) -> set[Key]:
+    """The results that count against the runs' verdicts. A gate counts only what got worse."""
+    found = set()
     for run in runs:
         deciding = {each.implementation for each in run.entrants if each.decides}
+        regressions = run.gate.regressions if run.gate else ()
+        worse = {(each.precision, each.token) for each in regressions if not each.accepted}
+        found |= {
+            key_of(each)
+            for each in (*run.conformance, *run.measurements)
+            if each.exit_code and each.implementation in deciding
+            if not run.gate or (each.precision, each.token) in worse
+        }
+    return found
+
+
+def findings(runs: Sequence[Run], counted: Collection[Key] | None = None) -> list[Finding]:
+    """Those that set the exit code come first, and other conventions last.
+
+    `counted` are the faults, if the verdict is not that of these very runs.
+    """
+    counted = faults(runs) if counted is None else counted
+    found = []
+    for run in runs:
         judged = [each for each in run.measurements if each.outcome not in _NOT_RUN]
         for group in [*grouping.findings(run.conformance), *grouping.findings(judged)]:
             example = grouping.example_of(group)
             noun = "workload" if isinstance(example, Measurement) else "case"
-            decides = bool(example.exit_code) and example.implementation in deciding
+            decides = any(each.exit_code and key_of(each) in counted for each in group)
             extent = summary.extent_of(group, noun)
             examples = list(grouping.triggers_of(group).values())[: summary.MOST_TRIGGERS]
             cases = () if isinstance(example, Measurement) else group

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rnnbench.problems.model_tokens import recipe_in
 from rnnbench.report import glossary
-from rnnbench.report.findings import Finding, Tally, tallies
+from rnnbench.report.findings import Finding, Tally, at_worst, tallies
 from rnnbench.results import Run
 from rnnbench.results.outcomes import CaseResult, Outcome
 
@@ -59,22 +59,6 @@ def pooled(runs: Sequence[Run]) -> Run:
         measurements=(),
         conformance=at_worst(each for run in runs for each in run.conformance),
     )
-
-
-def at_worst(results: Iterable[CaseResult]) -> tuple[CaseResult, ...]:
-    """Each case once, with the worst outcome that it had."""
-    cases: dict[tuple[str, str, str], CaseResult] = {}
-    for each in results:
-        cases[key_of(each)] = max(each, cases.get(key_of(each), each), key=_badness)
-    return tuple(cases.values())
-
-
-def key_of(case: CaseResult) -> tuple[str, str, str]:
-    return case.implementation, case.precision, case.token
-
-
-def _badness(case: CaseResult) -> tuple[bool, bool]:
-    return bool(case.exit_code), case.outcome.is_failure
 
 
 def matrix(run: Run, findings: Sequence[Finding]) -> FeatureMatrix:

@@ -20,6 +20,7 @@ from rnnbench.report import (
 )
 from rnnbench.report.answer import answers
 from rnnbench.report.chapter import Chapter, SiteVerdict
+from rnnbench.report.claims import claims
 from rnnbench.report.findings import over_limit
 from rnnbench.report.marks import marks_for
 from rnnbench.results import doubts, machines, standings
@@ -71,6 +72,7 @@ def _environment(chapters: Sequence[Chapter]) -> jinja2.Environment:
         mark_numbers={name: number for number, name in enumerate(marks)},
         SiteVerdict=SiteVerdict,
         answers=answers,
+        claims=claims,
         wording=wording,
         doubts=doubts,
         machines=machines,

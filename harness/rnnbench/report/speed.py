@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from statistics import geometric_mean
 
+from rnnbench.report import glossary
 from rnnbench.results import Entrant, Measurement, Role, Run
 from rnnbench.results.doubts import Doubt, doubts
 from rnnbench.results.standings import (
@@ -15,6 +17,7 @@ from rnnbench.results.standings import (
     mean_of,
     rankings,
     thread_ceilings,
+    with_peers_at_best,
 )
 from rnnbench.wording import declared, plural
 
@@ -81,6 +84,11 @@ class Board:
         baselines = {row.best_peer for row in self.ranking.rows}
         return [name for name in names if baselines != {name}]
 
+    @cached_property
+    def fairest(self) -> "Board":
+        """The board that headline figures come from, which is most often this one."""
+        return _beside_wider_peers(self) or self
+
     def rivals(self, name: str) -> list[str]:
         """The peers that have a time on a workload on which `name` has."""
         own = self.timed(name).keys()
@@ -105,6 +113,7 @@ class Contest:
     """Mean speed-ups over some baseline: by the label of a row, and then by implementation."""
 
     title: str
+    about: str
     baseline: str
     rows: dict[str, dict[str, Mean]]
 
@@ -187,7 +196,7 @@ def at_p99(board: Board) -> dict[str, Mean]:
     return next((each.means for each in found if each.suite == board.ranking.suite), {})
 
 
-def beside_wider_peers(board: Board) -> Board | None:
+def _beside_wider_peers(board: Board) -> Board | None:
     """The board with the peers free to use float32, if that is faster for them on some workload.
 
     A peer may have only a slow fallback for a low precision, and its users would not choose that.
@@ -195,14 +204,7 @@ def beside_wider_peers(board: Board) -> Board | None:
     run, ranking = board.run, board.ranking
     if precision_order(ranking.precision) <= precision_order("float64"):
         return None
-    peers = {each.implementation for each in run.entrants if each.role is Role.PEER}
-    own = [each for each in run.measurements if each.precision == ranking.precision]
-    wide = [
-        replace(each, precision=ranking.precision)
-        for each in run.measurements
-        if each.implementation in peers and each.precision == "float32" and each.samples
-    ]
-    for other in rankings(replace(run, measurements=(*own, *wide))):
+    for other in rankings(with_peers_at_best(run, ranking.precision)):
         if (other.suite, other.device) == (ranking.suite, ranking.device):
             # Only the same workloads, or the two means would differ for another reason.
             pairs = zip(ranking.rows, other.rows, strict=False)
@@ -220,7 +222,8 @@ def variants(run: Run) -> Contest | None:
         return None
     first, *others = names
     found = _against(run, _at_most_threads(run, first), _runners(run, others))
-    return Contest(f"Each build over {first}", first, _means(found)) if found else None
+    about = f"Each build's speed-up over {first}, as a mean for each suite."
+    return Contest(f"Each build beside {first}", about, first, _means(found)) if found else None
 
 
 def thread_gains(run: Run) -> list[Contest]:
@@ -236,11 +239,9 @@ def thread_gains(run: Run) -> list[Contest]:
             for row, means in _means(_against(run, few, {name: many})).items():
                 rows.setdefault(row, {}).update(means)
         if rows := {row: means for row, means in rows.items() if means}:
-            contests.append(
-                Contest(
-                    f"{threads} threads over {least}", f"itself on {plural(least, 'thread')}", rows
-                )
-            )
+            title, fewer = f"What {threads} threads gain", plural(least, "thread")
+            about = f"Each implementation on {threads} threads, beside itself on {fewer}."
+            contests.append(Contest(title, about, f"itself on {fewer}", rows))
     return contests
 
 
@@ -256,8 +257,9 @@ def under_ceilings(run: Run) -> list[Contest]:
             if board.compared
         }
         if rows:
-            title = f"Everyone held to {plural(threads, 'thread')}"
-            contests.append(Contest(title, "the fastest peer", rows))
+            most = plural(threads, "thread")
+            about = f"The speed-ups when neither side may use more than {most}."
+            contests.append(Contest(f"With at most {most}", about, "the fastest peer", rows))
     return contests
 
 
@@ -319,7 +321,7 @@ def sized(found: Sequence[Board]) -> list[list[Board]]:
 
 def label(ranking: Ranking, over_peers: bool = False) -> str:
     precision = ranking.precisions if over_peers else ranking.precision
-    return ranking.suite if precision == "float32" else f"{ranking.suite}, {precision}"
+    return glossary.suite(ranking.suite).title + f", {precision}" * (precision != "float32")
 
 
 def _runners(run: Run, names: Iterable[str]) -> dict[str, list[Measurement]]:

@@ -1,4 +1,4 @@
-"""What the first screen says: whose results the verdict covers, and how fast each suite ran."""
+"""What the first screen says: whose results the verdict covers, and what each suite is."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,9 +6,10 @@ from typing import Self
 
 from rnnbench.problems.model_tokens import is_of_model
 from rnnbench.report import glossary
+from rnnbench.report.findings import at_worst
 from rnnbench.report.speed import Board, precision_order
 from rnnbench.results import Role, Run
-from rnnbench.results.outcomes import CaseResult, Outcome
+from rnnbench.results.outcomes import CaseResult, Outcome, by_run, is_barely_tested
 from rnnbench.wording import listed, plural
 
 
@@ -19,51 +20,74 @@ class VerdictScope:
     covered: list[str]
     others: list[str]  # that took part
     peers: list[str]  # among both
-    cases: list[CaseResult]  # that those who are covered passed
-    workloads: list[CaseResult]  # likewise
-    unchecked: list[str]  # those who are covered, but of whom no conformance case was judged
+    cases: Sequence[CaseResult]  # that count, each at its worst
+    workloads: Sequence[CaseResult]  # likewise
 
     @classmethod
     def of(cls, runs: Sequence[Run]) -> Self:
-        results = [each for run in runs for each in (*run.conformance, *run.measurements)]
-        seen = {each.implementation for each in results}
+        seen = {e.implementation for run in runs for e in (*run.conformance, *run.measurements)}
         entrants = [each for run in runs for each in run.entrants if each.decides or not run.gate]
         covered = list(dict.fromkeys(each.implementation for each in entrants if each.decides))
         present = {
             e.implementation: e for e in entrants if e.implementation in seen and not e.absence
         }
-
-        cases = [each for run in runs for each in run.conformance]
-        judged = {e.implementation for e in cases if e.outcome.is_judged or e.outcome.is_failure}
-
-        def passed(results: Sequence[CaseResult]) -> list[CaseResult]:
-            own = (
-                e for e in results if e.outcome is Outcome.PASSED and e.implementation in covered
-            )
-            return list({(e.implementation, e.precision, e.token): e for e in own}.values())
-
         return cls(
             covered,
             [name for name in present if name not in covered],
             [name for name, each in present.items() if each.role is Role.PEER],
-            passed(cases),
-            passed([each for run in runs for each in run.measurements]),
-            [name for name in covered if name not in judged],
+            at_worst(each for run in runs for each in _deciding(run, run.conformance)),
+            at_worst(each for run in runs for each in _deciding(run, run.measurements)),
         )
 
     @property
+    def passed_cases(self) -> int:
+        return sum(each.outcome is Outcome.PASSED for each in self.cases)
+
+    @property
+    def passed_workloads(self) -> int:
+        return sum(each.outcome is Outcome.PASSED for each in self.workloads)
+
+    @property
     def precisions(self) -> list[str]:
-        found = {each.precision for each in (*self.cases, *self.workloads)}
+        """In which something was passed."""
+        found = {e.precision for e in (*self.cases, *self.workloads) if e.outcome is Outcome.PASSED}
         return sorted(found, key=lambda each: (precision_order(each), each))
 
+    @property
+    def not_passed(self) -> str:
+        """As in "failed 3 cases, and declined 9 cases as unsupported"."""
+        cases = [each for each in self.cases if each.token]  # one without stands for them all
+        failed, workloads = (
+            [each for each in own if each.outcome.is_failure] for own in (cases, self.workloads)
+        )
+        counts = {"case": len(failed), "workload": len(workloads)}
+        failures = listed(plural(count, noun) for noun, count in counts.items() if count)
+        known = sum(bool(each.known) for each in (*failed, *workloads))
+        refused = sum(each.outcome is Outcome.UNSUPPORTED for each in cases)
+        said = (
+            failures and f"failed {failures}" + f" ({known} listed as known)" * bool(known),
+            refused and f"declined {plural(refused, 'case')} as unsupported",
+        )
+        return ", and ".join(each for each in said if each)
 
-def by_suite(boards: Sequence[Board]) -> list[list[Board]]:
-    """Each run's suite on each device, the widest precision first."""
-    found: dict[tuple[str, str, str], list[Board]] = {}
-    for board in boards:
-        key = board.run.id, board.ranking.suite, board.ranking.device
-        found.setdefault(key, []).append(board)
-    return list(found.values())
+    @property
+    def unchecked(self) -> list[str]:
+        """Those who are covered, but of whom no conformance case was judged."""
+        judged = {
+            e.implementation for e in self.cases if e.outcome.is_judged or e.outcome.is_failure
+        }
+        return [name for name in self.covered if name not in judged]
+
+    @property
+    def barely_tested(self) -> list[tuple[str, str]]:
+        """Implementations, each with a precision in which too few cases were judged."""
+        thin = (own[0] for own in by_run(self.cases) if is_barely_tested(own))
+        return [(each.implementation, each.precision) for each in thin]
+
+
+def _deciding(run: Run, results: Sequence[CaseResult]) -> list[CaseResult]:
+    names = {each.implementation for each in run.entrants if each.decides}
+    return [each for each in results if each.implementation in names]
 
 
 def subject_of(board: Board) -> str:

@@ -4,8 +4,10 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
+from statistics import geometric_mean
 from typing import NamedTuple, Self
 
+from rnnbench.problems.model_tokens import is_of_model
 from rnnbench.report.speed import Board
 from rnnbench.results.statistics import Interval
 from rnnbench.wording import listed, plural
@@ -36,10 +38,10 @@ class Basis:
 
     @classmethod
     def of(cls, board: Board, name: str, over_peers: bool) -> Self:
-        own = frozenset(board.timed(name))
+        own = _workloads(board, name, over_peers)
         versions = {each.implementation: each.version for each in board.run.entrants}
         peers = sorted(board.ranking.peers if over_peers else ())
-        return cls(own, tuple((p, Peer(versions[p], own & {*board.timed(p)})) for p in peers))
+        return cls(own, tuple((p, Peer(versions[p], own & _workloads(board, p))) for p in peers))
 
     @property
     def key(self) -> str:
@@ -59,9 +61,19 @@ class Basis:
             if lost := (old[name].workloads - new[name].workloads) & kept:
                 yield f"{name} no longer has a time on {_some(lost)}"
         if added := self.workloads - kept:
-            yield f"the mean gained {_some(added)}"
+            yield f"the mean now also covers {_some(added)}"
         if dropped := earlier.workloads - kept:
-            yield f"the mean lost {_some(dropped)}"
+            yield f"the mean no longer covers {_some(dropped)}"
+
+
+def _workloads(board: Board, name: str, over_peers: bool = False) -> frozenset[str]:
+    """On which it has a time. A model's token names no sizes, so they are added."""
+    timed = board.timed(name)
+    return frozenset(
+        each.token + f" ({each.about})" * is_of_model(each.token)
+        for each in (row.workload for row in board.ranking.rows if row.best_peer or not over_peers)
+        if each.token in timed
+    )
 
 
 def _some(tokens: frozenset[str]) -> str:
@@ -91,9 +103,10 @@ def points_of(board: Board) -> Iterator[Point]:
             mean = ranking.means.get(name) if board.leads else None
             basis = Basis.of(board, name, over_peers=bool(mean))
             speedup, interval = (mean.speedup, mean.interval) if mean else (None, None)
-            yield Point(
-                course, name, basis, board.seconds(name), speedup, interval, board.noisy(name)
-            )
+            own = [each for each in board.timed(name).values() if each.speedup or not mean]
+            seconds = geometric_mean(each.seconds for each in own if each.seconds)
+            noisy = sum(each.noisy for each in own)
+            yield Point(course, name, basis, seconds, speedup, interval, noisy)
 
 
 Stretch = list[tuple[int, Point]]  # comparable points, each after the place of its run

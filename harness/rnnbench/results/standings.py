@@ -157,6 +157,17 @@ def rankings(run: Run, threads: int | None = None) -> list[Ranking]:
     return found
 
 
+def with_peers_at_best(run: Run, precision: str) -> Run:
+    """Its times in one precision, but a peer's in float32 wherever that is its faster one."""
+    peers = _peers(run)
+    best = {_place(each): each for each in run.measurements if each.precision == precision}
+    for each in run.measurements:
+        if each.implementation in peers and each.precision == "float32" and each.samples:
+            wide = replace(each, precision=precision)
+            best[_place(wide)] = min(best.get(_place(wide), wide), wide, key=_rank)
+    return replace(run, measurements=tuple(best.values()))
+
+
 def share_of_limit(measurement: Measurement) -> float | None:
     if measurement.limit_seconds and measurement.samples:
         return measurement.limit_seconds / typical(measurement.samples)

@@ -129,8 +129,33 @@ def test_a_workload_that_went_wrong_is_news():
 
 
 def test_a_speedup_that_moved_is_news():
-    (text,) = news(raced(0, 1, 2), raced(1, 2, 3))
-    assert text == "fell from 2.00\xd7 to 1.50\xd7 the fastest peer's speed on latency, float32"
+    assert news(raced(0, 1, 2), raced(1, 2, 3)) == [
+        "fell from 2.00\xd7 to 1.50\xd7 the fastest peer's speed on Small batches, float32"
+    ]
+
+
+def test_a_change_since_an_older_commit_is_not_put_down_to_the_last_one():
+    (speed,) = news(raced(0, 1, 2), checked(1, a=PASSED), raced(2, 2, 3))
+    (cases,) = news(checked(0, a=PASSED), raced(1, 1, 2), checked(2, a=WRONG))
+    assert speed.endswith("float32 (since 00000000)")
+    assert cases == "now fails 1 case in float32 (since 00000000)"
+
+
+@pytest.mark.parametrize(
+    ("later", "said"),
+    [
+        (checked(1, a=PASSED), "No change was found since 00000000, in 1 test result."),
+        (checked(1, b=PASSED), "No result could be compared with 00000000."),
+    ],
+)
+def test_no_change_is_claimed_only_of_what_was_compared(later, said):
+    assert said in index_of(checked(0, a=PASSED), later).text
+
+
+def test_an_older_commits_failure_is_no_fault_under_a_verdict_that_leaves_it_out():
+    wrong = run_of(untimed("native", "a", WRONG), exit_code=ExitCode.WRONG)
+    chapter = chapter_of(at_commit(wrong, 0), checked(1, a=PASSED))
+    assert (chapter.code, [each.decides for each in chapter.findings]) == (ExitCode.OK, [False])
 
 
 @pytest.mark.parametrize(
@@ -189,5 +214,5 @@ def test_a_gates_verdicts_are_news():
     )
     assert news(run_of(gate=gate)) == [
         "is slower on a against cccccccc: time +20.0% (+10.0% to +30.0%)",
-        "in the gate against cccccccc: 1 same",
+        "in the gate against cccccccc: same on 1 workload",
     ]

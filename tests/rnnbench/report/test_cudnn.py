@@ -55,10 +55,10 @@ def test_a_page_names_what_is_left_out_of_a_mean():
     ]
     text = index_of(run_of(*both, *lacking)).text
     assert "was left out." not in text
-    assert "3 workloads left out of a mean" in text
+    assert "3 workloads are left out of a mean" in text
     assert "leaves out b: torch has no time (wrong)" in text
     assert "leaves out c: native has no time (crashed)" in text
-    assert "d, from native's mean for latency, float32, CPU: torch was not run on it" in text
+    assert "d, from native's mean for Small batches: torch was not run on it" in text
     assert "cuDNN" not in text
 
 

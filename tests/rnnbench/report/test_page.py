@@ -43,13 +43,13 @@ def test_the_page_needs_no_other_file(rich):
     [
         "1.41\xd7 native interval 1.41\u20131.41; wins 1 of 2, loses 1 of 2, worst 0.50\xd7",
         "30.0 ms torch 2 threads 15.0 MB 10.0 ms 3.00\xd7 interval 3.00\u20133.00 9.0 MB",
-        "No peer ran here",
+        "No peer has a time here, so",
         "the peepholes have no effect",
         "rnnbench conform --impl onnxruntime --case lstm-t2n1i2h2-peep",
         "clang no clang++; install clang",
         "no peepholes (1 case)",
         "There is no earlier commit",
-        "The machine's limits were not measured",
+        "No time under Speed comes from a run that measured the machine's limits",
     ],
 )
 def test_the_page_says(page, phrase):
@@ -83,7 +83,7 @@ def test_a_run_of_every_kind_has_every_chart(rich, label):
         "560 Gop/s",
         "at p99",
         "Not supported at all: torch in float32.",
-        "Each build over native",
+        "Each build beside native",
     ],
 )
 def test_the_rich_page_says(rich, phrase):
@@ -124,7 +124,7 @@ def test_an_implementation_that_only_failed_has_a_page():
     absent = replace(case("cuda", "", Outcome.UNAVAILABLE, message="no build"), features=())
     page = index_of(run_of(untimed("native", "a", Outcome.WRONG), conformance=(absent,)))
     assert re.search(
-        "2 faults in our GPU kernel and our CPU kernel.*all failed.*no build", page.text
+        "2 faults in our GPU kernel and our CPU kernel.*no time counts.*no build", page.text
     )
 
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from rnnbench.report import speed
@@ -45,16 +47,16 @@ def test_variants_meet_at_the_same_thread_count():
     times = [timed("native", "a", 1, threads=1), timed("native", "a", 4), timed("clang", "a", 2)]
     contest = speed.variants(run_of(*times, entrants=OTHERS))
     assert contest.baseline == "native"
-    assert contest.rows["latency"]["clang"].speedup == pytest.approx(2)
+    assert contest.rows["Small batches"]["clang"].speedup == pytest.approx(2)
 
 
 def test_threads_are_compared_within_an_implementation_and_under_one_ceiling():
     seconds = {("native", 1): 3, ("native", 2): 2, ("torch", 1): 12, ("torch", 2): 6}
     run = run_of(*(timed(name, "a", each, threads) for (name, threads), each in seconds.items()))
     (gains,), (ceiling,) = speed.thread_gains(run), speed.under_ceilings(run)
-    found = {name: mean.speedup for name, mean in gains.rows["latency"].items()}
+    found = {name: mean.speedup for name, mean in gains.rows["Small batches"].items()}
     assert found == pytest.approx({"native": 1.5, "torch": 2})
-    assert ceiling.rows["latency"]["native"].speedup == pytest.approx(4)
+    assert ceiling.rows["Small batches"]["native"].speedup == pytest.approx(4)
 
 
 def test_a_precision_is_judged_on_the_workloads_that_it_ran():
@@ -73,3 +75,16 @@ def test_a_precision_is_judged_on_the_workloads_that_it_ran():
         ("native", "int8", 4, 1e-2),
         ("torch", "int8", 0.5, 3e-2),
     ]
+
+
+def test_a_peers_padded_time_in_a_low_precision_is_not_lost_to_its_float32_one():
+    narrow = {("native", "ragged"): 1, ("torch", "ragged"): 9, ("torch", "full"): 2}
+    narrow |= {("native", "other"): 1, ("torch", "other"): 32}
+    run = run_of(
+        *(timed(*who, seconds, precision="int8") for who, seconds in narrow.items()),
+        *(timed("torch", token, 8) for token in ("ragged", "full", "other")),
+    )
+    ragged, full, other = run.workloads
+    workloads = replace(ragged, full_twin="full"), replace(full, only_a_twin=True), other
+    board = speed.boards(replace(run, workloads=workloads))[-1]
+    assert [e.speedup for e in board.fairest.timed("native").values()] == pytest.approx([2, 8])

@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import pytest
 
+from rnnbench.exit_codes import ExitCode
 from rnnbench.report.terminal import print_results, print_verdict
 from rnnbench.results import Entrant, Role
 from rnnbench.results.outcomes import Outcome
+from rnnbench.results.records import GateRecord
 from support.pages import index_of
 from support.sample_runs import ENTRANTS, case, full_run, gate_run, run_of, timed, untimed
 
@@ -45,10 +47,10 @@ def first_screen(*times, **fields):
             [timed("native", ONE, 1), timed("torch", ONE, 2), untimed("onnxruntime", ONE, "wrong")],
             "2.00\xd7 as fast as PyTorch (wins",
         ),
-        ([timed("native", ONE, 1)], "our CPU kernel takes 1.00 s a call. No peer ran."),
+        ([timed("native", ONE, 1)], "our CPU kernel takes 1.00 s a call. No peer has a time here."),
         (
             [untimed("native", ONE, Outcome.WRONG), timed("torch", ONE, 1)],
-            "PyTorch takes 1.00 s a call. No time counts for our CPU kernel.",
+            "PyTorch takes 1.00 s a call; no time counts for our CPU kernel.",
         ),
     ],
 )
@@ -67,7 +69,7 @@ def test_a_variants_loss_stands_beside_the_default_builds_win(capsys):
 
 
 @pytest.mark.parametrize(
-    ("narrow", "said"), [(40, "4.00\xd7 beside the peers in"), (3, "3.00\xd7 (")]
+    ("narrow", "said"), [(40, "4.00\xd7 as fast as PyTorch in int8 or float32"), (3, "3.00\xd7 (")]
 )
 def test_a_peers_slow_fallback_for_a_precision_flatters_nobody(narrow, said):
     wide = timed("native", ONE, 2), timed("torch", ONE, 4)
@@ -75,13 +77,44 @@ def test_a_peers_slow_fallback_for_a_precision_flatters_nobody(narrow, said):
     assert f"in int8: {said}" in first_screen(*wide, *times)
 
 
+def test_a_variant_names_its_peers_when_the_default_build_has_no_time():
+    times = untimed("native", ONE, Outcome.WRONG), timed("clang", ONE, 1), timed("torch", ONE, 2)
+    run = run_of(*times, timed("native", TWO, 1), entrants=(*ENTRANTS, *BUILDS))
+    assert "our Clang build: 2.00\xd7 as fast as PyTorch" in index_of(run).text
+
+
+def test_a_lower_precision_is_there_even_without_a_speedup():
+    wrong = replace(untimed("native", ONE, Outcome.WRONG), precision="int8")
+    text = first_screen(timed("native", ONE, 2), timed("native", ONE, 1, precision="int16"), wrong)
+    assert "in int16: 1.00 s a call, with no peer to compare in int8: no time counts" in text
+
+
 def test_the_verdict_says_whose_results_it_covers(capsys):
     run = replace(full_run(), entrants=(*ENTRANTS[:3], replace(ENTRANTS[3], decides=False)))
     text = index_of(run).text
     assert "Passed This covers our CPU kernel. In float32, it passed 1 test case and the" in text
-    assert "It does not cover ONNX Runtime, PyTorch or our GPU kernel. 2 findings about" in text
+    assert (
+        "verdict does not cover ONNX Runtime, PyTorch or our GPU kernel. 2 findings about" in text
+    )
     print_verdict([run], run.exit_code)
     assert "The verdict covers native.\nPassed" in capsys.readouterr().out
+
+
+def test_the_verdict_counts_what_was_not_passed_too():
+    outcomes = {"a": "passed", "b": "wrong", "c": "unsupported", "d": "unsupported"}
+    cases = [case("native", *each) for each in outcomes.items()]
+    cases += [case("native", "e", "wrong", known="wrong lstm"), case("torch", "a", "wrong")]
+    times = timed("native", ONE, 1, threads=1), untimed("native", ONE, Outcome.WRONG)
+    assert (
+        "it passed 1 test case. It failed 2 cases and 1 workload (1 listed as known), and declined "
+        "2 cases as unsupported."
+    ) in first_screen(*times, conformance=tuple(cases), entrants=ENTRANTS[:3])
+
+
+def test_an_undecided_verdict_has_its_reason():
+    cases = (case("native", str(n), "unsupported" if n else "passed") for n in range(30))
+    text = first_screen(conformance=tuple(cases), exit_code=ExitCode.UNDECIDED)
+    assert "Too few cases were judged for our CPU kernel in float32." in text
 
 
 def test_a_verdict_without_conformance_says_so():
@@ -99,8 +132,33 @@ def test_beside_a_users_kernel_ours_is_not_called_ours():
 
 def test_a_gates_page_has_its_comparisons():
     text = index_of(gate_run()).text
-    assert "The gate compared our CPU kernel with itself at commit cccccccc" in text
+    assert "The gate compared our CPU kernel with its earlier version at commit cccccccc" in text
     assert "not the 1 case that failed there too" in text
     assert "1.00 ms 1.20 ms slower +20.0% (+10.0% to +30.0%)" in text
     assert "New wrong result: 1 case" in text
     assert "Nothing was timed." not in text
+
+
+@pytest.mark.parametrize(
+    ("fields", "said"),
+    [
+        ({"message": "base does not build"}, "against commit cccccccc: base does not build"),
+        ({"first": True}, "did not find our CPU kernel at commit cccccccc"),
+    ],
+)
+def test_a_gate_that_compared_nothing_does_not_say_that_it_did(fields, said):
+    text = first_screen(gate=GateRecord("native", "c" * 40, **fields))
+    assert said in text
+    assert "compared" not in text
+
+
+@pytest.mark.parametrize("accepted", [False, True])
+def test_what_a_gate_excuses_is_no_fault(accepted):
+    run = gate_run()
+    excused = [replace(each, accepted="why") for each in run.gate.regressions if accepted]
+    gate = replace(run.gate, regressions=tuple(excused))
+    text = index_of(replace(run, gate=gate, exit_code=ExitCode.OK)).between("Passed", "How fast")
+    assert "1 fault in our CPU kernel" in index_of(run).text
+    assert "fault in" not in text
+    assert "1 finding about our CPU kernel does not count" in text
+    assert ("A commit message accepts" in text) == accepted

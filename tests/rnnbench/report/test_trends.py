@@ -21,7 +21,7 @@ def raced(number, pairs=USUAL, **fields):
 
 
 def trend_of(runs):
-    (chapter,) = of_runs(runs)
+    (chapter,) = of_runs([*runs])
     (found,) = trends(chapter.digests).values()
     return found
 
@@ -31,9 +31,12 @@ def trend_of(runs):
     [
         (raced(1, [*USUAL, ("onnxruntime", "a")]), "the peer onnxruntime joined"),
         (raced(1, entrants=UPGRADED), "torch went from version unknown to 3"),
-        (raced(1, USUAL[:3]), "torch no longer has a time on the workload b"),
-        (raced(1, USUAL[::2]), "the mean lost the workload b"),
-        (raced(1, [*USUAL, ("native", "c"), ("torch", "c")]), "the mean gained the workload c"),
+        (raced(1, USUAL[:3]), "the mean no longer covers the workload b"),
+        (raced(1, USUAL[::2]), "the mean no longer covers the workload b"),
+        (
+            raced(1, [*USUAL, ("native", "c"), ("torch", "c")]),
+            "the mean now also covers the workload c",
+        ),
     ],
 )
 def test_a_trend_breaks_and_says_what_changed(later, change):
@@ -42,11 +45,31 @@ def test_a_trend_breaks_and_says_what_changed(later, change):
     assert [len(each) for each in trend.lines["native"]] == [1, 1]
 
 
+def test_a_trend_breaks_where_one_of_two_peers_loses_a_workload():
+    both = [*USUAL, ("onnxruntime", "a"), ("onnxruntime", "b")]
+    _, trend = trend_of([raced(0, both), raced(1, both[:-1])])
+    assert trend.breaks == {1: "onnxruntime no longer has a time on the workload b"}
+
+
+def test_a_workload_outside_the_mean_breaks_nothing():
+    _, trend = trend_of([raced(0), raced(1, [*USUAL, ("native", "c")])])
+    assert trend.breaks == {}
+
+
+def test_a_trend_breaks_where_a_models_layer_changes_size():
+    runs = [raced(n, [(name, "m.onnx:rnn:t1-n1") for name in ("native", "torch")]) for n in (0, 1)]
+    _, trend = trend_of(
+        replace(run, workloads=(replace(run.workloads[0], about=about),))
+        for run, about in zip(runs, ("gru 8 to 16", "gru 8 to 64"), strict=True)
+    )
+    assert "covers the workload m.onnx:rnn:t1-n1 (gru 8 to 64)" in trend.breaks[1]
+
+
 def test_the_page_claims_no_change_of_speed_across_a_break():
     assert "native rose from" in index_of(raced(0), raced(1)).text
     text = index_of(raced(0), raced(1, entrants=UPGRADED)).text
     assert "rose from" not in text
-    assert "and 1 could not, since the peers or workloads changed" in text
+    assert "1 speed-up could not be compared, since the peers or workloads changed" in text
     assert "At 00010001, torch went from version unknown to 3." in text
 
 

@@ -69,5 +69,5 @@ def test_noise_is_flagged_on_every_speedup_that_rests_on_it(capsys):
     assert "(baseline noisy)" in said
     assert "(1 noisy)" in said
     assert said.endswith("Passed (exit code 0)\n")
-    assert "kernel is 2.00\xd7 1 noisy" in page.text
+    assert "too close to call; 1 noisy)" in page.text
     assert "2.00\xd7*" in page.chart_texts()[0]
