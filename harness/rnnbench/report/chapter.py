@@ -13,7 +13,7 @@ from rnnbench.report.findings import Finding, Omission, faults, findings, omissi
 from rnnbench.report.history import Digest
 from rnnbench.report.matrix import FeatureMatrix, matrix, pooled
 from rnnbench.report.speed import Board, boards, precision_order
-from rnnbench.report.summary import VerdictScope
+from rnnbench.report.summary import VerdictScope, reasons
 from rnnbench.results import Measurement, Run
 from rnnbench.results.doubts import impossible_times
 from rnnbench.results.outcomes import CaseResult
@@ -28,7 +28,7 @@ class Chapter:
     digests: Sequence[Digest]  # its whole history
     runs: list[Run]  # those that are shown in full, the newest last
     code: ExitCode
-    scope: VerdictScope  # of that verdict
+    judged: list[Run]  # those that the code is the worst of
     findings: list[Finding]
     omissions: list[Omission]
     checked: Run  # the conformance cases of all shards
@@ -49,6 +49,17 @@ class Chapter:
     @property
     def partial(self) -> bool:
         return any(run.partial for run in self.runs)
+
+    @cached_property
+    def scope(self) -> VerdictScope:
+        return VerdictScope.of(self.judged)
+
+    @property
+    def reasons(self) -> list[str]:
+        def subject(name: str) -> str:
+            return re.sub("^our ", "Our ", self.in_words([name]))
+
+        return reasons(self.judged, subject)
 
     @property
     def is_known(self) -> bool:
@@ -180,7 +191,7 @@ def _chapter(
         digests=digests,
         runs=shown,
         code=worst(run.exit_code for run in judged),
-        scope=VerdictScope.of(judged),
+        judged=judged,
         findings=found,
         omissions=omissions(shown),
         checked=cases,

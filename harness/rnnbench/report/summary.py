@@ -1,16 +1,25 @@
 """What the first screen says: whose results the verdict covers, and what each suite is."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from rnnbench.problems.model_tokens import is_of_model
 from rnnbench.report import glossary
-from rnnbench.report.findings import at_worst
+from rnnbench.report.findings import at_worst, faults, key_of
 from rnnbench.report.speed import Board, precision_order
 from rnnbench.results import Role, Run
 from rnnbench.results.outcomes import CaseResult, Outcome, by_run, is_barely_tested
+from rnnbench.results.records import GateRecord, Verdict
 from rnnbench.wording import listed, plural
+
+_BREAKDOWNS = {
+    Outcome.CRASHED: "crashed",
+    Outcome.TIMED_OUT: "hung",
+    Outcome.UNAVAILABLE: "did not build or load, or kept hanging",
+}
+_THIN = "had too few test cases judged in {} for a verdict"
 
 
 @dataclass(frozen=True)
@@ -78,11 +87,44 @@ class VerdictScope:
         }
         return [name for name in self.covered if name not in judged]
 
-    @property
-    def barely_tested(self) -> list[tuple[str, str]]:
-        """Implementations, each with a precision in which too few cases were judged."""
-        thin = (own[0] for own in by_run(self.cases) if is_barely_tested(own))
-        return [(each.implementation, each.precision) for each in thin]
+
+def reasons(runs: Sequence[Run], name_of: Callable[[str], str] = str) -> list[str]:
+    """Why runs did not pass, in sentences. Wrong results have their findings instead."""
+    found = (each for run in runs if run.exit_code for each in _reasons(run))
+    return list(dict.fromkeys(f"{name_of(name)} {what}." for name, what in found))
+
+
+def _reasons(run: Run) -> Iterator[tuple[str, str]]:
+    results, counted = _deciding(run, (*run.conformance, *run.measurements)), faults([run])
+    for each in results:
+        if each.outcome in _BREAKDOWNS and key_of(each) in counted:
+            yield each.implementation, _BREAKDOWNS[each.outcome]
+    if run.gate:
+        yield from ((run.gate.implementation, each) for each in _gates_reasons(run.gate))
+        return
+    judged = {e.implementation for e in results if e.outcome is Outcome.PASSED or e.exit_code}
+    for entrant in (each for each in run.entrants if each.decides):
+        if entrant.absence:
+            yield entrant.implementation, "could not run"
+        elif entrant.implementation not in judged and not run.partial:
+            yield entrant.implementation, "passed no case or workload"
+    for own in by_run(results):
+        if own[0].implementation in judged and is_barely_tested(own):
+            yield own[0].implementation, _THIN.format(own[0].precision)
+
+
+def _gates_reasons(gate: GateRecord) -> Iterator[str]:
+    if losses := dict.fromkeys(each.loss for each in gate.regressions if not each.accepted):
+        yield f"got worse: {listed(losses)}"
+    verdicts = Counter(each.verdict for each in gate.comparisons if not each.accepted)
+    said = {Verdict.SLOWER: "got slower", Verdict.UNDECIDED: "had times too noisy to judge"}
+    if speed := listed(
+        f"{words} on {plural(verdicts[each], 'workload')}"
+        for each, words in said.items()
+        if verdicts[each]
+    ):
+        yield speed
+    yield from map(_THIN.format, gate.barely_tested)
 
 
 def _deciding(run: Run, results: Sequence[CaseResult]) -> list[CaseResult]:

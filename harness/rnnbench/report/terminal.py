@@ -15,7 +15,7 @@ from rnnbench.report.answer import answers
 from rnnbench.report.chapter import Chapter, SiteVerdict
 from rnnbench.report.findings import Finding, findings, omissions, over_limit, tallies
 from rnnbench.report.speed import flags, record
-from rnnbench.report.summary import VerdictScope
+from rnnbench.report.summary import VerdictScope, reasons
 from rnnbench.results import Run
 from rnnbench.results.doubts import impossible_times
 from rnnbench.results.outcomes import Outcome
@@ -50,8 +50,10 @@ def print_verdict(runs: Sequence[Run], exit_code: ExitCode) -> None:
         print(f"\n{wording.interrupted(code)}")
         return
     impossible = sum(len(impossible_times(run.measurements)) for run in runs)
-    if covered := VerdictScope.of(runs).covered:
-        print(f"\nThe verdict covers {one_line(wording.listed(covered))}.", end="")
+    scope, said = VerdictScope.of(runs), reasons(runs)
+    if scope.covered and len(scope.covered + scope.others) > 1:
+        said.append(f"The verdict covers {wording.listed(scope.covered)}.")
+    print("".join(f"\n{one_line(each)}" for each in said), end="")
     lost = "; not everything could be written" * (exit_code != code)
     print(f"\n{wording.verdict(code, impossible)}{lost} (exit code {exit_code})")
 

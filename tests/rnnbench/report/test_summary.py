@@ -10,7 +10,7 @@ from rnnbench.results import Entrant, Role
 from rnnbench.results.outcomes import Outcome
 from rnnbench.results.records import GateRecord
 from support.pages import index_of
-from support.sample_runs import ENTRANTS, case, full_run, gate_run, run_of, timed, untimed
+from support.sample_runs import CRASHES, ENTRANTS, case, full_run, gate_run, run_of, timed, untimed
 
 ONE, TWO = "lstm-t9-n1-i8-h8", "gru-t9-n2-i8-h8"
 BUILDS = tuple(Entrant(name, Role.OWN, "cpu") for name in ("clang", "generic"))
@@ -111,10 +111,32 @@ def test_the_verdict_counts_what_was_not_passed_too():
     ) in first_screen(*times, conformance=tuple(cases), entrants=ENTRANTS[:3])
 
 
-def test_an_undecided_verdict_has_its_reason():
-    cases = (case("native", str(n), "unsupported" if n else "passed") for n in range(30))
-    text = first_screen(conformance=tuple(cases), exit_code=ExitCode.UNDECIDED)
-    assert "Too few cases were judged for our CPU kernel in float32." in text
+REFUSED = tuple(case("native", str(n), Outcome.UNSUPPORTED) for n in range(30))
+
+
+@pytest.mark.parametrize(
+    ("fields", "reason"),
+    [
+        (
+            {"conformance": REFUSED, "measurements": (timed("native", ONE, 1),)},
+            "had too few test cases judged in float32 for a verdict.",
+        ),
+        ({"conformance": REFUSED}, "passed no case or workload."),
+        ({"conformance": CRASHES}, "crashed."),
+        ({"entrants": (replace(ENTRANTS[0], absence="no compiler"),)}, "could not run."),
+        ({"gate": replace(gate_run().gate, comparisons=())}, "got worse: new wrong result."),
+        (
+            {"gate": replace(gate_run().gate, regressions=())},
+            "got slower on 1 workload and had times too noisy to judge on 1 workload.",
+        ),
+    ],
+)
+def test_a_run_that_did_not_pass_has_its_reason(fields, reason, capsys):
+    run = run_of(*fields.get("measurements", ()), entrants=ENTRANTS[:1], exit_code=ExitCode.BROKEN)
+    run = replace(run, **fields)
+    assert f"nothing was judged Our CPU kernel {reason}" in index_of(run).text
+    print_verdict([run], run.exit_code)
+    assert capsys.readouterr().out.startswith(f"\nnative {reason}\nBroken")
 
 
 def test_a_verdict_without_conformance_says_so():
