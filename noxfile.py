@@ -48,11 +48,11 @@ def requirements(groups: set[str]) -> tuple[str, ...]:
 
 def build_variants(session: nox.Session, *names: str) -> None:
     install(session, extras="mkl" if any("mkl" in name for name in names) else "")
+    try:
+        session.run("rnnbench", "list", *names)
+    except CommandFailed:
+        session.skip("not run: this machine cannot build a variant; the remedy is above")
     for name in names:
-        try:
-            session.run("rnnbench", "list", name)
-        except CommandFailed:
-            session.skip(f"not run: this machine cannot build {name}; the remedy is above")
         session.run("rnnbench", "build", name)
 
 

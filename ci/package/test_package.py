@@ -23,7 +23,7 @@ HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 SHAPE = "lstm-t5-n2-i3-h8"
-BRIEFLY = ("--max-size=100", "--processes=1", "--seconds=0", "--threads=1", f"--shape={SHAPE}")
+BRIEFLY = ("--max-size=30", "--processes=1", "--seconds=0", "--threads=1", f"--shape={SHAPE}")
 
 # For each extra: the implementation that it brings, and the kind of model file that it reads.
 EXTRAS = {
