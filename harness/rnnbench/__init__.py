@@ -1,3 +1,3 @@
 """The judge: conformance, timing and reports for recurrent-network implementations."""
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
