@@ -272,7 +272,8 @@ def test_sizes_that_need_several_slices_or_launches(token, precision, planner):
 )
 def test_a_planted_fault_is_caught(path, precision, edit):
     card = T4 if precision == "float16" else TINY
-    faulty = Emulated(EmulatedDevice(card, edit), forcing(path))
+    # In the smallest tile, `chunk / 4` is always 0, and so the faulty index would be right.
+    faulty = Emulated(EmulatedDevice(card, edit), forcing(path, chunks=8))
     result = judge_case("lstm-t12n3i5h48-state", faulty, precision)
     assert result.outcome is Outcome.WRONG or "KernelFault" in result.message
 
