@@ -34,6 +34,7 @@ class Board:
     run: Run
     ranking: Ranking
     leads: tuple[str, ...]  # guests, and one build of the project's kernels
+    ceiling: int | None = None  # of every side's threads, if it is below that of the run
 
     @property
     def kind(self) -> str:
@@ -144,7 +145,7 @@ def boards(run: Run, threads: int | None = None) -> list[Board]:
     found.sort(key=lambda ranking: precision_order(ranking.precision))
     suites = list(dict.fromkeys(ranking.suite for ranking in found))
     found.sort(key=lambda ranking: suites.index(ranking.suite))
-    return [Board(run, ranking, _leads(run, ranking)) for ranking in found]
+    return [Board(run, ranking, _leads(run, ranking), threads) for ranking in found]
 
 
 def flags(measurement: Measurement, standing: Standing | None) -> list[str]:
@@ -204,7 +205,7 @@ def _beside_wider_peers(board: Board) -> Board | None:
     run, ranking = board.run, board.ranking
     if precision_order(ranking.precision) <= precision_order("float64"):
         return None
-    for other in rankings(with_peers_at_best(run, ranking.precision)):
+    for other in rankings(with_peers_at_best(run, ranking.precision), board.ceiling):
         if (other.suite, other.device) == (ranking.suite, ranking.device):
             # Only the same workloads, or the two means would differ for another reason.
             pairs = zip(ranking.rows, other.rows, strict=False)
@@ -249,16 +250,18 @@ def under_ceilings(run: Run) -> list[Contest]:
     """The speed-ups over the best peer, where it too is held to fewer threads."""
     contests = []
     for threads in reversed(thread_ceilings(run)[1:]):
+        compared = [board for board in boards(run, threads) if board.compared]
         rows = {
             label(board.ranking, over_peers=True): {
-                name: board.ranking.means[name] for name in board.compared
+                name: board.fairest.ranking.means[name] for name in board.compared
             }
-            for board in boards(run, threads)
-            if board.compared
+            for board in compared
         }
         if rows:
             most = plural(threads, "thread")
             about = f"The speed-ups when neither side may use more than {most}."
+            if any(board.fairest is not board for board in compared):
+                about += " Below float32, a peer is timed in float32 where that is the faster."
             contests.append(Contest(f"With at most {most}", about, "the fastest peer", rows))
     return contests
 

@@ -14,12 +14,12 @@ from rnnbench.exit_codes import ExitCode, worst
 from rnnbench.report.answer import answers
 from rnnbench.report.chapter import Chapter, SiteVerdict
 from rnnbench.report.findings import Finding, findings, omissions, over_limit, tallies
-from rnnbench.report.speed import flags, record
+from rnnbench.report.speed import Board, boards, flags, record
 from rnnbench.report.summary import VerdictScope, reasons
 from rnnbench.results import Run
 from rnnbench.results.doubts import impossible_times
 from rnnbench.results.outcomes import Outcome
-from rnnbench.results.standings import Mean, Ranking, Row, rankings, thread_ceilings
+from rnnbench.results.standings import Mean, Row, thread_ceilings
 from rnnbench.results.statistics import typical
 from rnnbench.text import inert, one_line
 
@@ -97,19 +97,21 @@ def _print_tallies(run: Run) -> None:
 
 def _print_rankings(run: Run) -> None:
     ceilings = thread_ceilings(run)
-    for ranking in rankings(run):
-        several = len(ceilings) > 1 and ranking.device == "cpu"
-        _print_ranking(ranking, ceilings[0] if several else None)
+    found = boards(run)
+    for board in found:
+        several = len(ceilings) > 1 and board.ranking.device == "cpu"
+        _print_board(board, ceilings[0] if several else None)
     for threads in ceilings[1:]:
-        for ranking in rankings(run, threads):
-            _print_ranking(ranking, threads)
-    if rankings(run):
+        for board in boards(run, threads):
+            _print_board(board, threads)
+    if found:
         print(_KEY)
     if any(each.limit_seconds for each in run.measurements):
         _print_limits(run)
 
 
-def _print_ranking(ranking: Ranking, threads: int | None) -> None:
+def _print_board(board: Board, threads: int | None) -> None:
+    ranking = board.ranking
     names = ranking.implementations
     rows = [[row.workload.token, *(_cell(row, name) for name in names)] for row in ranking.rows]
     if ranking.means:
@@ -117,6 +119,9 @@ def _print_ranking(ranking: Ranking, threads: int | None) -> None:
         rows.append(["mean speed-up over the fastest peer", *map(_mean_cell, means)])
         rivals = (None if name in ranking.peers else ranking.means.get(name) for name in names)
         rows.append(["", *(", ".join(record(each).values()) if each else "" for each in rivals)])
+    if board.fairest is not board:
+        means = (board.fairest.ranking.means.get(name) for name in names)
+        rows.append(["if peers may use float32 instead", *map(_mean_cell, means)])
     title = f"{ranking.title}, {wording.plural(threads, 'thread')}" if threads else ranking.title
     print()
     print_table([title, *names], rows)

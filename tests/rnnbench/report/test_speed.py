@@ -1,8 +1,10 @@
+import re
 from dataclasses import replace
 
 import pytest
 
 from rnnbench.report import speed
+from rnnbench.report.terminal import print_results
 from rnnbench.results import Entrant, Role
 from rnnbench.results.records import Percentiles
 from support.sample_runs import ENTRANTS, run_of, timed
@@ -88,3 +90,20 @@ def test_a_peers_padded_time_in_a_low_precision_is_not_lost_to_its_float32_one()
     workloads = replace(ragged, full_twin="full"), replace(full, only_a_twin=True), other
     board = speed.boards(replace(run, workloads=workloads))[-1]
     assert [e.speedup for e in board.fairest.timed("native").values()] == pytest.approx([2, 8])
+
+
+def test_a_slow_fallback_inflates_no_mean_under_any_ceiling(capsys):
+    times = {("native", "int8"): 1, ("torch", "int8"): 100, ("torch", "float32"): 4}
+    run = run_of(
+        *(timed(name, "a", time, 2, precision) for (name, precision), time in times.items()),
+        timed("native", "a", 2, 1, "int8"),
+        timed("torch", "a", 100, 1, "int8"),
+        timed("torch", "a", 6, 1),
+    )
+    (one_thread,) = speed.under_ceilings(run)
+    assert [row["native"].speedup for row in one_thread.rows.values()] == pytest.approx([3])
+    print_results([run])
+    assert re.findall(r"may use float32 instead +([\d.]+)", capsys.readouterr().out) == [
+        "4.00",
+        "3.00",
+    ]
