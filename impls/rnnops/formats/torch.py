@@ -78,10 +78,14 @@ def why_no_mode(rnn: RNN, system: str) -> str | None:
         return f"{system} gives both directions the same activations"
     if rnn.cell in MODES.values():
         return None
-    usual = type(rnn.cell)()
-    if usual not in MODES.values():
+    differences = [
+        [name for name, value in vars(rnn.cell).items() if value != getattr(mode, name)]
+        for mode in MODES.values()
+        if type(mode) is type(rnn.cell)
+    ]
+    if not differences:
         return f"{system} has no {rnn.cell.name} cell"
-    option = next(name for name, value in vars(rnn.cell).items() if value != getattr(usual, name))
+    option = min(differences, key=len)[0]
     return f"{system}'s {rnn.cell.name} cell has no {option}={getattr(rnn.cell, option)}"
 
 

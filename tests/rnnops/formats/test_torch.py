@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import rnnops
-from rnnops.formats.torch import named_arrays
+from rnnops.formats.torch import named_arrays, why_no_mode
 from support.specimens import assert_all_close, oracle
 
 torch = pytest.importorskip("torch")
@@ -125,3 +125,8 @@ def test_a_subclass_that_computes_the_same_is_read():
 
     assert rnnops.from_torch(Initialised(3, 4)).weights[0][0].weight_hh.all()
     assert rnnops.from_torch(rnnops.torch.GRU(3, 4)).hidden_size == 4
+
+
+def test_a_refusal_names_the_option_that_pytorch_lacks_and_not_one_that_it_has():
+    rnn = rnnops.RNN.random(rnnops.VanillaCell("relu", clip=0.5), 2, 2)
+    assert why_no_mode(rnn, "PyTorch") == "PyTorch's vanilla cell has no clip=0.5"
