@@ -38,11 +38,15 @@ def duration(seconds: float) -> str:
     return f"{value:.{decimals}f} {unit}"
 
 
-def ratio(speedup: float) -> str:
+def factor(speedup: float) -> str:
     """A loss is rounded neither up to a tie nor down to nothing."""
     if speedup < 0.01:
-        return f"{speedup:.1g}{TIMES}"
-    return f"{min(speedup, 0.99) if speedup < 1 else speedup:.2f}{TIMES}"
+        return f"{speedup:.1g}"
+    return f"{min(speedup, 0.99) if speedup < 1 else speedup:.2f}"
+
+
+def ratio(speedup: float) -> str:
+    return factor(speedup) + TIMES
 
 
 def percent(share: float) -> str:

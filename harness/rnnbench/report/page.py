@@ -58,6 +58,7 @@ def _environment(chapters: Sequence[Chapter]) -> jinja2.Environment:
     figures = (wording.duration, wording.ratio, wording.megabytes, wording.plural, wording.count)
     for function in (
         *figures,
+        wording.factor,
         wording.percent,
         wording.listed,
         needs,

@@ -80,6 +80,10 @@ class VerdictScope:
         return ", and ".join(each for each in said if each)
 
     @property
+    def unjudged(self) -> int:
+        return sum(each.outcome is Outcome.UNJUDGED for each in self.cases)
+
+    @property
     def unchecked(self) -> list[str]:
         """Those who are covered, but of whom no conformance case was judged."""
         judged = {

@@ -151,7 +151,8 @@ def _cell(row: Row, name: str) -> str:
 def _mean_cell(mean: Mean | None) -> str:
     if mean is None:
         return "-"
-    bounds = f" ({mean.interval.low:.2f} to {mean.interval.high:.2f})" if mean.interval else ""
+    span = mean.interval
+    bounds = f" ({wording.factor(span.low)} to {wording.factor(span.high)})" if span else ""
     return wording.ratio(mean.speedup) + bounds + f" ({mean.noisy} noisy)" * bool(mean.noisy)
 
 

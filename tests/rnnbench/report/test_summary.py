@@ -102,12 +102,13 @@ def test_the_verdict_says_whose_results_it_covers(capsys):
 
 def test_the_verdict_counts_what_was_not_passed_too():
     outcomes = {"a": "passed", "b": "wrong", "c": "unsupported", "d": "unsupported"}
+    outcomes["f"] = "unjudged"
     cases = [case("native", *each) for each in outcomes.items()]
     cases += [case("native", "e", "wrong", known="wrong lstm"), case("torch", "a", "wrong")]
     times = timed("native", ONE, 1, threads=1), untimed("native", ONE, Outcome.WRONG)
     assert (
         "it passed 1 test case. It failed 2 cases and 1 workload (1 listed as known), and declined "
-        "2 cases as unsupported."
+        "2 cases as unsupported. 1 case could not be judged."
     ) in first_screen(*times, conformance=tuple(cases), entrants=ENTRANTS[:3])
 
 
