@@ -126,6 +126,9 @@ def user(tmp_path):
     for directory in ("examples", "benchmarks"):
         shutil.copytree(PROJECT / directory, user.root / directory)
     shutil.copy(PROJECT / "examples/own_kernel/small_gru.py", user.root)
+    shutil.copytree(
+        PROJECT / "reports", user.root / "reports", ignore=shutil.ignore_patterns("local")
+    )
     onnx.save(rnnops.to_onnx(rnnops.RNN.random(rnnops.GRUCell(), 3, 4)), user.root / "speech.onnx")
     header = struct.pack("<3iq", 0, 2, 0, 0)
     (user.root / "shakespeare.weights").write_bytes(header + bytes(4 * DARKNET_WEIGHTS))

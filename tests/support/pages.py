@@ -1,6 +1,7 @@
 """A report's pages, taken apart."""
 
 import base64
+import re
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -46,3 +47,10 @@ class Page(HTMLParser):
 
 def index_of(*runs):
     return Page(render(of_runs(runs), sizes={})["index.html"])
+
+
+def table_rows(path):
+    """The cells of every table of a Markdown file, without the headings."""
+    tables = re.findall(r"^\|-.*\n((?:\|.*\n)+)", path.read_text(encoding="utf-8"), re.MULTILINE)
+    lines = "".join(tables).replace("**", "").splitlines()
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]

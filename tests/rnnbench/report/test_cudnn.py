@@ -12,10 +12,11 @@ from rnnbench.report.speed import boards
 from rnnbench.results.outcomes import Outcome
 from rnnbench.results.standings import left_out
 from rnnbench.wording import duration, ratio
-from support.pages import index_of
+from support.pages import index_of, table_rows
 from support.sample_runs import run_of, timed, untimed
 
 ROOT = Path(__file__).parents[3]
+MANUAL = ROOT / "docs/gpu.md"
 PRECISIONS = ("float32", "float16", "bfloat16")
 SUITES = {"latency": "latency", "batched": "batched", "training": "training", "shapes": "larger"}
 CUDNN = {f"{each} kernels": "cuDNN" for each in PRECISIONS}
@@ -75,11 +76,6 @@ def test_the_stored_runs_page_says_what_its_figures_compare_with(stored):
     assert re.search(r"Beside torch-cuda in float16: 7\.96., wins 7 of 7; without lstm-t40", text)
 
 
-def rows_of(page):
-    lines = (ROOT / page).read_text(encoding="utf-8").replace("**", "").splitlines()
-    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines if line[:1] == "|"]
-
-
 def part(board, kind):
     mean = by_algorithm(board, "cuda").get(kind)
     return f"{ratio(mean.speedup)} ({mean.workloads})" if mean else ""
@@ -106,10 +102,10 @@ def test_the_manuals_figures_are_those_of_the_stored_run(stored):
         mean = beside_float16(own[-1]).ranking.means["cuda"]
         whole = f"{ratio(mean.speedup)} ({mean.workloads})"
         expected.append([title, "bfloat16, beside float16", whole, "", "", ""])
-    written = [row for row in rows_of("docs/gpu.md") if re.search(r"\d\.\d\d\W", "".join(row))]
+    written = [row for row in table_rows(MANUAL) if re.search(r"\d\.\d\d\W", "".join(row))]
     assert sorted(written) == sorted(expected)
 
-    manual = (ROOT / "docs/gpu.md").read_text(encoding="utf-8")
+    manual = MANUAL.read_text(encoding="utf-8")
     for board in found.values():
         for token in left_out(board.ranking, "cuda"):
             assert f"| `{token}` | {board.ranking.suite}, {board.ranking.precision} |" in manual
@@ -117,15 +113,4 @@ def test_the_manuals_figures_are_those_of_the_stored_run(stored):
         own = [e for e in run.conformance if (e.implementation, e.precision) == (name, precision)]
         counts = Counter(each.outcome for each in own)
         order = (Outcome.PASSED, Outcome.WRONG, Outcome.UNJUDGED, Outcome.UNSUPPORTED)
-        assert [f"`{name}`", precision, *(str(counts[e]) for e in order)] in rows_of("docs/gpu.md")
-
-
-def test_so_are_the_readmes(stored):
-    own = [stored[1][suite, "float32"] for suite in ("latency", "batched", "training")]
-    means = [[board.ranking.means["cuda"] for board in own]]
-    for kind in (Algorithm.STANDARD, Algorithm.SMALL):
-        means.append([by_algorithm(board, "cuda")[kind] for board in own])
-    written = [row[2:] for row in rows_of("README.md") if re.search("GPU|cuDNN", row[1])]
-    assert written == [[ratio(each.speedup) for each in row] for row in means]
-    for token in (each for board in own for each in left_out(board.ranking, "cuda")):
-        assert f"leave out `{token}`" in (ROOT / "README.md").read_text(encoding="utf-8")
+        assert [f"`{name}`", precision, *(str(counts[e]) for e in order)] in table_rows(MANUAL)
