@@ -1,21 +1,18 @@
 """Results files, however many, read into what a site needs of them."""
 
-import gc
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 from rnnbench import results
 from rnnbench.report.chapter import Chapter, chapters, needed
 from rnnbench.report.history import Digest, by_machine, digest
+from rnnbench.report.many_files import map_files, total_bytes
 from rnnbench.results.file import ForeignFileError
-from rnnbench.results.surroundings import available_cpus
 from rnnops import InputError
 
 RESULTS, OLDER_RUNS = "results.json", "older-runs"  # a site's file, and the folder beside it
 MOST_BYTES_MERGED = 50_000_000  # of input; past this, the file has only what the pages rest on
-_BYTES_PER_PROCESS = 20_000_000  # less is read before another process has started
 
 
 @dataclass(frozen=True)
@@ -36,11 +33,11 @@ def of_runs(runs: Sequence[results.Run]) -> list[Chapter]:
 def read(paths: Sequence[Path]) -> Archive:
     named = {path.resolve() for path in paths}
     files = list({file.resolve(): file for path in paths for file in _files(path)}.values())
-    size = sum(file.stat().st_size for file in files if file.is_file())
+    size = total_bytes(files)
     sources: dict[str, set[Path]] = {}
     fullest: dict[str, tuple[Digest, Path]] = {}
     foreign = []
-    for file, found in zip(files, _survey(files, size), strict=True):
+    for file, found in zip(files, map_files(_digests, files), strict=True):
         if isinstance(found, ForeignFileError):
             if file.resolve() in named:
                 raise found
@@ -75,15 +72,6 @@ def _files(path: Path) -> Iterator[Path]:
     for file in sorted(path.rglob("*.json")):
         if file.is_file() and not any(part[0] == "." for part in file.relative_to(path).parts):
             yield file
-
-
-def _survey(files: list[Path], size: int) -> list[list[Digest] | ForeignFileError]:
-    processes = min(available_cpus(), len(files), size // _BYTES_PER_PROCESS)
-    if processes < 2:
-        return list(map(_digests, files))
-    # Results hold no cycles, and looking for some would take a third of the time.
-    with ProcessPoolExecutor(processes, initializer=gc.disable) as pool:
-        return list(pool.map(_digests, files, chunksize=4))
 
 
 def _digests(file: Path) -> list[Digest] | ForeignFileError:

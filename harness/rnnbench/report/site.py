@@ -1,8 +1,8 @@
 """The directory that `run` and `report` leave. Whatever else is in it is left alone."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from rnnbench import results
@@ -10,6 +10,7 @@ from rnnbench.files import require_writable, write_atomically
 from rnnbench.report import tables
 from rnnbench.report.archive import OLDER_RUNS, RESULTS, Archive, of_runs, older_runs
 from rnnbench.report.chapter import Chapter
+from rnnbench.report.many_files import map_files
 from rnnbench.results.file import ForeignFileError, anonymous, holds_copies, read_plain
 from rnnbench.wording import plural
 from rnnops import InputError
@@ -33,9 +34,7 @@ def write_history(directory: Path, archive: Archive, with_older: bool) -> None:
     only_here = [each for each, files in archive.sources.items() if files <= own]
     _require_nothing_lost(target, archive, len(only_here))
     _require_own(directory / each.page for each in archive.chapters)
-    older = archive.older.items() if with_older else ()
-    load = lru_cache(1)(results.load)  # one file may hold many of them
-    kept = {_keep(directory / OLDER_RUNS, *each, load) for each in older}
+    kept = _keep_older(directory / OLDER_RUNS, archive.older if with_older else {})
     results.save(target, archive.runs, copies=not only_here)
     for stale in set(older_runs(directory)) - kept:
         stale.unlink()
@@ -61,13 +60,23 @@ def _require_nothing_lost(target: Path, archive: Archive, only_here: int) -> Non
         )
 
 
-def _keep(
-    folder: Path, run_id: str, source: Path, load: Callable[[Path], Sequence[results.Run]]
-) -> Path:
-    path = folder / f"{hashlib.sha256(run_id.encode(errors='replace')).hexdigest()[:32]}.json"
-    if source != path.resolve():
-        results.save(path, results.merge(run for run in load(source) if run.id == run_id))
-    return path
+def _keep_older(folder: Path, sources: Mapping[str, Path]) -> set[Path]:
+    """Gives each run a file of its own, and returns them all. `sources` is by the run's id."""
+    paths = {
+        run_id: folder / f"{hashlib.sha256(run_id.encode(errors='replace')).hexdigest()[:32]}.json"
+        for run_id in sources
+    }
+    by_source: dict[Path, dict[str, Path]] = defaultdict(dict)
+    for run_id, source in sources.items():
+        if source != paths[run_id].resolve():
+            by_source[source][run_id] = paths[run_id]
+    map_files(_copy_runs, [*by_source], [*by_source.values()])
+    return set(paths.values())
+
+
+def _copy_runs(source: Path, targets: Mapping[str, Path]) -> None:
+    for run in results.merge(run for run in results.load(source) if run.id in targets):
+        results.save(targets[run.id], [run])
 
 
 def _render(directory: Path, chapters: Sequence[Chapter], complete: bool) -> dict[str, str]:

@@ -2,16 +2,25 @@
 
 import dataclasses
 from enum import Enum
+from functools import cache
 from typing import Any
 
 from rnnops import UnavailableError
 
+SCALARS = frozenset({str, float, int, bool, type(None)})  # nearly every value of a run
+
 
 def encode(value: Any) -> Any:
     """An optional field that is empty is left out."""
+    kind: Any = type(value)
+    if kind in SCALARS:
+        return value
     if dataclasses.is_dataclass(value):
-        held = ((field, getattr(value, field.name)) for field in dataclasses.fields(value))
-        return {field.name: encode(item) for field, item in held if _worth_writing(field, item)}
+        return {
+            name: encode(item)
+            for name, left_out in _left_out(kind).items()
+            if (item := getattr(value, name)) or item not in left_out
+        }
     if isinstance(value, tuple | list):
         return [encode(item) for item in value]
     if isinstance(value, dict):
@@ -32,6 +41,12 @@ def decode(kind: Any, value: Any, place: str) -> Any:
         raise ValueError(f"{place}{path.removesuffix('`')}: {fault}") from None
 
 
-def _worth_writing(field: dataclasses.Field[Any], value: Any) -> bool:
-    required = field.default is field.default_factory is dataclasses.MISSING
-    return bool(value) or required or value not in (field.default, {})
+@cache
+def _left_out(kind: Any) -> dict[str, tuple[Any, ...]]:
+    """For each field, the values that are not written if they are empty."""
+    return {
+        field.name: ()
+        if field.default is field.default_factory is dataclasses.MISSING
+        else (field.default, {})
+        for field in dataclasses.fields(kind)
+    }

@@ -129,6 +129,8 @@ def _check_figures(run: Run) -> None:
 
 def _anonymous(value: Any, anonymise: Callable[[str], str]) -> Any:
     """The same records, with their free text changed."""
+    if type(value) in codec.SCALARS:
+        return value
     if isinstance(value, tuple):
         return tuple(_anonymous(item, anonymise) for item in value)
     if not is_dataclass(value) or isinstance(value, type):

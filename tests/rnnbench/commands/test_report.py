@@ -8,7 +8,7 @@ import pytest
 
 from rnnbench import results
 from rnnbench.commands.report import report
-from rnnbench.report import archive
+from rnnbench.report import archive, many_files
 from rnnbench.report.site import require_site, write_pages
 from rnnops import InputError
 from support.pages import HOSTILE, Page
@@ -115,8 +115,8 @@ def test_a_withdrawn_run_does_not_come_back_from_the_site_unasked():
 )
 @pytest.mark.parametrize("processes", [1, 2])
 def test_a_bad_file_is_named_and_nothing_is_written(text, cause, processes, monkeypatch):
-    monkeypatch.setattr(archive, "_BYTES_PER_PROCESS", 1)
-    monkeypatch.setattr(archive, "available_cpus", lambda: processes)
+    monkeypatch.setattr(many_files, "_BYTES_PER_PROCESS", 1)
+    monkeypatch.setattr(many_files, "available_cpus", lambda: processes)
     saved(0)
     (RUNS / "bad.json").write_text(text)
     with pytest.raises(InputError, match=f"runs/bad.json {cause}"):
@@ -133,12 +133,13 @@ def test_inputs_without_results_are_refused():
 
 def test_a_long_history_is_all_in_the_trends_and_its_page_stays_light(monkeypatch, capsys):
     monkeypatch.setattr(archive, "MOST_BYTES_MERGED", 0)
-    monkeypatch.setattr(archive, "_BYTES_PER_PROCESS", 1)
+    monkeypatch.setattr(many_files, "_BYTES_PER_PROCESS", 1)
     for number in range(250):
         saved(number)
     report([RUNS], SITE)
     assert "holds the newest 2 of 250 runs" in capsys.readouterr().out
     assert len((SITE / "history.csv").read_text().splitlines()) == 251
+    assert len(archive.read([SITE]).sources) == 250
     assert (SITE / "index.html").stat().st_size < 80_000
 
 
